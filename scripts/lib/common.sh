@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Shared by every script: where things are, and installing what is missing.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+CACHE=${CELLSYNC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cellsync}
+export ROOT CACHE
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "${0##*/}: $*"
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing with apt-get: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_packages() {
+  need_packages g++ cmake ninja-build ccache mold pkgconf protobuf-compiler \
+    libabsl-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev libgtest-dev \
+    libhiredis-dev libicu-dev libpg-query-dev libpq-dev libpqxx-dev libprotobuf-c-dev \
+    libprotobuf-dev librapidcheck-dev librdkafka-dev libre2-dev libsimdjson-dev libspdlog-dev \
+    libsystemd-dev libtomlplusplus-dev libuv1-dev zlib1g-dev
+}
+
+# Configures a CMake preset and builds the named targets.
+build_preset() {
+  local preset=$1
+  shift
+  need_build_packages
+  # These let a checkout in another folder use the same cached objects.
+  export CCACHE_DIR=${CCACHE_DIR:-$CACHE/ccache} CCACHE_BASEDIR=$ROOT CCACHE_NOHASHDIR=1
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+  (cd "$ROOT" && cmake --preset "$preset" --log-level=WARNING >/dev/null &&
+    cmake --build --preset "$preset" --parallel "$(nproc)" --target "$@")
+}
+
+# Puts the Python tools of the tests and linters on PATH.
+need_python() {
+  local requirements=$ROOT/tests/requirements.txt venv
+  venv=$CACHE/python-$(sha256sum <"$requirements" | cut -c1-12)
+  if [[ ! -e $venv/complete ]]; then
+    need_packages python3-venv
+    say "Installing the Python packages of tests/requirements.txt into $venv"
+    /usr/bin/python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --requirement "$requirements"
+    touch "$venv/complete"
+  fi
+  export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+}
