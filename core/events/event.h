@@ -1,0 +1,71 @@
+// An event, checked against the model and ready to run.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/events/outcome.h"
+#include "core/model/model.h"
+
+namespace cellsync {
+
+constexpr size_t kMaxRecordBytes = size_t{1} << 20U;
+constexpr size_t kMaxOps = 1000;
+constexpr int kMaxNesting = 64;
+constexpr size_t kMaxIdBytes = 1024;
+constexpr size_t kMaxChangedRows = 50'000;
+
+// A Kafka record of an event topic.
+struct EventRecord {
+  size_t topic = 0;  // In the configuration's list.
+  int32_t partition = 0;
+  int64_t offset = 0;
+  int64_t published_ms = 0;
+  std::optional<std::string> payload{};
+  // No record, but word that the partition has none below `offset`: offsets have gaps.
+  bool marks_end = false;
+};
+
+struct Assignment {
+  enum class How : uint8_t { kSet, kIncr, kAdd, kRemove, kRef };
+
+  How how = How::kSet;
+  size_t column = 0;
+  Value value{};
+  size_t op = 0;  // For kRef.
+};
+
+struct Condition {
+  size_t column = 0;
+  Comparison comparison = Comparison::kEq;
+  Value value{};
+};
+
+// Names one row.
+struct Address {
+  std::optional<size_t> unique{};  // Unset: by the primary key.
+  std::string text{};              // The row key or the unique value.
+  Row columns{};                   // The values given, and NULL elsewhere.
+};
+
+struct Op {
+  enum class Verb : uint8_t { kInsert, kUpdate, kUpsert, kDelete };
+
+  Verb verb = Verb::kInsert;
+  const Table* table = nullptr;
+  Address address;
+  std::vector<Assignment> assignments;
+  std::vector<Condition> conditions;
+  bool optional = false;
+};
+
+struct Event {
+  EventRecord record;
+  std::optional<std::string> id{};
+  std::vector<Op> ops{};
+  Fault fault{};  // Found without looking at any row.
+};
+
+}  // namespace cellsync

@@ -1,0 +1,352 @@
+#include "core/events/parse.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/model/row_keys.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+using How = Assignment::How;
+using Verb = Op::Verb;
+
+constexpr auto kVerbs = std::to_array<std::string_view>({"insert", "update", "upsert", "delete"});
+constexpr auto kComparisons =
+    std::to_array<std::string_view>({"eq", "ne", "lt", "lte", "gt", "gte"});
+
+// The first five are in the order of Assignment::How.
+enum Field : uint8_t {
+  kSet,
+  kIncr,
+  kAdd,
+  kRemove,
+  kRef,
+  kOp,
+  kTable,
+  kKey,
+  kIf,
+  kOptional,
+  kId,
+  kOps
+};
+constexpr auto kFields = std::to_array<std::string_view>(
+    {"set", "incr", "add", "remove", "ref", "op", "table", "key", "if", "optional", "id", "ops"});
+using Fields = std::array<const Json*, kFields.size()>;
+
+template <size_t N>
+std::optional<size_t> IndexIn(const std::array<std::string_view, N>& names, std::string_view name) {
+  const auto* found = std::ranges::find(names, name);
+  return found == names.end() ? std::nullopt : std::optional<size_t>(found - names.begin());
+}
+
+Rejection BadValue(const Table& table, size_t column, std::string_view cause) {
+  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause);
+}
+
+// A constraint on the columns as they are comes before one on lower() of them.
+std::optional<size_t> FindUnique(const Table& table, const Columns& columns) {
+  std::optional<size_t> found;
+  std::pair<bool, bool> found_drawbacks;
+  for (size_t i = 0; i < table.uniques.size(); ++i) {
+    const Unique& unique = table.uniques[i];
+    if (!std::ranges::is_permutation(std::span(unique.inputs).first(unique.parts.size()), columns))
+      continue;
+    const std::pair drawbacks(unique.predicate.has_value(),
+                              std::ranges::any_of(unique.parts, &Unique::Part::lower));
+    if (!found || drawbacks < found_drawbacks) {
+      found = i;
+      found_drawbacks = drawbacks;
+    }
+  }
+  return found;
+}
+
+Fault ReadKeyColumn(const Table& table, size_t column, const Json& json, Row& row) {
+  auto value = ParseJson(table.columns[column].type, json);
+  if (!value.ok()) return BadValue(table, column, Message(value.status()));
+  if (!*value) return BadValue(table, column, "a key cannot be null");
+  row[column] = *std::move(value);
+  return std::nullopt;
+}
+
+// Goes on after a fault, since a later op may have one that is reported first.
+class EventReader {
+ public:
+  EventReader(const Model& model, Event& event) : model_(model), event_(event) {}
+
+  void Read(const Json& root) {
+    if (!root.IsObject()) return Note(Reject(Code::kMalformed, "an event is a JSON object"));
+    if (root.Find("ops") == nullptr) op_ = 0;
+    const Fields fields = Sort(root);
+    op_.reset();
+    if (const Json* id = fields[kId]) {
+      if (id->IsString() && IsValidId(id->text)) {
+        event_.id = id->text;
+      } else {
+        Note(Reject(Code::kMalformed, "`id` must be text of 1 to {} bytes, without \\u0000",
+                    kMaxIdBytes));
+      }
+    }
+    if (fields[kOps] == nullptr) return ReadOp(fields);
+    const Json& ops = *fields[kOps];
+    if (root.children > (fields[kId] != nullptr ? 2U : 1U))
+      Note(Reject(Code::kMalformed, "only `id` may stand beside `ops`"));
+    if (!ops.IsArray() || ops.children == 0)
+      return Note(Reject(Code::kMalformed, "`ops` must be an array of at least one op"));
+    if (ops.children > kMaxOps)
+      return Note(Reject(Code::kTooLarge, "{} ops; the limit is {}", ops.children, kMaxOps));
+    event_.ops.reserve(ops.children);
+    for (const Json& op : ops) {
+      op_ = event_.ops.size();
+      if (!op.IsObject()) return Note(Reject(Code::kMalformed, "an op is a JSON object"));
+      const Fields inner = Sort(op);
+      if (inner[kId] != nullptr || inner[kOps] != nullptr)
+        Note(Reject(Code::kMalformed, "`id` and `ops` belong to the event, not to an op"));
+      ReadOp(inner);
+    }
+  }
+
+ private:
+  void Note(Fault fault) {
+    if (!fault || (event_.fault && event_.fault->code <= fault->code)) return;
+    if (fault->code != Code::kTooLarge) fault->op = op_;
+    event_.fault = std::move(fault);
+  }
+
+  // Whether a fault with this code could still be the one reported; messages cost time.
+  bool Matters(Code code) const { return !event_.fault || code < event_.fault->code; }
+
+  Fields Sort(const Json& object) {
+    Fields fields{};
+    for (const Json& member : object) {
+      const auto field = IndexIn(kFields, member.key);
+      if (field && fields.at(*field) == nullptr) {
+        fields.at(*field) = &member;
+      } else if (field) {
+        Note(Reject(Code::kMalformed, "`{}` is given twice", member.key));
+      } else if (Matters(Code::kMalformed)) {
+        Note(Reject(Code::kMalformed, "unknown field {}{}", Quoted(member.key),
+                    Suggestion(member.key, {kFields.begin(), kFields.end()})));
+      }
+    }
+    return fields;
+  }
+
+  void ReadOp(const Fields& fields) {
+    op_ = event_.ops.size();
+    Op& op = event_.ops.emplace_back();
+    Note(ReadShape(fields, op));
+    if (!Matters(Code::kMalformed)) return;
+    op.table = model_.FindTable(fields[kTable]->text);
+    if (op.table == nullptr)
+      return Note(Reject(Code::kUnknownTable, "{}", model_.NoSuchTable(fields[kTable]->text)));
+    if (fields[kKey] != nullptr) {
+      Note(ParseAddress(*op.table, *fields[kKey], op.address));
+      Spend(op.address.text.size());
+    }
+    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef}) {
+      if (fields.at(field) == nullptr) continue;
+      for (const Json& member : *fields.at(field))
+        ReadAssignment(static_cast<How>(field), member, op);
+    }
+    if (fields[kIf] == nullptr) return;
+    for (const Json& member : *fields[kIf]) ReadConditions(member, op);
+  }
+
+  static Fault ReadShape(const Fields& fields, Op& op) {
+    const auto verb = fields[kOp] != nullptr ? IndexIn(kVerbs, fields[kOp]->text) : std::nullopt;
+    if (!verb) return Reject(Code::kMalformed, "`op` must be insert, update, upsert or delete");
+    op.verb = static_cast<Verb>(*verb);
+    if (fields[kTable] == nullptr || !fields[kTable]->IsString())
+      return Reject(Code::kMalformed, "`table` must name a table");
+    if (op.verb != Verb::kInsert && (fields[kKey] == nullptr || fields[kKey]->IsNull())) {
+      return Reject(Code::kMalformed, "{} needs a `key`", kVerbs.at(*verb));
+    }
+    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kKey, kIf}) {
+      if (fields.at(field) == nullptr) continue;
+      if ((op.verb == Verb::kInsert && field != kSet && field != kRef) ||
+          (op.verb == Verb::kDelete && field <= kRef)) {
+        return Reject(Code::kMalformed, "{} takes no `{}`", kVerbs.at(*verb), kFields.at(field));
+      }
+      if (field != kKey && !fields.at(field)->IsObject())
+        return Reject(Code::kMalformed, "`{}` must be an object of columns", kFields.at(field));
+    }
+    if (const Json* optional = fields[kOptional]) {
+      if (optional->shape != Json::Shape::kBoolean)
+        return Reject(Code::kMalformed, "`optional` must be true or false");
+      op.optional = optional->text == "true";
+    }
+    return std::nullopt;
+  }
+
+  std::optional<size_t> ReadColumn(const Table& table, std::string_view name) {
+    const auto column = table.FindColumn(name);
+    if (!column && Matters(Code::kUnknownColumn))
+      Note(Reject(Code::kUnknownColumn, "{}", table.NoSuchColumn(name)));
+    return column;
+  }
+
+  void Spend(size_t bytes) {
+    value_bytes_ += bytes;
+    if (value_bytes_ > kMaxValueBytes)
+      Note(Reject(Code::kTooLarge, "its values take more than {} bytes once read", kMaxValueBytes));
+  }
+
+  Value ReadValue(const Table& table, size_t column, const Type& type, const Json& json) {
+    if (!Matters(Code::kBadValue)) return std::nullopt;
+    auto value = ParseJson(type, json);
+    if (!value.ok()) Note(BadValue(table, column, Message(value.status())));
+    if (!value.ok() || !*value) return std::nullopt;
+    Spend((*value)->size());
+    return *std::move(value);
+  }
+
+  void ReadAssignment(How how, const Json& member, Op& op) {
+    const Table& table = *op.table;
+    const auto column = ReadColumn(table, member.key);
+    if (!column) return;
+    if (std::ranges::count(op.assignments, *column, &Assignment::column) > 0) {
+      return Note(Reject(Code::kMalformed, "column {} is assigned twice", Quoted(member.key)));
+    }
+    Assignment& assignment = op.assignments.emplace_back(Assignment{.how = how, .column = *column});
+    const Type& type = table.columns[*column].type;
+    if (how == How::kSet) {
+      assignment.value = ReadValue(table, *column, type, member);
+    } else if (how == How::kIncr) {
+      if (!type.IsNumber() && !type.Is(Kind::kInterval))
+        Note(BadValue(table, *column, "`incr` needs a column of numbers or intervals"));
+      if (member.IsNull()) Note(BadValue(table, *column, "an amount cannot be null"));
+      assignment.value = ReadValue(table, *column, type.Unlimited(), member);
+    } else if (how == How::kRef) {
+      Note(ReadRef(member, table, assignment));
+    } else {
+      if (!type.array) Note(BadValue(table, *column, "`add` and `remove` need an array column"));
+      assignment.value = ReadValue(table, *column, type.Element(), member);
+    }
+    if (op.verb != Verb::kInsert && table.IsKey(*column) && ChangesKey(op, assignment)) {
+      Note(Reject(Code::kMalformed, "the primary key of {} cannot be changed", table.name));
+    }
+  }
+
+  // Where the row is found by a unique value, only the row can tell.
+  static bool ChangesKey(const Op& op, const Assignment& assignment) {
+    if (op.address.unique) return assignment.how != How::kSet && assignment.how != How::kRef;
+    if (assignment.how != How::kSet) return true;
+    return !op.address.text.empty() && op.address.columns[assignment.column] != assignment.value;
+  }
+
+  Fault ReadRef(const Json& member, const Table& table, Assignment& assignment) const {
+    const auto index =
+        member.shape == Json::Shape::kNumber ? ToNumber<size_t>(member.text) : std::nullopt;
+    if (!index || *index + 1 >= event_.ops.size() || *index >= kMaxOps) {
+      return Reject(Code::kMalformed, "`ref` must give the index of an earlier op");
+    }
+    assignment.op = *index;
+    const Table* source = event_.ops[*index].table;
+    if (source == nullptr) return std::nullopt;
+    if (source->key.size() != 1)
+      return Reject(Code::kMalformed, "`ref` needs a key of one column, which {} does not have",
+                    source->name);
+    const Type& from = source->columns[source->key[0]].type;
+    if (CanCast(from, table.columns[assignment.column].type)) return std::nullopt;
+    return BadValue(table, assignment.column,
+                    fmt::format("it cannot hold a key of type {}", from.Name()));
+  }
+
+  void ReadConditions(const Json& tests, Op& op) {
+    const auto refuse = [&] {
+      Note(Reject(Code::kMalformed,
+                  "`if` takes, for each column, an object of eq, ne, lt, lte, gt or gte"));
+    };
+    if (!tests.IsObject() || tests.children == 0) return refuse();
+    const auto column = ReadColumn(*op.table, tests.key);
+    for (const Json& test : tests) {
+      const auto comparison = IndexIn(kComparisons, test.key);
+      if (!comparison) return refuse();
+      if (!column) continue;
+      const Type type = op.table->columns[*column].type.Unlimited();
+      Condition condition{.column = *column, .comparison = static_cast<Comparison>(*comparison)};
+      if (type.Element().IsJson() && condition.comparison > Comparison::kNe)
+        Note(BadValue(*op.table, *column, "JSON has no order"));
+      condition.value = ReadValue(*op.table, *column, type, test);
+      op.conditions.push_back(std::move(condition));
+    }
+  }
+
+  const Model& model_;
+  Event& event_;
+  std::optional<size_t> op_;
+  size_t value_bytes_ = 0;
+};
+
+}  // namespace
+
+bool IsValidId(std::string_view id) {
+  return !id.empty() && id.size() <= kMaxIdBytes && id.find('\0') == std::string_view::npos;
+}
+
+Fault ParseAddress(const Table& table, const Json& key, Address& address) {
+  address.columns.assign(table.columns.size(), std::nullopt);
+  if (!key.IsObject()) {
+    if (table.key.size() != 1) {
+      return Reject(Code::kMalformed, "the key of {} has {} columns, so `key` must be an object",
+                    table.name, table.key.size());
+    }
+    if (Fault fault = ReadKeyColumn(table, table.key[0], key, address.columns)) return fault;
+    address.text = RowKey(table, address.columns);
+    return std::nullopt;
+  }
+  Columns columns;
+  for (const Json& member : key) {
+    const auto column = table.FindColumn(member.key);
+    if (!column) return Reject(Code::kUnknownColumn, "{}", table.NoSuchColumn(member.key));
+    columns.push_back(*column);
+  }
+  if (!std::ranges::is_permutation(columns, table.key)) {
+    address.unique = FindUnique(table, columns);
+    if (!address.unique) {
+      return Reject(
+          Code::kMalformed,
+          "`key` must have the columns of the primary key or of a unique constraint of {}",
+          table.name);
+    }
+  }
+  auto column = columns.begin();
+  for (const Json& member : key) {
+    if (Fault fault = ReadKeyColumn(table, *column++, member, address.columns)) return fault;
+  }
+  address.text =
+      address.unique
+          ? UniqueValue(table, table.uniques[*address.unique], address.columns, false).value_or("")
+          : RowKey(table, address.columns);
+  return std::nullopt;
+}
+
+Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record) {
+  Event event{.record = std::move(record)};
+  if (event.record.marks_end) return event;
+  if (!event.record.payload) {
+    event.fault = Reject(Code::kMalformed, "the record has no value");
+    return event;
+  }
+  const std::string& payload = *event.record.payload;
+  if (payload.size() > kMaxRecordBytes) {
+    event.fault = Reject(Code::kTooLarge, "the record has {} bytes; the limit is {}",
+                         payload.size(), kMaxRecordBytes);
+  } else if (const auto root = parser.Parse(payload, kMaxNesting); root.ok()) {
+    EventReader(model, event).Read(**root);
+    if (event.fault) event.ops.clear();
+    return event;
+  } else {
+    event.fault = Reject(IsInvalid(root.status()) ? Code::kMalformed : Code::kTooLarge, "{}",
+                         Message(root.status()));
+  }
+  // Its producer may be waiting for the outcome.
+  event.id = JsonParser::PeekString(payload, "id");
+  if (event.id && !IsValidId(*event.id)) event.id.reset();
+  return event;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,89 @@
+#include "core/flush/dirty.h"
+
+#include <algorithm>
+
+#include "core/model/row_keys.h"
+
+namespace cellsync {
+namespace {
+
+bool IsStructural(const Model& model, const Change& change) {
+  const Table& table = model.tables[change.table];
+  const Row* before = change.before.get();
+  const Row* after = change.after.get();
+  if (before == nullptr || after == nullptr) return true;
+  const auto changes_value = [&](const Unique& unique) {
+    if (!Touches(before, after, unique.inputs)) return false;
+    return !unique.predicate ||
+           UniqueValue(table, unique, *before) != UniqueValue(table, unique, *after);
+  };
+  return std::ranges::any_of(table.uniques, changes_value) ||
+         std::ranges::any_of(table.foreign_keys, [&](size_t key) {
+           return Touches(before, after, model.foreign_keys[key].columns);
+         });
+}
+
+}  // namespace
+
+void Dirty::Add(const Step& step) {
+  Require(step.from == flush_.to);
+  flush_.to = step.to;
+  if (!step.entry) return;
+  const Entry& entry = *step.entry;
+  flush_.seq = entry.seq;
+  for (const auto& [partition, cursor] : entry.cursors) flush_.cursors[partition] = cursor;
+  for (const auto& [sequence, last] : entry.sequences) flush_.sequences[sequence] = last;
+  flush_.forgotten_through = std::max(flush_.forgotten_through, entry.forgotten_through);
+  for (const Change& change : entry.changes) AddChange(change);
+  for (const Remembered& remembered : entry.outcomes) {
+    flush_.outcomes.push_back(remembered);
+    bytes_ += sizeof(Remembered) + remembered.id.size() + remembered.outcome.size();
+  }
+  for (const Rejected& rejected : entry.rejected) {
+    flush_.rejected.push_back(rejected);
+    bytes_ += sizeof(Rejected) + rejected.message.size() +
+              (rejected.payload ? rejected.payload->size() : 0);
+  }
+}
+
+void Dirty::AddChange(const Change& change) {
+  const bool structural = change.cascaded || IsStructural(model_, change);
+  std::vector<RowWrite>& writes = flush_.writes;
+  const auto [latest, first] = latest_.try_emplace({change.table, change.key}, writes.size());
+  RowWrite* last = first ? nullptr : &writes[latest->second];
+  const bool open = last != nullptr && !last->cascaded && !last->dropped;
+
+  // A plain change concerns no other row, so it can ride on the row's last write, however early.
+  if (open && !structural) {
+    bytes_ += BytesOf(change.after) - BytesOf(last->after);
+    last->after = change.after;
+    return;
+  }
+  RowWrite write{.table = change.table,
+                 .key = change.key,
+                 .before = change.before,
+                 .after = change.after,
+                 .structural = structural,
+                 .cascaded = change.cascaded};
+  if (last != nullptr) write.previous = latest->second;
+  if (open && !change.cascaded && !last->structural) {
+    // Or it can wait for the next, which has to carry it, since a CHECK may span both.
+    last->dropped = true;
+    write.before = last->before;
+  } else if (open && !change.cascaded && !last->before && !change.after &&
+             model_.tables[change.table].referred_by.empty()) {
+    last->dropped = write.dropped = true;
+  }
+  latest->second = writes.size();
+  bytes_ += (2 * sizeof(RowWrite)) + (2 * write.key.size()) + BytesOf(write.before) +
+            BytesOf(write.after);
+  writes.push_back(std::move(write));
+}
+
+Flush Dirty::Take() {
+  latest_.clear();
+  bytes_ = 0;
+  return std::exchange(flush_, {.from = flush_.to, .to = flush_.to});
+}
+
+}  // namespace cellsync

@@ -1,0 +1,142 @@
+#include "core/flush/schedule.h"
+
+#include <absl/container/node_hash_map.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "core/model/row_keys.h"
+
+namespace cellsync {
+namespace {
+
+using Verb = Statement::Verb;
+
+// A place in the order. PostgreSQL tests foreign keys at a statement's end, so inserts into one
+// table, or deletes from it, can share a statement even where they refer to each other.
+struct Turn {
+  size_t wave = 0;  // 0: none yet.
+  std::optional<std::pair<size_t, Verb>> shareable{};
+
+  void Include(const Turn& other) {
+    if (other.wave > wave) *this = other;
+    if (other.wave == wave && other.shareable != shareable) shareable.reset();
+  }
+};
+
+// A row key or a unique value: writes add or remove it, or refer to it.
+struct Resource {
+  Turn changed;
+  Turn referred;
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Model& model, const std::vector<RowWrite>& writes)
+      : model_(model), writes_(writes), waves_(writes.size()) {}
+
+  // Places a write with all that it cascades to, and returns its wave.
+  size_t Place(size_t first, size_t end) {
+    const RowWrite& root = writes_[first];
+    if (root.dropped) return waves_[first] = root.previous ? waves_[*root.previous] : 0;
+    Turn turn{.wave = 1};
+    if (end == first + 1 && (!root.before || !root.after))
+      turn.shareable = {root.table, root.after ? Verb::kInsert : Verb::kDelete};
+    uses_.clear();
+    for (const RowWrite& write : std::span(writes_).subspan(first, end - first)) {
+      if (write.previous) turn.wave = std::max(turn.wave, waves_[*write.previous] + 1);
+      if (write.structural) FindUses(write);
+    }
+    const auto follow = [&](const Turn& earlier) {
+      const bool shares = turn.shareable && turn.shareable == earlier.shareable;
+      turn.wave = std::max(turn.wave, earlier.wave + (shares ? 0 : 1));
+    };
+    for (const auto& [resource, changes] : uses_) {
+      follow(resource->changed);
+      if (changes) follow(resource->referred);
+    }
+    for (const auto& [resource, changes] : uses_)
+      (changes ? resource->changed : resource->referred).Include(turn);
+    std::fill(waves_.begin() + static_cast<ptrdiff_t>(first),
+              waves_.begin() + static_cast<ptrdiff_t>(end), turn.wave);
+    return turn.wave;
+  }
+
+ private:
+  void Use(size_t table, std::optional<size_t> unique, std::optional<std::string> value,
+           bool changes) {
+    if (value)
+      uses_.emplace_back(&resources_[{table, unique ? *unique + 1 : 0, *std::move(value)}],
+                         changes);
+  }
+
+  void FindUses(const RowWrite& write) {
+    const Table& table = model_.tables[write.table];
+    const Row* before = write.before.get();
+    const Row* after = write.after.get();
+    if ((before == nullptr || after == nullptr) && !table.referred_by.empty())
+      Use(table.id, std::nullopt, write.key, true);
+    for (const Row* row : {before, after}) {
+      if (row == nullptr) continue;
+      for (size_t i = 0; i < table.uniques.size(); ++i) {
+        if (Touches(before, after, table.uniques[i].inputs))
+          Use(table.id, i, UniqueValue(table, table.uniques[i], *row), true);
+      }
+      // Unchanged references count too: PostgreSQL tests them again in a row that the same
+      // transaction has written before.
+      for (const size_t id : table.foreign_keys) {
+        const ForeignKey& key = model_.foreign_keys[id];
+        Use(key.parent, key.parent_unique, Reference(model_, key, *row), false);
+      }
+    }
+  }
+
+  const Model& model_;
+  const std::vector<RowWrite>& writes_;
+  std::vector<size_t> waves_;
+  absl::node_hash_map<std::tuple<size_t, size_t, std::string>, Resource> resources_;
+  std::vector<std::pair<Resource*, bool>> uses_;
+};
+
+}  // namespace
+
+Statement StatementFor(const RowWrite& write) {
+  Statement statement{.table = write.table, .rows = {&write}};
+  if (!write.before || !write.after) {
+    statement.verb = write.after ? Verb::kInsert : Verb::kDelete;
+    return statement;
+  }
+  for (size_t column = 0; column < write.after->size(); ++column) {
+    if ((*write.before)[column] != (*write.after)[column]) statement.columns.push_back(column);
+  }
+  return statement;
+}
+
+std::vector<Statement> Schedule(const Model& model, const std::vector<RowWrite>& writes) {
+  Scheduler scheduler(model, writes);
+  std::map<std::tuple<size_t, Verb, size_t, Columns>, Statement> grouped;
+  for (size_t first = 0, end = 0; first < writes.size(); first = end) {
+    for (end = first + 1; end < writes.size() && writes[end].cascaded;) ++end;
+    const size_t wave = scheduler.Place(first, end);
+    const Statement single = StatementFor(writes[first]);
+    if (writes[first].dropped || (single.verb == Verb::kUpdate && single.columns.empty())) continue;
+    const auto [group, added] =
+        grouped.try_emplace({wave, single.verb, single.table, single.columns}, single);
+    if (!added) group->second.rows.push_back(&writes[first]);
+  }
+  std::vector<Statement> statements;
+  for (auto& [group, statement] : grouped) {
+    // Near the order of the key's index, which keeps its pages hot. Inserts and deletes stay in
+    // journal order, so that any first part of them can be run alone.
+    if (statement.verb == Verb::kUpdate) {
+      std::ranges::sort(statement.rows, {}, [](const RowWrite* write) {
+        return std::pair<size_t, std::string_view>(write->key.size(), write->key);
+      });
+    }
+    statements.push_back(std::move(statement));
+  }
+  return statements;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,196 @@
+#include "core/journal/codec.h"
+
+#include "core/journal/journal.pb.h"
+#include "core/model/row_keys.h"
+
+namespace cellsync {
+namespace {
+
+void EncodeDifference(const Row* from, const Row& to, journal::Change& out) {
+  const Value null;
+  for (uint32_t column = 0; column < to.size(); ++column) {
+    const Value& value = to[column];
+    if (value == (from != nullptr ? (*from)[column] : null)) continue;
+    if (value) {
+      out.add_columns(column);
+      out.add_values(*value);
+    } else {
+      out.add_nulled(column);
+    }
+  }
+}
+
+void Encode(const Change& change, journal::Change& out) {
+  out.set_table(static_cast<uint32_t>(change.table));
+  if (change.previous) {
+    out.set_previous(static_cast<uint32_t>(*change.previous + 1));
+  } else if (change.before) {
+    EncodeDifference(nullptr, *change.before, out);
+    out.set_before_count(out.columns_size());
+  }
+  if (change.after) EncodeDifference(change.before.get(), *change.after, out);
+  out.set_deleted(!change.after);
+  out.set_cascaded(change.cascaded);
+  out.set_empties_collection(change.empties_collection);
+}
+
+void Encode(const Remembered& remembered, journal::Remembered& out) {
+  out.set_id(remembered.id);
+  out.set_seq(remembered.seq);
+  out.set_published_ms(remembered.published_ms);
+  out.set_decided_ms(remembered.decided_ms);
+  out.set_outcome(remembered.outcome);
+}
+
+void Encode(const Rejected& rejected, journal::Rejected& out) {
+  out.set_topic(rejected.partition.topic);
+  out.set_partition(rejected.partition.number);
+  out.set_offset(rejected.offset);
+  out.set_seq(rejected.seq);
+  out.set_decided_ms(rejected.decided_ms);
+  out.set_code(rejected.code);
+  out.set_message(rejected.message);
+  out.set_no_payload(!rejected.payload);
+  if (rejected.payload) out.set_payload(*rejected.payload);
+}
+
+Status Damaged() { return Unsafe("a journal entry is damaged, or does not fit the tables"); }
+
+Status Assign(const journal::Change& in, int begin, int end, Row& row) {
+  for (int i = begin; i < end; ++i) {
+    if (in.columns(i) >= row.size()) return Damaged();
+    row[in.columns(i)] = in.values(i);
+  }
+  return OkStatus();
+}
+
+StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
+                        const journal::Change& in) {
+  if (in.table() >= model.tables.size() || in.previous() > earlier.size() ||
+      in.columns_size() != in.values_size() ||
+      in.before_count() > static_cast<uint32_t>(in.columns_size()) ||
+      (in.cascaded() && earlier.empty())) {
+    return Damaged();
+  }
+  const Table& table = model.tables[in.table()];
+  const auto before_count = static_cast<int>(in.before_count());
+  Change change{.table = table.id,
+                .key = "",
+                .cascaded = in.cascaded(),
+                .empties_collection = in.empties_collection()};
+  Row row(table.columns.size());
+  if (in.previous() > 0) {
+    change.previous = in.previous() - 1;
+    if (earlier[*change.previous].table != table.id) return Damaged();
+    change.before = earlier[*change.previous].after;
+    if (change.before) row = *change.before;
+  } else if (before_count > 0) {
+    RETURN_IF_ERROR(Assign(in, 0, before_count, row));
+    change.before = std::make_shared<const Row>(row);
+  }
+  RETURN_IF_ERROR(Assign(in, before_count, in.columns_size(), row));
+  for (const uint32_t column : in.nulled()) {
+    if (column >= row.size()) return Damaged();
+    row[column].reset();
+  }
+  change.key = RowKey(table, row);
+  if (change.key.empty() || (in.deleted() && !change.before)) return Damaged();
+  if (!in.deleted()) change.after = std::make_shared<const Row>(std::move(row));
+  return change;
+}
+
+Remembered Decode(const journal::Remembered& in) {
+  return {.id = in.id(),
+          .seq = in.seq(),
+          .published_ms = in.published_ms(),
+          .decided_ms = in.decided_ms(),
+          .outcome = in.outcome()};
+}
+
+Rejected Decode(const journal::Rejected& in) {
+  return {.partition = {.topic = in.topic(), .number = in.partition()},
+          .offset = in.offset(),
+          .seq = in.seq(),
+          .decided_ms = in.decided_ms(),
+          .code = in.code(),
+          .message = in.message(),
+          .payload = in.no_payload() ? std::nullopt : std::optional(in.payload())};
+}
+
+}  // namespace
+
+std::string EncodeEntry(const Entry& entry) {
+  google::protobuf::ArenaOptions options;
+  options.max_block_size = size_t{64} << 10U;
+  google::protobuf::Arena arena(options);
+  auto& out = *google::protobuf::Arena::CreateMessage<journal::Entry>(&arena);
+  out.set_seq(entry.seq);
+  for (const auto& [partition, cursor] : entry.cursors) {
+    journal::Cursor& added = *out.add_cursors();
+    added.set_topic(partition.topic);
+    added.set_partition(partition.number);
+    added.set_next(cursor.next);
+    added.set_last(cursor.last);
+    added.set_last_published_ms(cursor.last_published_ms);
+  }
+  for (const Change& change : entry.changes) Encode(change, *out.add_changes());
+  for (const Tally& tally : entry.tallies) {
+    journal::Tally& added = *out.add_tallies();
+    added.set_table(static_cast<uint32_t>(tally.table));
+    added.set_counter(static_cast<uint32_t>(tally.counter));
+    added.set_group(tally.group);
+    added.set_total(tally.total);
+  }
+  for (const auto& [sequence, last] : entry.sequences) {
+    journal::Sequence& added = *out.add_sequences();
+    added.set_sequence(static_cast<uint32_t>(sequence));
+    added.set_last(last);
+  }
+  for (const std::string& id : entry.forgotten) out.add_forgotten(id);
+  out.set_forgotten_through(entry.forgotten_through);
+  for (const Remembered& outcome : entry.outcomes) Encode(outcome, *out.add_outcomes());
+  for (const Remembered& outcome : entry.repeated) Encode(outcome, *out.add_repeated());
+  for (const Rejected& rejected : entry.rejected) Encode(rejected, *out.add_rejected());
+  return out.SerializeAsString();
+}
+
+StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
+  journal::Entry in;
+  if (!in.ParseFromString(bytes)) return Damaged();
+  Entry entry;
+  entry.seq = in.seq();
+  for (const journal::Cursor& cursor : in.cursors()) {
+    entry.cursors[{.topic = cursor.topic(), .number = cursor.partition()}] = {
+        .next = cursor.next(),
+        .last = cursor.last(),
+        .last_published_ms = cursor.last_published_ms()};
+  }
+  for (const journal::Change& encoded : in.changes()) {
+    ASSIGN_OR_RETURN(Change change, Decode(model, entry.changes, encoded));
+    entry.changes.push_back(std::move(change));
+  }
+  for (const journal::Tally& tally : in.tallies()) {
+    if (tally.table() >= model.tables.size() ||
+        tally.counter() >= model.tables[tally.table()].counters.size())
+      return Damaged();
+    entry.tallies.push_back({.table = tally.table(),
+                             .counter = tally.counter(),
+                             .group = tally.group(),
+                             .total = tally.total()});
+  }
+  for (const journal::Sequence& sequence : in.sequences()) {
+    if (sequence.sequence() >= model.sequences.size()) return Damaged();
+    entry.sequences[sequence.sequence()] = sequence.last();
+  }
+  entry.forgotten.assign(in.forgotten().begin(), in.forgotten().end());
+  entry.forgotten_through = in.forgotten_through();
+  for (const journal::Remembered& outcome : in.outcomes())
+    entry.outcomes.push_back(Decode(outcome));
+  for (const journal::Remembered& outcome : in.repeated())
+    entry.repeated.push_back(Decode(outcome));
+  for (const journal::Rejected& rejected : in.rejected())
+    entry.rejected.push_back(Decode(rejected));
+  return entry;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,98 @@
+// One batch of events, decided.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/journal/position.h"
+#include "core/model/model.h"
+
+namespace cellsync {
+
+struct Change {
+  size_t table = 0;
+  std::string key;
+  RowPtr before{};
+  RowPtr after{};
+  // A foreign key's action, which PostgreSQL takes by itself for the nearest earlier change that
+  // is not one.
+  bool cascaded = false;
+  bool empties_collection = false;
+  std::optional<size_t> previous{};  // The same row's change before this one, in the entry.
+};
+
+// A counter's group and its new total.
+struct Tally {
+  size_t table = 0;
+  size_t counter = 0;
+  std::string group;
+  std::string total;
+};
+
+// What is kept of an event that had an id.
+struct Remembered {
+  std::string id;
+  uint64_t seq = 0;
+  int64_t published_ms = 0;
+  int64_t decided_ms = 0;
+  std::string outcome{};
+};
+
+struct Partition {
+  std::string topic;
+  int32_t number = 0;
+  auto operator<=>(const Partition&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+struct Cursor {
+  int64_t next = 0;
+  // The last record consumed, by which a topic that was made anew is told from the old one.
+  int64_t last = -1;
+  int64_t last_published_ms = 0;
+  bool operator==(const Cursor&) const = default;
+};
+
+using Cursors = std::map<Partition, Cursor>;
+
+struct Rejected {
+  Partition partition;
+  int64_t offset = 0;
+  uint64_t seq = 0;
+  int64_t decided_ms = 0;
+  std::string code;
+  std::string message;
+  std::optional<std::string> payload;
+};
+
+struct Entry {
+  uint64_t seq = 0;  // Of the last event so far.
+  Cursors cursors;
+  std::vector<Change> changes;
+  std::vector<Tally> tallies;
+  std::map<size_t, int64_t> sequences;  // The last value given out, for those that moved.
+  std::vector<std::string> forgotten;   // Before `outcomes` are remembered.
+  uint64_t forgotten_through = 0;       // A `seq`.
+  std::vector<Remembered> outcomes;
+  std::vector<Remembered> repeated;  // To be published again.
+  std::vector<Rejected> rejected;
+};
+
+// What takes a follower from one position to the next. A claim has no entry.
+struct Step {
+  Position from;
+  Position to;
+  std::shared_ptr<const Entry> entry{};
+};
+
+// Sets each change's `previous`.
+void LinkChanges(std::vector<Change>& changes);
+
+// The memory that a row takes, roughly.
+size_t BytesOf(const RowPtr& row);
+
+}  // namespace cellsync

@@ -1,0 +1,111 @@
+#include "core/model/build.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/model/draft.h"
+
+namespace cellsync {
+namespace {
+
+std::string TomlKey(const std::string& name) {
+  const bool bare = std::ranges::all_of(name, [](char letter) {
+    return absl::ascii_isalnum(static_cast<unsigned char>(letter)) || letter == '_';
+  });
+  return bare ? name : JsonString(name);
+}
+
+std::string LineToPaste(const Draft& draft, std::string_view setting,
+                        const google::protobuf::RepeatedPtrField<std::string>& listed,
+                        const std::vector<Listing>& missing) {
+  std::set<std::string> names;
+  for (const std::string& name : listed) names.insert(JsonString(name));
+  for (const Listing& listing : missing) names.insert(JsonString(listing.name));
+  return fmt::format("under [tables.{}]:\n    {} = [{}]", TomlKey(draft.table.name), setting,
+                     fmt::join(names, ", "));
+}
+
+void CheckUnenforcedNames(Draft& draft) {
+  std::vector<std::string> known;
+  const auto collect = [&](const auto& items) {
+    for (const auto& item : items) known.push_back(item.name());
+  };
+  collect(draft.source.indexes());
+  collect(draft.source.checks());
+  collect(draft.source.foreign_keys());
+  collect(draft.source.obstacles());
+  for (const schema::Column& column : draft.source.columns()) collect(column.domain_checks());
+  for (const std::string& name : draft.source.settings().unenforced()) {
+    if (std::ranges::count(known, name) > 0) continue;
+    draft.problems.push_back(
+        fmt::format("`unenforced` names {}, which is no constraint, index or trigger of it{}",
+                    Quoted(name), Suggestion(name, known)));
+  }
+}
+
+void Report(const Draft& draft, std::vector<std::string>& lines) {
+  const auto add = [&](const std::string& problem) {
+    lines.push_back(fmt::format("table {}: {}", draft.table.name, problem));
+  };
+  const schema::Settings& settings = draft.source.settings();
+  for (const std::string& problem : draft.problems) add(problem);
+  for (const Listing& column : draft.to_exclude)
+    add(fmt::format("column {} {}", Quoted(column.name), column.reason));
+  if (!draft.to_exclude.empty()) {
+    lines.push_back("  To leave such columns to PostgreSQL, put this " +
+                    LineToPaste(draft, "exclude", settings.exclude(), draft.to_exclude));
+  }
+  for (const Listing& rule : draft.to_leave_unenforced)
+    add(fmt::format("cannot enforce {}, {}", Quoted(rule.name), rule.reason));
+  if (!draft.to_leave_unenforced.empty()) {
+    lines.push_back(
+        "  To accept events without testing these, put this " +
+        LineToPaste(draft, "unenforced", settings.unenforced(), draft.to_leave_unenforced));
+  }
+}
+
+}  // namespace
+
+Vocabulary Draft::Words() const {
+  const auto column = [this](const std::vector<std::string>& name) -> StatusOr<Expression> {
+    const auto found = table.FindColumn(name.back());
+    if (!found) return Invalid("column {} is not cached", Quoted(name.back()));
+    return table.ColumnExpression(*found);
+  };
+  return {.column = column, .types = own_types};
+}
+
+bool Draft::IsUnenforced(const std::string& name) const {
+  return std::ranges::count(source.settings().unenforced(), name) > 0;
+}
+
+StatusOr<Model> BuildModel(const schema::Schema& schema) {
+  Model model;
+  model.prefix = schema.prefix();
+  model.cells.assign(schema.cells().begin(), schema.cells().end());
+  model.tables.reserve(static_cast<size_t>(schema.tables_size()));
+  std::vector<Draft> drafts;
+  for (const schema::Table& source : schema.tables()) {
+    const auto twin = std::ranges::find(model.tables, source.sql_name(), &Table::sql_name);
+    if (twin != model.tables.end())
+      return Invalid("tables {} and {} are both {}", twin->name, source.name(), source.sql_name());
+    model.tables.push_back(
+        {.name = source.name(), .sql_name = source.sql_name(), .id = model.tables.size()});
+    drafts.push_back({.source = source, .table = model.tables.back()});
+    AddColumns(drafts.back(), model.sequences);
+    AddConstraints(drafts.back());
+    CheckUnenforcedNames(drafts.back());
+  }
+  AddForeignKeys(drafts, model);
+  ApplySettings(drafts, model);
+
+  std::vector<std::string> lines;
+  for (const Draft& draft : drafts) Report(draft, lines);
+  if (!lines.empty()) return Invalid("{}", fmt::join(lines, "\n"));
+  return model;
+}
+
+}  // namespace cellsync

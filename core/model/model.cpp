@@ -1,0 +1,57 @@
+#include "core/model/model.h"
+
+#include <algorithm>
+
+namespace cellsync {
+namespace {
+
+template <typename Named>
+std::vector<std::string> NamesOf(const std::vector<Named>& items) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const Named& item : items) names.push_back(item.name);
+  return names;
+}
+
+}  // namespace
+
+std::optional<size_t> Table::FindColumn(std::string_view column) const {
+  const auto found = std::ranges::find(columns, column, &Column::name);
+  if (found == columns.end()) return std::nullopt;
+  return found - columns.begin();
+}
+
+std::string Table::NoSuchColumn(std::string_view column) const {
+  if (std::ranges::count(excluded, column) > 0) {
+    return fmt::format("column {} of table {} is in `exclude`", Quoted(column), name);
+  }
+  return fmt::format("table {} has no column {}{}", name, Quoted(column),
+                     Suggestion(column, NamesOf(columns)));
+}
+
+Expression Table::ColumnExpression(size_t column) const {
+  return {.op = Expression::Op::kColumn,
+          .type = columns[column].type,
+          .column = column,
+          .collation = columns[column].collation};
+}
+
+bool Table::IsKey(size_t column) const { return std::ranges::find(key, column) != key.end(); }
+
+const Table* Model::FindTable(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(tables, name, {}, &Table::name);
+  return found != tables.end() && found->name == name ? &*found : nullptr;
+}
+
+std::string Model::NoSuchTable(std::string_view name) const {
+  return fmt::format("table {} is not in the configuration{}", Quoted(name),
+                     Suggestion(name, NamesOf(tables)));
+}
+
+bool Touches(const Row* before, const Row* after, const Columns& columns) {
+  return before == nullptr || after == nullptr || std::ranges::any_of(columns, [&](size_t column) {
+           return (*before)[column] != (*after)[column];
+         });
+}
+
+}  // namespace cellsync

@@ -1,0 +1,144 @@
+// The cached tables: their columns, constraints, layouts, indexes and counters.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/text.h"
+#include "core/sql/expression.h"
+
+namespace cellsync {
+
+// Rows never change once made, so the cache, entries and dirty state share them. Null: no row.
+using RowPtr = std::shared_ptr<const Row>;
+using Columns = std::vector<size_t>;
+
+struct Sequence {
+  std::string sql_name;
+  int64_t start = 1;
+  int64_t increment = 1;
+  int64_t last = 0;
+
+  bool IsPast(int64_t value, int64_t other) const {
+    return increment > 0 ? value > other : value < other;
+  }
+};
+
+struct Column {
+  std::string name;
+  Type type{};
+  std::string cast_type{};
+  Collation collation{};
+  bool not_null = false;
+  bool always_identity = false;
+  std::optional<Expression> default_value{};
+  std::optional<size_t> sequence{};  // In Model::sequences.
+};
+
+struct Check {
+  std::string name;
+  Expression condition;
+  // Set for an array of a domain: `condition` is then of a row that holds one element.
+  std::optional<size_t> elements_of{};
+};
+
+struct Unique {
+  struct Part {
+    size_t column = 0;
+    bool lower = false;
+    bool operator==(const Part&) const = default;
+  };
+
+  std::string name;
+  std::string label{};  // What follows `keyFinder:`.
+  std::vector<Part> parts{};
+  std::optional<Expression> predicate{};
+  bool nulls_equal = false;
+  bool deferred = false;
+  Columns inputs{};  // Every column that the value depends on.
+};
+
+// A btree index in PostgreSQL, which limits the size of its columns.
+struct Btree {
+  std::string name;
+  Columns columns{};
+  std::optional<Expression> predicate{};
+};
+
+enum class Action : uint8_t { kNoAction, kRestrict, kCascade, kSetNull };
+
+struct ForeignKey {
+  std::string name;
+  size_t id = 0;  // In Model::foreign_keys.
+  size_t table = 0;
+  size_t parent = 0;
+  // Both in the order of the parent's key or unique constraint.
+  Columns columns{};
+  Columns parent_columns{};
+  std::optional<size_t> parent_unique{};  // Unset: the parent's key.
+  Action on_delete = Action::kNoAction;
+  Action on_update = Action::kNoAction;
+  Columns columns_to_null{};
+  bool deferred = false;
+  bool match_full = false;
+  // The owner's map or set lists the referring rows, so no reverse index is kept.
+  bool is_collection = false;
+};
+
+// An index, whose `column` orders it, or a counter, whose `column` is added up.
+struct Grouping {
+  std::string name;
+  Columns by{};
+  std::optional<size_t> column{};
+};
+
+enum class Layout : uint8_t { kHash, kJson, kMap, kSet };
+
+struct Table {
+  std::string name;
+  std::string sql_name{};
+  size_t id = 0;  // In Model::tables.
+  std::vector<Column> columns{};
+  Columns key{};
+  std::string key_name{};
+  Columns others{};  // The columns outside the key.
+  Layout layout = Layout::kHash;
+  bool on_common = false;
+  std::optional<size_t> owner{};
+  std::vector<Check> checks{};
+  std::vector<Unique> uniques{};
+  std::vector<Btree> btrees{};
+  std::vector<size_t> foreign_keys{};
+  std::vector<size_t> referred_by{};  // In the order in which PostgreSQL acts on them.
+  std::vector<Grouping> indexes{};
+  std::vector<Grouping> counters{};
+  std::vector<std::string> excluded{};
+
+  std::optional<size_t> FindColumn(std::string_view column) const;
+  // "table x has no column y", with a suggestion.
+  std::string NoSuchColumn(std::string_view column) const;
+  Expression ColumnExpression(size_t column) const;
+  bool IsKey(size_t column) const;
+  // Many rows share one Redis key.
+  bool IsCollection() const { return layout == Layout::kMap || layout == Layout::kSet; }
+};
+
+struct Model {
+  std::vector<Table> tables;
+  std::vector<ForeignKey> foreign_keys;
+  std::vector<Sequence> sequences;
+  std::string prefix;
+  std::vector<std::string> cells;
+
+  const Table* FindTable(std::string_view name) const;
+  std::string NoSuchTable(std::string_view name) const;
+};
+
+// Whether an insert, a delete or an update of one of `columns`.
+bool Touches(const Row* before, const Row* after, const Columns& columns);
+
+}  // namespace cellsync

@@ -1,0 +1,147 @@
+#include "core/plan/event_runner.h"
+
+#include <algorithm>
+
+#include "core/model/row_keys.h"
+#include "core/plan/row_rules.h"
+#include "core/values/number.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+using How = Assignment::How;
+using Verb = Op::Verb;
+
+Rejection BadValue(const Table& table, size_t column, std::string_view cause) {
+  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause);
+}
+
+}  // namespace
+
+Fault EventRunner::Run() {
+  const uint64_t misses = facts_.Misses();
+  rows_.reserve(event_.ops.size());
+  for (const Op& op : event_.ops) {
+    rows_.emplace_back();
+    Fault fault = RunOp(op);
+    // After a miss the fault may be unfounded, and going on finds the later ops' reads.
+    if (!fault || (facts_.Misses() > misses && fault->code != Code::kTooLarge)) continue;
+    if (fault->code != Code::kTooLarge) fault->op = rows_.size() - 1;
+    return fault;
+  }
+  return transaction_.Commit();
+}
+
+Fault EventRunner::RunOp(const Op& op) {
+  if (op.verb == Verb::kInsert) return Insert(op);
+  const Table& table = *op.table;
+  auto [key, row] = transaction_.Find(table, op.address);
+  if (!row && op.verb == Verb::kUpsert) return Insert(op);
+  Fault unmet = row ? TestConditions(table, op.conditions, *row)
+                    : Reject(Code::kNotFound, "{} has no row {}", table.name,
+                             Quoted(AsField(op.address.text)));
+  if (unmet) return op.optional ? std::nullopt : std::move(unmet);
+  rows_.back() = row;
+  if (op.verb == Verb::kDelete)
+    return transaction_.Write(table, std::move(key), std::move(row), nullptr);
+  return op.assignments.empty() ? std::nullopt : Update(op, std::move(key), row);
+}
+
+Fault EventRunner::Insert(const Op& op) {
+  const Table& table = *op.table;
+  Row row = op.address.columns;
+  row.resize(table.columns.size());
+  for (size_t column = 0; column < row.size(); ++column) {
+    const auto assignment = std::ranges::find(op.assignments, column, &Assignment::column);
+    const bool assigned = assignment != op.assignments.end();
+    if (row[column] || (assigned && (assignment->how == How::kSet || assignment->how == How::kRef)))
+      continue;
+    if (Fault fault = FillDefault(table, column, row[column])) return fault;
+    if (!row[column] && assigned && assignment->how == How::kIncr) row[column] = "0";
+  }
+  if (Fault fault = AssignAll(op, row)) return fault;
+  for (size_t column = 0; column < row.size(); ++column) {
+    const auto& sequence = table.columns[column].sequence;
+    const auto used = sequence ? ToNumber(row[column].value_or("")) : std::nullopt;
+    if (sequence && used) ledger_.Raise(*sequence, *used);
+  }
+  std::string key = RowKey(table, row);
+  rows_.back() = std::make_shared<const Row>(std::move(row));
+  return transaction_.Write(table, std::move(key), nullptr, rows_.back());
+}
+
+Fault EventRunner::Update(const Op& op, std::string key, const RowPtr& before) {
+  const Table& table = *op.table;
+  Row row = *before;
+  if (Fault fault = AssignAll(op, row)) return fault;
+  if (Touches(before.get(), &row, table.key))
+    return Reject(Code::kMalformed, "the primary key of {} cannot be changed", table.name);
+  for (const Assignment& assignment : op.assignments) {
+    const Column& column = table.columns[assignment.column];
+    const Value& value = row[assignment.column];
+    if (!column.sequence || value == (*before)[assignment.column]) continue;
+    if (column.always_identity) return BadValue(table, assignment.column, "it is GENERATED ALWAYS");
+    if (const auto used = ToNumber(value.value_or(""))) ledger_.Raise(*column.sequence, *used);
+  }
+  return transaction_.Write(table, std::move(key), before,
+                            std::make_shared<const Row>(std::move(row)));
+}
+
+Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) {
+  const Column& rules = table.columns[column];
+  StatusOr<Value> filled = Value();
+  if (rules.sequence) {
+    const auto next = ledger_.Allocate(*rules.sequence);
+    if (!next) return BadValue(table, column, "its sequence has run out");
+    filled = ParseNumber(rules.type, std::to_string(*next));
+  } else if (rules.default_value) {
+    filled = rules.default_value->Evaluate({}, &circumstances_);
+  }
+  if (!filled.ok()) return BadValue(table, column, Message(filled.status()));
+  value = *std::move(filled);
+  return std::nullopt;
+}
+
+Fault EventRunner::AssignAll(const Op& op, Row& row) {
+  const Table& table = *op.table;
+  for (const Assignment& assignment : op.assignments) {
+    Value& value = row[assignment.column];
+    if (assignment.how != How::kRef) {
+      if (Fault fault = Assign(table, assignment, value)) return fault;
+      continue;
+    }
+    const Table& source = *event_.ops[assignment.op].table;
+    const RowPtr& referred = rows_[assignment.op];
+    value = referred ? (*referred)[source.key[0]] : std::nullopt;
+    if (!value) continue;
+    auto cast =
+        Cast(source.columns[source.key[0]].type, table.columns[assignment.column].type, *value);
+    if (!cast.ok()) return BadValue(table, assignment.column, Message(cast.status()));
+    value = *std::move(cast);
+  }
+  return std::nullopt;
+}
+
+std::string EventRunner::KeysJson() const {
+  std::string json;
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    const Table& table = *event_.ops[i].table;
+    if (i > 0) json += ", ";
+    if (!rows_[i]) {
+      json += "null";
+      continue;
+    }
+    const bool composite = table.key.size() > 1;
+    for (const size_t column : table.key) {
+      if (composite)
+        json +=
+            (column == table.key[0] ? "{" : ", ") + JsonString(table.columns[column].name) + ": ";
+      AppendJson(json, table.columns[column].type, (*rows_[i])[column]);
+    }
+    if (composite) json += '}';
+  }
+  return json;
+}
+
+}  // namespace cellsync

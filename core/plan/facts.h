@@ -1,0 +1,139 @@
+// What the planner knows of the current state: what it read from Redis, with all that it has
+// decided since laid over it. The active daemon is the only writer, so a fact stays true until the
+// planner changes it; a changed fact is kept at least until every Redis follower has the change.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/model/model.h"
+
+namespace cellsync {
+
+struct FactId {
+  enum class Kind : uint8_t {
+    kRow,          // `key` is the row key.
+    kUniqueOwner,  // `part` is the unique constraint; the fact is the row key that has the value.
+    kTotal,        // `part` is the counter, and `key` the group.
+    kIdStamp,      // `key` is an event id.
+    kOutcome,
+    kReferrers,  // `part` is the foreign key, and `key` what is referred to.
+  };
+
+  Kind kind = Kind::kRow;
+  uint32_t table = 0;
+  uint32_t part = 0;
+  std::string key;
+
+  static FactId Of(Kind kind, size_t table, size_t part, std::string key) {
+    return {.kind = kind,
+            .table = static_cast<uint32_t>(table),
+            .part = static_cast<uint32_t>(part),
+            .key = std::move(key)};
+  }
+  static FactId OfRow(const Table& table, std::string key) {
+    return Of(Kind::kRow, table.id, 0, std::move(key));
+  }
+  static FactId OfEvent(Kind kind, std::string id) { return Of(kind, 0, 0, std::move(id)); }
+
+  bool operator==(const FactId&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const FactId& id) {
+    return Hash::combine(
+        std::move(hash),
+        (uint64_t{id.table} << 32U) ^ (id.part << 8U) ^ static_cast<uint8_t>(id.kind), id.key);
+  }
+};
+
+struct Read {
+  FactId id;
+  size_t limit = 0;  // How many referrers to ask each server for.
+};
+
+// A fact that is not a row is held as a row of one value.
+RowPtr TextFact(std::string text);
+
+class Facts {
+ public:
+  struct Mark {
+    size_t puts = 0;
+    size_t links = 0;
+  };
+
+  explicit Facts(size_t cache_bytes) : cache_bytes_(cache_bytes) {}
+
+  // Entries are numbered from 1 in a term, and `applied` of them are in every Redis follower.
+  void BeginEntry(uint64_t applied);
+
+  // An unknown fact reads as absent, counts as a miss, and is noted for TakeReads.
+  RowPtr Get(FactId id);
+  Value GetText(FactId id);
+  // The referring row keys, sorted: all of them, or else at least `enough`.
+  std::vector<std::string> Referrers(const FactId& id, size_t enough);
+  uint64_t Misses() const { return misses_; }
+
+  void Put(FactId id, RowPtr value);
+  void Link(FactId id, std::string child, bool refers);
+
+  Mark Here() const { return {.puts = puts_.size(), .links = links_.size()}; }
+  void RollBack(Mark mark);
+
+  std::vector<Read> TakeReads() { return std::exchange(reads_, {}); }
+  void Learn(const Read& read, RowPtr value);
+  void LearnReferrers(const Read& read, std::vector<std::string> children, bool complete);
+
+  size_t Bytes() const { return bytes_; }
+
+ private:
+  struct Fact {
+    RowPtr value;
+    uint64_t changed_in = 0;
+    bool known = false;
+    bool asked = false;
+    bool used = false;
+  };
+  using Slot = std::pair<const FactId, Fact>;
+
+  struct Undo {
+    Fact* fact;
+    RowPtr value;
+    uint64_t changed_in;
+    bool known;
+  };
+
+  // Links are idempotent, so it does not matter how many of them `stored` already reflects.
+  struct Referring {
+    struct Link {
+      std::string child;
+      bool refers;
+      uint64_t entry;
+    };
+    std::vector<Link> links;
+    std::vector<std::string> stored;
+    size_t limit = 0;
+    bool complete = false;
+    bool asked = false;
+  };
+
+  Slot& SlotFor(FactId id);
+  void Store(Fact& fact, RowPtr value, bool known);
+  void Evict(uint64_t applied);
+
+  const size_t cache_bytes_;
+  absl::node_hash_map<FactId, Fact> facts_;
+  std::deque<Slot*> by_age_;
+  absl::node_hash_map<FactId, Referring> referring_;
+  std::vector<Undo> puts_;
+  std::vector<Referring*> links_;
+  std::vector<Read> reads_;
+  uint64_t entry_ = 0;
+  uint64_t misses_ = 0;
+  size_t bytes_ = 0;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,116 @@
+#include "core/plan/ledger.h"
+
+#include <set>
+
+#include "core/model/row_keys.h"
+#include "core/plan/totals.h"
+
+namespace cellsync {
+
+using FactKind = FactId::Kind;
+
+void Ledger::Record(Change change) {
+  const Table& table = model_.tables[change.table];
+  facts_.Put(FactId::OfRow(table, change.key), change.after);
+  Relink(table, change);
+  Count(table, change);
+  bytes_ += BytesOf(change.after ? change.after : change.before);
+  changes_.push_back(std::move(change));
+}
+
+void Ledger::Relink(const Table& table, const Change& change) {
+  for (const size_t id : table.foreign_keys) {
+    const ForeignKey& key = model_.foreign_keys[id];
+    if (!Touches(change.before.get(), change.after.get(), key.columns)) continue;
+    for (const auto& [row, refers] :
+         {std::pair(change.before.get(), false), std::pair(change.after.get(), true)}) {
+      auto parent = row != nullptr ? Reference(model_, key, *row) : std::nullopt;
+      if (parent)
+        facts_.Link(FactId::Of(FactKind::kReferrers, table.id, id, *std::move(parent)), change.key,
+                    refers);
+    }
+  }
+}
+
+void Ledger::Count(const Table& table, const Change& change) {
+  for (size_t index = 0; index < table.counters.size(); ++index) {
+    const Grouping& counter = table.counters[index];
+    std::map<std::string, std::string> differences;
+    AddDifferences(table, counter, change.before.get(), change.after.get(), differences);
+    for (const auto& [group, difference] : differences) {
+      if (IsZeroTotal(difference)) continue;
+      const FactId& id = totals_.emplace_back(FactId::Of(FactKind::kTotal, table.id, index, group));
+      facts_.Put(id,
+                 TextFact(AddTotals(table, counter, facts_.GetText(id).value_or("0"), difference)));
+    }
+  }
+}
+
+void Ledger::NoteEmptiedCollections(size_t first) {
+  std::set<std::pair<size_t, std::string_view>> seen;
+  for (size_t i = changes_.size(); i > first; --i) {
+    Change& change = changes_[i - 1];
+    if (change.after) continue;
+    for (const size_t id : model_.tables[change.table].foreign_keys) {
+      const std::string_view owner = OwnerKey(change.key);
+      if (!model_.foreign_keys[id].is_collection || !seen.emplace(id, owner).second) continue;
+      change.empties_collection =
+          facts_
+              .Referrers(FactId::Of(FactKind::kReferrers, change.table, id, std::string(owner)), 1)
+              .empty();
+    }
+  }
+}
+
+std::optional<int64_t> Ledger::Allocate(size_t sequence) {
+  const Sequence& rules = model_.sequences[sequence];
+  int64_t next = 0;
+  if (__builtin_add_overflow(sequences_[sequence], rules.increment, &next) ||
+      rules.IsPast(next, rules.last))
+    return std::nullopt;
+  Raise(sequence, next);
+  return next;
+}
+
+void Ledger::Raise(size_t sequence, int64_t used) {
+  const Sequence& rules = model_.sequences[sequence];
+  if (rules.IsPast(used, rules.last)) used = rules.last;
+  if (!rules.IsPast(used, sequences_[sequence]) || rules.IsPast(rules.start, used)) return;
+  sequence_moves_.emplace_back(sequence, std::exchange(sequences_[sequence], used));
+}
+
+Ledger::Mark Ledger::Here() const {
+  return {.facts = facts_.Here(),
+          .changes = changes_.size(),
+          .totals = totals_.size(),
+          .sequence_moves = sequence_moves_.size(),
+          .bytes = bytes_};
+}
+
+void Ledger::RollBack(const Mark& mark) {
+  facts_.RollBack(mark.facts);
+  changes_.resize(mark.changes);
+  totals_.resize(mark.totals);
+  for (; sequence_moves_.size() > mark.sequence_moves; sequence_moves_.pop_back()) {
+    sequences_[sequence_moves_.back().first] = sequence_moves_.back().second;
+  }
+  bytes_ = mark.bytes;
+}
+
+void Ledger::MoveInto(Entry& entry) {
+  entry.changes = std::exchange(changes_, {});
+  LinkChanges(entry.changes);
+  absl::flat_hash_set<FactId> seen;
+  for (const FactId& id : std::exchange(totals_, {})) {
+    if (!seen.insert(id).second) continue;
+    entry.tallies.push_back({.table = id.table,
+                             .counter = id.part,
+                             .group = id.key,
+                             .total = facts_.GetText(id).value_or("0")});
+  }
+  for (const auto& move : std::exchange(sequence_moves_, {}))
+    entry.sequences[move.first] = sequences_[move.first];
+  bytes_ = 0;
+}
+
+}  // namespace cellsync

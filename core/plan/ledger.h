@@ -1,0 +1,59 @@
+// The state as the planner changes it. Every row change goes through here, which keeps reverse
+// indexes and counters in step and can take everything back.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/journal/entry.h"
+#include "core/plan/facts.h"
+
+namespace cellsync {
+
+class Ledger {
+ public:
+  struct Mark {
+    Facts::Mark facts;
+    size_t changes = 0;
+    size_t totals = 0;
+    size_t sequence_moves = 0;
+    size_t bytes = 0;
+  };
+
+  // `sequences` holds the last value that each gave out.
+  Ledger(const Model& model, Facts& facts, std::vector<int64_t> sequences)
+      : model_(model), facts_(facts), sequences_(std::move(sequences)) {}
+
+  void Record(Change change);
+  // Notes which of the deletes from `first` on left an owner's map or set empty.
+  void NoteEmptiedCollections(size_t first);
+
+  // Nullopt once the sequence has run out.
+  std::optional<int64_t> Allocate(size_t sequence);
+  void Raise(size_t sequence, int64_t used);
+  const std::vector<int64_t>& Sequences() const { return sequences_; }
+
+  const std::vector<Change>& Changes() const { return changes_; }
+  size_t Bytes() const { return bytes_; }
+
+  Mark Here() const;
+  void RollBack(const Mark& mark);
+
+  // Hands over all that was recorded.
+  void MoveInto(Entry& entry);
+
+ private:
+  void Relink(const Table& table, const Change& change);
+  void Count(const Table& table, const Change& change);
+
+  const Model& model_;
+  Facts& facts_;
+  std::vector<int64_t> sequences_;
+  std::vector<Change> changes_;
+  std::vector<FactId> totals_;
+  std::vector<std::pair<size_t, int64_t>> sequence_moves_;  // With the value before.
+  size_t bytes_ = 0;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,140 @@
+#include "core/plan/row_rules.h"
+
+#include <algorithm>
+
+#include "core/values/array.h"
+#include "core/values/json.h"
+
+namespace cellsync {
+namespace {
+
+// The most that a btree takes for one row, with its header.
+constexpr size_t kMaxIndexRowBytes = 2704;
+
+bool Passes(const Type& type, const Value& value, Comparison comparison, const Value& operand) {
+  if (value && operand) return Holds(comparison, Compare(type, *value, *operand));
+  return !operand &&
+         ((comparison == Comparison::kEq && !value) || (comparison == Comparison::kNe && value));
+}
+
+size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Exact for text and bytea, and never too little for the rest.
+size_t StoredBytes(const Type& type, const std::string& value) {
+  if (type.array) {
+    size_t bytes = 28;
+    const std::vector<Value> elements = Elements(type, value);
+    for (const Value& element : elements)
+      bytes += element ? RoundUp(StoredBytes(type.Element(), *element), 4) : 0;
+    return bytes + (elements.size() / 8);
+  }
+  if (type.IsText()) return value.size() + 4;
+  if (type.kind == Kind::kBytea) return (value.size() / 2) + 3;
+  if (type.kind == Kind::kNumeric) return (value.size() / 2) + 12;
+  if (type.IsJson())
+    return value.size() + (16 * (1 + static_cast<size_t>(std::ranges::count_if(value, [](char c) {
+                                   return c == ',' || c == '[' || c == '{';
+                                 }))));
+  if (type.kind == Kind::kSmallint || type.kind == Kind::kInteger) return 4;
+  if (type.kind == Kind::kInet) return 24;
+  return type.kind == Kind::kUuid || type.kind == Kind::kInterval ? 16 : 8;
+}
+
+// PostgreSQL may still fit such a row by compressing it, but whether it will cannot be known here.
+Fault TestIndexSize(const Table& table, const Btree& btree, const Row* before, const Row& row) {
+  if (btree.predicate) {
+    if (!btree.predicate->IsTrueOf(row).value_or(false)) return std::nullopt;
+    if (before != nullptr && !btree.predicate->IsTrueOf(*before).value_or(false)) before = nullptr;
+  }
+  if (!Touches(before, &row, btree.columns)) return std::nullopt;
+  size_t bytes = 0;
+  size_t header = 8;
+  for (const size_t column : btree.columns) {
+    const Value& value = row[column];
+    if (!value) header = 16;
+    if (value) bytes += RoundUp(StoredBytes(table.columns[column].type, *value), 8);
+  }
+  if (header + bytes <= kMaxIndexRowBytes) return std::nullopt;
+  return Reject(Code::kBadValue,
+                "{}: index {} would need {} bytes for the row; PostgreSQL allows {}", table.name,
+                Quoted(btree.name), header + bytes, kMaxIndexRowBytes);
+}
+
+Fault TestCheck(const Table& table, const Check& check, const Row& row) {
+  const auto verdict = check.condition.Evaluate(row);
+  if (!verdict.ok())
+    return Reject(Code::kBadValue, "{}: check {}: {}", table.name, Quoted(check.name),
+                  Message(verdict.status()));
+  if (*verdict != "false") return std::nullopt;
+  return Reject(Code::kCheck, "{}: the row violates check {}", table.name, Quoted(check.name));
+}
+
+Fault TestElements(const Table& table, const Check& check, size_t column, const Row& row) {
+  for (const Value& element : Elements(table.columns[column].type, row[column].value_or("[]"))) {
+    if (Fault fault = TestCheck(table, check, {element})) return fault;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Fault TestConditions(const Table& table, const std::vector<Condition>& conditions, const Row& row) {
+  for (const Condition& condition : conditions) {
+    const Column& column = table.columns[condition.column];
+    if (Passes(column.type, row[condition.column], condition.comparison, condition.value)) continue;
+    return Reject(Code::kCondition, "{}.{} does not meet the condition", table.name, column.name);
+  }
+  return std::nullopt;
+}
+
+Fault Assign(const Table& table, const Assignment& assignment, Value& value) {
+  using How = Assignment::How;
+  const Column& column = table.columns[assignment.column];
+  const Type& type = column.type;
+  if (assignment.how == How::kSet) {
+    value = assignment.value;
+  } else if (assignment.how == How::kIncr) {
+    if (!value || !assignment.value) return std::nullopt;
+    auto sum = Combine(type, *value, Arithmetic::kAdd, type, *assignment.value);
+    if (sum.ok() && type.precision >= 0) sum = Cast(type, type, *sum);
+    if (!sum.ok())
+      return Reject(Code::kBadValue, "{}.{}: {}", table.name, column.name, Message(sum.status()));
+    value = *std::move(sum);
+  } else if (value || assignment.how == How::kAdd) {
+    std::vector<Value> elements = Elements(type, value.value_or("[]"));
+    const auto matches = [&](const Value& element) {
+      return Passes(type.Element(), element, Comparison::kEq, assignment.value);
+    };
+    if (assignment.how == How::kRemove) {
+      std::erase_if(elements, matches);
+    } else if (std::ranges::none_of(elements, matches)) {
+      elements.push_back(assignment.value);
+    }
+    value = ArrayOf(type, elements);
+  }
+  return std::nullopt;
+}
+
+Fault TestRow(const Table& table, const Row* before, const Row& row) {
+  for (const Btree& btree : table.btrees) {
+    if (Fault fault = TestIndexSize(table, btree, before, row)) return fault;
+  }
+  for (size_t column = 0; column < row.size(); ++column) {
+    if (row[column] || !table.columns[column].not_null) continue;
+    return Reject(Code::kNotNull, "{}.{} cannot be null", table.name, table.columns[column].name);
+  }
+  for (const Check& check : table.checks) {
+    if (Fault fault = check.elements_of ? TestElements(table, check, *check.elements_of, row)
+                                        : TestCheck(table, check, row))
+      return fault;
+  }
+  for (const Unique& unique : table.uniques) {
+    const Status status = unique.predicate ? unique.predicate->Evaluate(row).status() : OkStatus();
+    if (!status.ok())
+      return Reject(Code::kBadValue, "{}: index {}: {}", table.name, Quoted(unique.name),
+                    Message(status));
+  }
+  return std::nullopt;
+}
+
+}  // namespace cellsync

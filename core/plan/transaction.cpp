@@ -1,0 +1,228 @@
+#include "core/plan/transaction.h"
+
+#include <algorithm>
+
+#include "core/model/row_keys.h"
+#include "core/plan/row_rules.h"
+
+namespace cellsync {
+namespace {
+
+using FactKind = FactId::Kind;
+
+Rejection TooManyRows() {
+  return Reject(Code::kTooLarge, "the event changes more than {} rows", kMaxChangedRows);
+}
+
+Rejection Duplicate(const Table& table, const std::string& constraint, const std::string& value) {
+  return Reject(Code::kUnique, "{}: {} already has {}", table.name, Quoted(constraint),
+                Quoted(AsField(value)));
+}
+
+Action ActionFor(const ForeignKey& key, const Change& parent) {
+  return parent.after ? key.on_update : key.on_delete;
+}
+
+}  // namespace
+
+std::pair<std::string, RowPtr> Transaction::Find(const Table& table, const Address& address) {
+  if (!address.unique) return {address.text, facts_.Get(FactId::OfRow(table, address.text))};
+  const Unique& unique = table.uniques[*address.unique];
+  std::vector<std::string> candidates;
+  if (Value owner = facts_.GetText(
+          FactId::Of(FactKind::kUniqueOwner, table.id, *address.unique, address.text))) {
+    candidates.push_back(*std::move(owner));
+  }
+  // A deferred constraint learns of this event's changes only at its end.
+  for (size_t i = first_change_; unique.deferred && i < ledger_.Changes().size(); ++i) {
+    if (ledger_.Changes()[i].table == table.id) candidates.push_back(ledger_.Changes()[i].key);
+  }
+  for (std::string& key : candidates) {
+    RowPtr row = facts_.Get(FactId::OfRow(table, key));
+    if (row && (!unique.deferred || UniqueValue(table, unique, *row) == address.text))
+      return {std::move(key), std::move(row)};
+  }
+  return {};
+}
+
+Fault Transaction::Write(const Table& table, std::string key, RowPtr before, RowPtr after) {
+  immediate_.clear();
+  Fault fault = Apply({.table = table.id,
+                       .key = std::move(key),
+                       .before = std::move(before),
+                       .after = std::move(after)});
+  // Firing adds to the list, so a cascade goes one level at a time.
+  for (size_t next = 0; !fault && next < immediate_.size(); ++next)
+    fault = Fire(Trigger(immediate_[next]));
+  return fault;
+}
+
+Fault Transaction::Commit() {
+  if (Fault fault = SettleDeferredUniques()) return fault;
+  for (const Trigger& trigger : deferred_) {
+    if (Fault fault = Fire(trigger)) return fault;
+  }
+  ledger_.NoteEmptiedCollections(first_change_);
+  return std::nullopt;
+}
+
+Fault Transaction::Apply(Change change) {
+  const Table& table = model_.tables[change.table];
+  if (change.after) {
+    if (Fault fault = TestRow(table, change.before.get(), *change.after)) return fault;
+    if (change.before && *change.before == *change.after) return std::nullopt;
+    if (!change.before && facts_.Get(FactId::OfRow(table, change.key)))
+      return Duplicate(table, table.key_name, change.key);
+  }
+  if (ledger_.Changes().size() - first_change_ == kMaxChangedRows) return TooManyRows();
+  ReleaseUniqueValues(change, false);
+  if (Fault fault = ClaimUniqueValues(change, false)) return fault;
+  has_deferred_uniques_ =
+      has_deferred_uniques_ || std::ranges::any_of(table.uniques, &Unique::deferred);
+  ledger_.Record(std::move(change));
+  QueueTriggers(ledger_.Changes().size() - 1);
+  return std::nullopt;
+}
+
+void Transaction::ReleaseUniqueValues(const Change& change, bool deferred) {
+  const Table& table = model_.tables[change.table];
+  for (size_t i = 0; change.before && i < table.uniques.size(); ++i) {
+    const Unique& unique = table.uniques[i];
+    if (unique.deferred != deferred ||
+        !Touches(change.before.get(), change.after.get(), unique.inputs))
+      continue;
+    if (auto value = UniqueValue(table, unique, *change.before)) {
+      facts_.Put(FactId::Of(FactKind::kUniqueOwner, table.id, i, *std::move(value)), nullptr);
+    }
+  }
+}
+
+Fault Transaction::ClaimUniqueValues(const Change& change, bool deferred) {
+  const Table& table = model_.tables[change.table];
+  for (size_t i = 0; change.after && i < table.uniques.size(); ++i) {
+    const Unique& unique = table.uniques[i];
+    if (unique.deferred != deferred ||
+        !Touches(change.before.get(), change.after.get(), unique.inputs))
+      continue;
+    const auto value = UniqueValue(table, unique, *change.after);
+    if (!value) continue;
+    const FactId id = FactId::Of(FactKind::kUniqueOwner, table.id, i, *value);
+    if (facts_.Get(id)) return Duplicate(table, unique.name, *value);
+    facts_.Put(id, TextFact(change.key));
+  }
+  return std::nullopt;
+}
+
+// Only each row's first and last state matter, so values can be swapped.
+Fault Transaction::SettleDeferredUniques() {
+  if (!has_deferred_uniques_) return std::nullopt;
+  std::map<std::pair<size_t, std::string>, Change> rows;
+  for (const Change& change : std::span(ledger_.Changes()).subspan(first_change_)) {
+    rows.try_emplace({change.table, change.key}, change).first->second.after = change.after;
+  }
+  for (const auto& [row, change] : rows) ReleaseUniqueValues(change, true);
+  for (const auto& [row, change] : rows) {
+    if (Fault fault = ClaimUniqueValues(change, true)) return fault;
+  }
+  return std::nullopt;
+}
+
+void Transaction::QueueTriggers(size_t index) {
+  const Change& change = ledger_.Changes()[index];
+  const Table& table = model_.tables[change.table];
+  for (const size_t id : table.referred_by) {
+    const ForeignKey& key = model_.foreign_keys[id];
+    if (!change.before || !Touches(change.before.get(), change.after.get(), key.parent_columns))
+      continue;
+    const bool waits = key.deferred && ActionFor(key, change) == Action::kNoAction;
+    (waits ? deferred_ : immediate_).push_back({.key = &key, .change = index, .on_parent = true});
+  }
+  for (const size_t id : table.foreign_keys) {
+    const ForeignKey& key = model_.foreign_keys[id];
+    if (!change.after || !Touches(change.before.get(), change.after.get(), key.columns)) continue;
+    (key.deferred ? deferred_ : immediate_)
+        .push_back({.key = &key, .change = index, .on_parent = false});
+  }
+}
+
+Fault Transaction::Fire(const Trigger& trigger) {
+  // A copy: acting on it adds changes.
+  const Change change = ledger_.Changes()[trigger.change];
+  return trigger.on_parent ? ActOnChildren(*trigger.key, change)
+                           : TestParentExists(*trigger.key, change.key);
+}
+
+bool Transaction::ParentExists(const ForeignKey& key, const std::string& reference) {
+  const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
+  return facts_.Get(FactId::Of(kind, key.parent, key.parent_unique.value_or(0), reference)) !=
+         nullptr;
+}
+
+Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& child_key) {
+  const Table& table = model_.tables[key.table];
+  const RowPtr child = facts_.Get(FactId::OfRow(table, child_key));
+  if (!child) return std::nullopt;
+  const auto reference = Reference(model_, key, *child);
+  if (!reference) {
+    const bool partly_null = std::ranges::any_of(
+        key.columns, [&](size_t column) { return (*child)[column].has_value(); });
+    if (!key.match_full || !partly_null) return std::nullopt;
+    return Reject(Code::kForeignKey, "{}: the columns of {} must all be null or none", table.name,
+                  Quoted(key.name));
+  }
+  // A parent that is not known yet is taken to exist, so that the reads after it are found too.
+  const uint64_t misses = facts_.Misses();
+  if (ParentExists(key, *reference) || facts_.Misses() > misses) return std::nullopt;
+  return Reject(Code::kForeignKey, "{}: {} refers to {}, which is not in {}", table.name,
+                Quoted(key.name), Quoted(AsField(*reference)), model_.tables[key.parent].name);
+}
+
+Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
+  const auto referent = Referent(model_, key, *parent.before);
+  const Action action = ActionFor(key, parent);
+  if (!referent || (action == Action::kNoAction && ParentExists(key, *referent)))
+    return std::nullopt;
+  const Table& table = model_.tables[key.table];
+  const bool refuses = action == Action::kNoAction || action == Action::kRestrict;
+  std::vector<std::string> children =
+      facts_.Referrers(FactId::Of(FactKind::kReferrers, key.table, key.id, *referent),
+                       refuses ? 1 : kMaxChangedRows);
+  if (refuses && !children.empty()) {
+    return Reject(Code::kForeignKey, "{} {} is still referred to from {}, by {}",
+                  model_.tables[key.parent].name, Quoted(AsField(*referent)), table.name,
+                  Quoted(key.name));
+  }
+  if (children.size() >= kMaxChangedRows) return TooManyRows();
+  for (std::string& child_key : children) {
+    RowPtr child = facts_.Get(FactId::OfRow(table, child_key));
+    if (!child) continue;
+    auto after = ChildAfter(key, parent.after.get(), *child);
+    if (!after.ok()) return Reject(Code::kBadValue, "{}: {}", table.name, Message(after.status()));
+    Fault fault = Apply({.table = table.id,
+                         .key = std::move(child_key),
+                         .before = std::move(child),
+                         .after = *std::move(after),
+                         .cascaded = true});
+    if (fault) return fault;
+  }
+  return std::nullopt;
+}
+
+StatusOr<RowPtr> Transaction::ChildAfter(const ForeignKey& key, const Row* parent,
+                                         const Row& child) const {
+  if (parent == nullptr && key.on_delete == Action::kCascade) return RowPtr();
+  Row row = child;
+  for (const size_t column : parent == nullptr ? key.columns_to_null : key.columns)
+    row[column].reset();
+  for (size_t i = 0;
+       parent != nullptr && key.on_update == Action::kCascade && i < key.columns.size(); ++i) {
+    const Value& value = (*parent)[key.parent_columns[i]];
+    if (!value) continue;
+    ASSIGN_OR_RETURN(row[key.columns[i]],
+                     Cast(model_.tables[key.parent].columns[key.parent_columns[i]].type,
+                          model_.tables[key.table].columns[key.columns[i]].type, *value));
+  }
+  return std::make_shared<const Row>(std::move(row));
+}
+
+}  // namespace cellsync

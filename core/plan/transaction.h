@@ -1,0 +1,53 @@
+// One event's row changes under the constraints that span rows, in PostgreSQL's order: unique
+// values at once, foreign keys after each statement, and whatever is deferred at the end.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/events/event.h"
+#include "core/plan/ledger.h"
+
+namespace cellsync {
+
+class Transaction {
+ public:
+  Transaction(const Model& model, Facts& facts, Ledger& ledger)
+      : model_(model), facts_(facts), ledger_(ledger), first_change_(ledger.Changes().size()) {}
+
+  // The key and the row at `address`; the row is null if there is none.
+  std::pair<std::string, RowPtr> Find(const Table& table, const Address& address);
+
+  // One statement, with all that it cascades to. After a fault the caller rolls the ledger back.
+  Fault Write(const Table& table, std::string key, RowPtr before, RowPtr after);
+  Fault Commit();
+
+ private:
+  // What PostgreSQL runs as a trigger after a change.
+  struct Trigger {
+    const ForeignKey* key;
+    size_t change;
+    bool on_parent;
+  };
+
+  Fault Apply(Change change);
+  Fault ClaimUniqueValues(const Change& change, bool deferred);
+  void ReleaseUniqueValues(const Change& change, bool deferred);
+  void QueueTriggers(size_t index);
+  Fault Fire(const Trigger& trigger);
+  Fault TestParentExists(const ForeignKey& key, const std::string& child_key);
+  Fault ActOnChildren(const ForeignKey& key, const Change& parent);
+  StatusOr<RowPtr> ChildAfter(const ForeignKey& key, const Row* parent, const Row& child) const;
+  bool ParentExists(const ForeignKey& key, const std::string& reference);
+  Fault SettleDeferredUniques();
+
+  const Model& model_;
+  Facts& facts_;
+  Ledger& ledger_;
+  const size_t first_change_;
+  std::vector<Trigger> immediate_;
+  std::vector<Trigger> deferred_;
+  bool has_deferred_uniques_ = false;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace cellsync {
+
+struct RedisAddress {
+  std::string host{};  // With `sentinels`, the name of the master.
+  int port = 0;
+  int database = 0;
+  std::string user{};
+  std::string password{};
+  bool tls = false;
+  std::vector<RedisAddress> sentinels{};
+
+  // A URL without credentials.
+  std::string Text() const;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,59 @@
+#include "core/redis/commands.h"
+
+#include <fmt/format.h>
+
+#include "core/base/text.h"
+
+namespace cellsync {
+
+void Commands::Add(std::initializer_list<std::string_view> words,
+                   std::span<const std::string> more) {
+  AddLength('*', words.size() + more.size());
+  for (const std::string_view word : words) AddWord(word);
+  for (const std::string& word : more) AddWord(word);
+  ends_.push_back(bytes_.size());
+}
+
+void Commands::Append(const Commands& others) {
+  for (const size_t end : others.ends_) ends_.push_back(bytes_.size() + end);
+  bytes_ += others.bytes_;
+}
+
+std::string_view Commands::Encoded(size_t index) const {
+  const size_t start = index == 0 ? 0 : ends_[index - 1];
+  return std::string_view(bytes_).substr(start, ends_[index] - start);
+}
+
+std::vector<std::string_view> Commands::Words(size_t index) const {
+  std::string_view rest = Encoded(index);
+  const auto take_length = [&] {
+    const size_t end = rest.find('\r');
+    const size_t length = ToNumber<size_t>(rest.substr(1, end - 1)).value_or(0);
+    rest.remove_prefix(end + 2);
+    return length;
+  };
+  std::vector<std::string_view> words(take_length());
+  for (std::string_view& word : words) {
+    const size_t length = take_length();
+    word = rest.substr(0, length);
+    rest.remove_prefix(length + 2);
+  }
+  return words;
+}
+
+void Commands::AddLength(char mark, size_t length) {
+  const fmt::format_int digits(length);
+  bytes_ += mark;
+  bytes_.append(digits.data(), digits.size());
+  bytes_ += '\r';
+  bytes_ += '\n';
+}
+
+void Commands::AddWord(std::string_view word) {
+  AddLength('$', word.size());
+  bytes_ += word;
+  bytes_ += '\r';
+  bytes_ += '\n';
+}
+
+}  // namespace cellsync

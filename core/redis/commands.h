@@ -1,0 +1,48 @@
+// Redis commands and replies as data.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cellsync {
+
+// Commands in the order of sending, already in Redis's protocol.
+class Commands {
+ public:
+  Commands() = default;
+  Commands(std::initializer_list<std::string_view> command) { Add(command); }
+
+  void Add(std::initializer_list<std::string_view> words, std::span<const std::string> more = {});
+  void Append(const Commands& others);
+
+  size_t Count() const { return ends_.size(); }
+  std::string_view Encoded(size_t index) const;
+  std::vector<std::string_view> Words(size_t index) const;
+
+ private:
+  void AddLength(char mark, size_t length);
+  void AddWord(std::string_view word);
+
+  std::string bytes_;
+  std::vector<size_t> ends_;
+};
+
+struct Reply {
+  enum class Shape : uint8_t { kNil, kText, kInteger, kArray, kError };
+
+  Shape shape = Shape::kNil;
+  int64_t integer = 0;
+  std::string text{};
+  std::vector<Reply> elements{};
+
+  bool IsNil() const { return shape == Shape::kNil; }
+  bool IsError() const { return shape == Shape::kError; }
+};
+
+using Replies = std::vector<Reply>;
+
+}  // namespace cellsync

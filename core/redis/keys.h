@@ -1,0 +1,78 @@
+// The name of every Redis key.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/model/model.h"
+
+namespace cellsync {
+
+// The keys that belong to no table.
+class OwnKeys {
+ public:
+  explicit OwnKeys(const std::string& prefix) : start_(prefix + "cellsync::") {}
+
+  std::string Position() const { return start_ + "position"; }
+  std::string Ready() const { return start_ + "ready"; }
+  std::string Cells() const { return start_ + "cells"; }
+  std::string Schema() const { return start_ + "schema"; }
+  std::string IdStamps() const { return start_ + "ids"; }
+  std::string Outcome(std::string_view id) const;
+
+ protected:
+  const std::string& Start() const { return start_; }
+
+ private:
+  std::string start_;
+};
+
+class Keys : public OwnKeys {
+ public:
+  explicit Keys(const Model& model) : OwnKeys(model.prefix), model_(model) {}
+
+  // Where a row is: its own key, or its map or set, with the field or member in that.
+  std::string Row(const Table& table, std::string_view row_key) const;
+  static std::string Field(const Table& table, std::string_view row_key);
+  // The inverse, for a field of the map or set of `owner_key`.
+  static std::string RowKeyOfField(const Table& table, std::string_view owner_key,
+                                   std::string_view field);
+
+  std::string KeySet(const Table& table) const { return Of(table, "keys"); }
+  std::string Count(const Table& table) const { return Of(table, "count"); }
+  std::string MaxKey(const Table& table) const { return Of(table, "maxKey"); }
+  std::string Finder(const Table& table, std::string_view row_key) const {
+    return Of(table, "cell", row_key);
+  }
+  std::string KeyFinder(const Table& table, const Unique& unique) const {
+    return Of(table, "keyFinder", unique.label);
+  }
+  std::string Index(const Table& table, const Grouping& index, std::string_view group) const {
+    return Of(table, "index", index.name, group);
+  }
+  // The rows that a sorted index leaves out, because their `order` is NULL.
+  std::string Unordered(const Table& table, const Grouping& index, std::string_view group) const {
+    return Of(table, "nulls", index.name, group);
+  }
+  std::string Counter(const Table& table, const Grouping& counter) const {
+    return Of(table, "counter", counter.name);
+  }
+  // The whole total of each group whose sum is not finite.
+  std::string CounterParts(const Table& table, const Grouping& counter) const {
+    return Of(table, "counterParts", counter.name);
+  }
+  std::string Referrers(const ForeignKey& key, std::string_view referent) const;
+
+  // Whether the name could be taken for one of these; and whether it has exactly such a shape.
+  bool IsNear(std::string_view key) const;
+  bool Owns(std::string_view key) const;
+
+ private:
+  std::string Of(const Table& table, std::string_view what, std::string_view name = {},
+                 std::string_view group = {}) const;
+  const Table* TableOf(std::string_view key) const;
+
+  const Model& model_;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,33 @@
+// How each layout holds a row, and how a sorted index holds its place.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/base/errors.h"
+#include "core/redis/commands.h"
+#include "core/redis/keys.h"
+
+namespace cellsync {
+
+// As to_jsonb prints a row of these columns.
+std::string RowJson(const Table& table, const Row& row, Columns columns);
+std::string RowJson(const Table& table, const Row& row);
+// Sets the columns that the object has.
+Status ReadRowJson(const Table& table, std::string_view json, Row& row);
+
+// Whether a map holds its one other column as it is, rather than a JSON object.
+bool HoldsBareValue(const Table& table);
+std::string MapValue(const Table& table, const Row& row);
+
+// One command, whose reply DecodeRow reads. The row is null if it is absent.
+void AskForRow(const Keys& keys, const Table& table, std::string_view row_key, Commands& commands);
+StatusOr<RowPtr> DecodeRow(const Table& table, std::string_view row_key, Reply reply);
+
+// Text is ordered by the member, and everything else by the score.
+bool IsOrderedByMember(const Type& type);
+std::string MemberPrefix(const Type& type, const std::string& value);
+// Never out of order, but values that differ can have the same score.
+double Score(const Type& type, const std::string& value);
+
+}  // namespace cellsync

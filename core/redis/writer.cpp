@@ -1,0 +1,286 @@
+#include "core/redis/writer.h"
+
+#include <algorithm>
+
+#include "core/model/row_keys.h"
+#include "core/plan/planner.h"
+#include "core/plan/totals.h"
+#include "core/redis/row_format.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+using Verb = WriteSet::Verb;
+
+// The amount for HINCRBY, if it can make the change.
+std::optional<std::string> Increment(const Type& type, const Value& from, const Value& to) {
+  if (!type.IsInteger() || !from || !to) return std::nullopt;
+  const auto start = ToNumber(*from);
+  const auto end = ToNumber(*to);
+  int64_t amount = 0;
+  if (!start || !end || __builtin_sub_overflow(*end, *start, &amount)) return std::nullopt;
+  return std::to_string(amount);
+}
+
+std::vector<std::string> GroupsOf(const Table& table, const Grouping& index, const Row* row) {
+  return row != nullptr ? Groups(table, index.by, *row) : std::vector<std::string>();
+}
+
+std::vector<std::string> Without(const std::vector<std::string>& groups,
+                                 const std::vector<std::string>& others) {
+  std::vector<std::string> rest;
+  std::ranges::set_difference(groups, others, std::back_inserter(rest));
+  return rest;
+}
+
+}  // namespace
+
+void Writer::WriteEntry(const Entry& entry) {
+  // Readers see the entry as a whole, so only each row's first and last state matter.
+  std::vector<const Change*> last(entry.changes.size());
+  std::vector<size_t> first(entry.changes.size());
+  for (size_t i = 0; i < entry.changes.size(); ++i) {
+    const auto& previous = entry.changes[i].previous;
+    first[i] = previous ? first[*previous] : i;
+    last[first[i]] = &entry.changes[i];
+  }
+  for (size_t i = 0; i < entry.changes.size(); ++i) {
+    const Change& change = entry.changes[i];
+    if (last[i] != nullptr)
+      WriteRow(model_.tables[change.table], change.key, change.before.get(), last[i]->after.get());
+  }
+  for (const Change& change : entry.changes) {
+    const Table& table = model_.tables[change.table];
+    if (table.IsCollection() && table.owner && (!change.before || change.empties_collection)) {
+      owners_[{table.id, std::string(OwnerKey(change.key))}] = !change.empties_collection;
+    }
+  }
+  for (const Tally& tally : entry.tallies) WriteTally(tally);
+  for (const auto& [sequence, value] : entry.sequences) WriteSequence(sequence, value);
+  for (const std::string& id : entry.forgotten) {
+    Common().Delete(keys_.Outcome(id));
+    Common().Add(Verb::kHdel, keys_.IdStamps(), id);
+  }
+  for (const Remembered& remembered : entry.outcomes) Remember(remembered);
+  for (const auto* outcomes : {&entry.outcomes, &entry.repeated}) {
+    for (const Remembered& remembered : *outcomes)
+      Common().Single().Add({"PUBLISH", keys_.Outcome(remembered.id), remembered.outcome});
+  }
+}
+
+void Writer::WriteRow(const Table& table, const std::string& key, const Row* before,
+                      const Row* after) {
+  if (before == after || (before != nullptr && after != nullptr && *before == *after)) return;
+  const RowChange change{.table = table,
+                         .key = key,
+                         .before = before,
+                         .after = after,
+                         .home = servers_[placement_.ServerOf(table, key)]};
+  if (table.IsCollection()) {
+    WriteField(change);
+  } else if (after == nullptr) {
+    change.home.Delete(keys_.Row(table, key));
+  } else if (table.layout == Layout::kJson) {
+    change.home.Set(keys_.Row(table, key), RowJson(table, *after));
+  } else {
+    WriteHash(change);
+  }
+  if (before == nullptr || after == nullptr) WriteExistence(change);
+  WriteUniqueValues(change);
+  WriteReferences(change);
+  for (const Grouping& index : table.indexes) {
+    if (index.column) {
+      WriteSortedIndex(change, index, *index.column);
+    } else {
+      WriteSetIndex(change, index);
+    }
+  }
+}
+
+void Writer::WriteHash(const RowChange& change) {
+  const std::string key = keys_.Row(change.table, change.key);
+  const Value null;
+  std::vector<std::string> fields;
+  for (size_t i = 0; i < change.table.columns.size(); ++i) {
+    const Column& column = change.table.columns[i];
+    const Value& from = change.before != nullptr ? (*change.before)[i] : null;
+    const Value& to = (*change.after)[i];
+    if (from == to) continue;
+    if (!to) {
+      change.home.Add(Verb::kHdel, key, column.name);
+    } else if (const auto amount = Increment(column.type, from, to)) {
+      change.home.Single().Add({"HINCRBY", key, column.name, *amount});
+    } else {
+      fields.push_back(column.name);
+      fields.push_back(FieldText(column.type, *to));
+    }
+  }
+  if (!fields.empty()) change.home.Single().Add({"HSET", key}, fields);
+}
+
+void Writer::WriteField(const RowChange& change) {
+  const Table& table = change.table;
+  std::string key = keys_.Row(table, change.key);
+  std::string field = Keys::Field(table, change.key);
+  if (table.layout == Layout::kSet)
+    return change.home.Add(change.after != nullptr ? Verb::kSadd : Verb::kSrem, std::move(key),
+                           std::move(field));
+  if (change.after == nullptr)
+    return change.home.Add(Verb::kHdel, std::move(key), std::move(field));
+  const size_t column = table.others[0];
+  const auto amount =
+      change.before != nullptr && HoldsBareValue(table)
+          ? Increment(table.columns[column].type, (*change.before)[column], (*change.after)[column])
+          : std::nullopt;
+  if (amount) return change.home.Single().Add({"HINCRBY", key, field, *amount});
+  change.home.Add(Verb::kHset, std::move(key), std::move(field), MapValue(table, *change.after));
+}
+
+void Writer::WriteExistence(const RowChange& change) {
+  const Table& table = change.table;
+  const bool exists = change.after != nullptr;
+  added_rows_[table.id] += exists ? 1 : -1;
+  if (table.IsCollection()) {
+    if (table.owner && exists) owners_[{table.id, std::string(OwnerKey(change.key))}] = true;
+    return;
+  }
+  change.home.Add(exists ? Verb::kSadd : Verb::kSrem, keys_.KeySet(table), change.key);
+  if (table.on_common || table.owner) return;
+  WriteSet& finder = servers_[placement_.Servers().finder];
+  if (exists) {
+    finder.Set(keys_.Finder(table, change.key), placement_.CellOf(table, change.key));
+  } else {
+    finder.Delete(keys_.Finder(table, change.key));
+  }
+}
+
+void Writer::WriteUniqueValues(const RowChange& change) {
+  for (const Unique& unique : change.table.uniques) {
+    if (!Touches(change.before, change.after, unique.inputs)) continue;
+    const auto from =
+        change.before != nullptr ? UniqueValue(change.table, unique, *change.before) : std::nullopt;
+    const auto to =
+        change.after != nullptr ? UniqueValue(change.table, unique, *change.after) : std::nullopt;
+    if (from) Common().Add(Verb::kHdel, keys_.KeyFinder(change.table, unique), AsField(*from));
+    if (to)
+      Common().Add(Verb::kHset, keys_.KeyFinder(change.table, unique), AsField(*to), change.key);
+  }
+}
+
+void Writer::WriteReferences(const RowChange& change) {
+  for (const size_t id : change.table.foreign_keys) {
+    const ForeignKey& key = model_.foreign_keys[id];
+    if (key.is_collection || !Touches(change.before, change.after, key.columns)) continue;
+    for (const auto& [row, verb] :
+         {std::pair(change.before, Verb::kSrem), std::pair(change.after, Verb::kSadd)}) {
+      const auto parent = row != nullptr ? Reference(model_, key, *row) : std::nullopt;
+      if (parent) change.home.Add(verb, keys_.Referrers(key, *parent), change.key);
+    }
+  }
+}
+
+void Writer::WriteSetIndex(const RowChange& change, const Grouping& index) {
+  if (!Touches(change.before, change.after, index.by)) return;
+  const auto from = GroupsOf(change.table, index, change.before);
+  const auto to = GroupsOf(change.table, index, change.after);
+  const auto left = Without(from, to);
+  const auto joined = Without(to, from);
+  const auto key = [&](const std::string& group) {
+    return keys_.Index(change.table, index, group);
+  };
+  if (left.size() == 1 && joined.size() == 1)
+    return change.home.Single().Add({"SMOVE", key(left[0]), key(joined[0]), change.key});
+  for (const std::string& group : left) change.home.Add(Verb::kSrem, key(group), change.key);
+  for (const std::string& group : joined) change.home.Add(Verb::kSadd, key(group), change.key);
+}
+
+void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, size_t order) {
+  const Table& table = change.table;
+  const bool both = change.before != nullptr && change.after != nullptr;
+  const bool moves = !both || (*change.before)[order] != (*change.after)[order];
+  if (!moves && !Touches(change.before, change.after, index.by)) return;
+  const Type& type = table.columns[order].type;
+  const bool by_member = IsOrderedByMember(type);
+  const auto member = [&](const std::string& value) {
+    return by_member ? MemberPrefix(type, value) + change.key : change.key;
+  };
+  const auto from = GroupsOf(table, index, change.before);
+  const auto to = GroupsOf(table, index, change.after);
+  // ZADD replaces a score, so the member needs removing only where it changes or leaves.
+  const bool keeps_member =
+      !moves || (both && !by_member && (*change.before)[order] && (*change.after)[order]);
+  for (const std::string& group : keeps_member ? Without(from, to) : from) {
+    if (const Value& value = (*change.before)[order]) {
+      change.home.Add(Verb::kZrem, keys_.Index(table, index, group), member(*value));
+    } else {
+      change.home.Add(Verb::kSrem, keys_.Unordered(table, index, group), change.key);
+    }
+  }
+  for (const std::string& group : moves ? to : Without(to, from)) {
+    if (const Value& value = (*change.after)[order]) {
+      change.home.Add(Verb::kZadd, keys_.Index(table, index, group),
+                      fmt::format("{}", by_member ? 0 : Score(type, *value)), member(*value));
+    } else {
+      change.home.Add(Verb::kSadd, keys_.Unordered(table, index, group), change.key);
+    }
+  }
+}
+
+void Writer::WriteTally(const Tally& tally) {
+  const Table& table = model_.tables[tally.table];
+  const Grouping& counter = table.counters[tally.counter];
+  const std::string key = keys_.Counter(table, counter);
+  const std::string number = TotalAsNumber(tally.total);
+  if (counter.by.empty()) {
+    IsZeroTotal(number) ? Common().Delete(key) : Common().Set(key, number);
+  } else if (IsZeroTotal(number)) {
+    Common().Add(Verb::kHdel, key, AsField(tally.group));
+  } else {
+    Common().Add(Verb::kHset, key, AsField(tally.group), number);
+  }
+  if (number != tally.total) {
+    Common().Add(Verb::kHset, keys_.CounterParts(table, counter), tally.group, tally.total);
+  } else if (counter.column && table.columns[*counter.column].type.kind == Kind::kNumeric) {
+    Common().Add(Verb::kHdel, keys_.CounterParts(table, counter), tally.group);
+  }
+}
+
+void Writer::WriteSequence(size_t sequence, int64_t last) {
+  if (model_.sequences[sequence].IsPast(model_.sequences[sequence].start, last)) return;
+  for (const Table& table : model_.tables) {
+    const auto numbered = std::ranges::find_if(
+        table.key, [&](size_t column) { return table.columns[column].sequence.has_value(); });
+    if (numbered != table.key.end() && table.columns[*numbered].sequence == sequence)
+      Common().Set(keys_.MaxKey(table), std::to_string(last));
+  }
+}
+
+void Writer::Remember(const Remembered& remembered) {
+  Common().Set(keys_.Outcome(remembered.id), remembered.outcome);
+  Common().Add(Verb::kHset, keys_.IdStamps(), remembered.id, IdStamp(remembered));
+}
+
+void Writer::WriteDescription(const std::string& schema_json) {
+  Common().Set(keys_.Schema(), schema_json);
+  Common().Delete(keys_.Cells());
+  for (const auto& [name, cell] : placement_.Servers().cells)
+    Common().Add(Verb::kHset, keys_.Cells(), name, cell.address);
+  for (const Table& table : model_.tables) added_rows_[table.id] += 0;
+}
+
+std::vector<Commands> Writer::Finish() {
+  for (const auto& [owner, has_rows] : owners_) {
+    const Table& table = model_.tables[owner.first];
+    servers_[placement_.ServerOf(table, owner.second)].Add(has_rows ? Verb::kSadd : Verb::kSrem,
+                                                           keys_.KeySet(table), owner.second);
+  }
+  for (const auto& [table, rows] : added_rows_)
+    Common().Single().Add({"INCRBY", keys_.Count(model_.tables[table]), std::to_string(rows)});
+  std::vector<Commands> commands;
+  commands.reserve(servers_.size());
+  for (const WriteSet& server : servers_) commands.push_back(server.Finish());
+  return commands;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,61 @@
+// Turns changes into each server's commands.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/journal/entry.h"
+#include "core/redis/keys.h"
+#include "core/redis/placement.h"
+#include "core/redis/write_set.h"
+
+namespace cellsync {
+
+class Writer {
+ public:
+  Writer(const Model& model, const Placement& placement)
+      : model_(model), placement_(placement), keys_(model), servers_(placement.Servers().servers) {}
+
+  void WriteEntry(const Entry& entry);
+
+  // A row with all that follows from it alone: key set, finder, unique values and indexes. Each row
+  // is written at most once.
+  void WriteRow(const Table& table, const std::string& key, const Row* before, const Row* after);
+  void WriteTally(const Tally& tally);
+  void WriteSequence(size_t sequence, int64_t last);
+  void Remember(const Remembered& remembered);
+  // What common says of the installation, apart from its rows.
+  void WriteDescription(const std::string& schema_json);
+
+  // By server.
+  std::vector<Commands> Finish();
+
+ private:
+  struct RowChange {
+    const Table& table;
+    const std::string& key;
+    const Row* before;
+    const Row* after;
+    WriteSet& home;
+  };
+
+  WriteSet& Common() { return servers_[placement_.Servers().common]; }
+  void WriteHash(const RowChange& change);
+  void WriteField(const RowChange& change);
+  void WriteExistence(const RowChange& change);
+  void WriteUniqueValues(const RowChange& change);
+  void WriteReferences(const RowChange& change);
+  void WriteSetIndex(const RowChange& change, const Grouping& index);
+  void WriteSortedIndex(const RowChange& change, const Grouping& index, size_t order);
+
+  const Model& model_;
+  const Placement& placement_;
+  const Keys keys_;
+  std::vector<WriteSet> servers_;
+  std::map<size_t, int64_t> added_rows_;
+  // Whether each owner that was touched has a map or set in the end, by table.
+  std::map<std::pair<size_t, std::string>, bool> owners_;
+};
+
+}  // namespace cellsync

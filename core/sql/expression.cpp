@@ -1,0 +1,148 @@
+#include "core/sql/expression.h"
+
+#include <re2/re2.h>
+
+#include "core/base/text.h"
+#include "core/values/array.h"
+#include "core/values/datetime.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+using Op = Expression::Op;
+
+Value Truth(bool truth) { return truth ? "true" : "false"; }
+
+StatusOr<std::string> RandomUuid(std::mt19937_64& random) {
+  const uint64_t high = (random() & ~uint64_t{0xF000}) | 0x4000U;
+  const uint64_t low = (random() >> 2U) | (uint64_t{1} << 63U);
+  return ParseText({.kind = Kind::kUuid}, fmt::format("{:016x}{:016x}", high, low));
+}
+
+class Evaluator {
+ public:
+  Evaluator(const Row& row, Circumstances* circumstances)
+      : row_(row), circumstances_(circumstances) {}
+
+  StatusOr<Value> Evaluate(const Expression& node) const {
+    switch (node.op) {
+      case Op::kConstant: return node.constant;
+      case Op::kColumn: return row_[node.column];
+      case Op::kNow: return MicrosText(node.type, absl::ToUnixMicros(circumstances_->now));
+      case Op::kRandomUuid: return RandomUuid(circumstances_->random);
+      case Op::kAnd:
+      case Op::kOr: return Connective(node);
+      case Op::kCoalesce: return Coalesce(node);
+      case Op::kCase: return Case(node);
+      default: break;
+    }
+    std::vector<Value> values;
+    values.reserve(node.operands.size());
+    for (const Expression& operand : node.operands) {
+      ASSIGN_OR_RETURN(values.emplace_back(), Evaluate(operand));
+    }
+    return Apply(node, values);
+  }
+
+ private:
+  StatusOr<Value> Connective(const Expression& node) const {
+    const bool decisive = node.op == Op::kOr;
+    bool unknown = false;
+    for (const Expression& operand : node.operands) {
+      ASSIGN_OR_RETURN(const Value value, Evaluate(operand));
+      if (value == Truth(decisive)) return value;
+      unknown = unknown || !value;
+    }
+    return unknown ? Value() : Truth(!decisive);
+  }
+
+  StatusOr<Value> Coalesce(const Expression& node) const {
+    for (const Expression& operand : node.operands) {
+      ASSIGN_OR_RETURN(Value value, Evaluate(operand));
+      if (value) return value;
+    }
+    return Value();
+  }
+
+  StatusOr<Value> Case(const Expression& node) const {
+    for (size_t i = 0; i + 1 < node.operands.size(); i += 2) {
+      ASSIGN_OR_RETURN(const Value condition, Evaluate(node.operands[i]));
+      if (condition == "true") return Evaluate(node.operands[i + 1]);
+    }
+    return Evaluate(node.operands.back());
+  }
+
+  static Value Quantified(const Expression& node, const Value& value, const Value& array) {
+    if (!array) return std::nullopt;
+    const bool decisive = node.op == Op::kAny;
+    bool unknown = false;
+    for (const Value& element : Elements(node.operands[1].type, *array)) {
+      if (!value || !element) {
+        unknown = true;
+      } else if (Holds(node.comparison, Compare(node.operands[0].type, *value, *element)) ==
+                 decisive) {
+        return Truth(decisive);
+      }
+    }
+    return unknown ? Value() : Truth(!decisive);
+  }
+
+  static StatusOr<Value> Apply(const Expression& node, const std::vector<Value>& values) {
+    if (node.op == Op::kArray) return ArrayOf(node.type, values);
+    const Value& first = values.front();
+    const Value& last = values.back();
+    if (node.op == Op::kIsNull) return Truth(!first);
+    if (node.op == Op::kAny || node.op == Op::kAll) return Quantified(node, first, last);
+    if (first && last) return ApplyStrict(node, *first, *last);
+    return node.op == Op::kDistinct ? Truth(first || last) : Value();
+  }
+
+  static StatusOr<Value> ApplyStrict(const Expression& node, const std::string& first,
+                                     const std::string& last) {
+    const Type& type = node.operands.front().type;
+    switch (node.op) {
+      case Op::kNot: return Truth(first != "true");
+      case Op::kCast: return Cast(type, node.type, first);
+      case Op::kDistinct: return Truth(Compare(type, first, last) != 0);
+      case Op::kCompare: return Truth(Holds(node.comparison, Compare(type, first, last)));
+      case Op::kArithmetic:
+        return Combine(type, first, node.arithmetic, node.operands.back().type, last);
+      case Op::kLike: return Truth(RE2::FullMatch(first, *node.pattern));
+      case Op::kLength: return std::to_string(CharacterCount(first));
+      case Op::kOctetLength:
+        return std::to_string(type.IsText() ? first.size() : (first.size() / 2) - 1);
+      case Op::kCardinality: return std::to_string(Elements(type, first).size());
+      case Op::kArrayLength:
+        return first == "[]" ? Value() : std::to_string(Elements(type, first).size());
+      case Op::kLower: return Lower(node.collation.case_rules, first);
+      case Op::kUpper: return Upper(node.collation.case_rules, first);
+      case Op::kTrim: {
+        const std::string trimmed = first.substr(0, first.find_last_not_of(' ') + 1);
+        return trimmed.substr(std::min(trimmed.find_first_not_of(' '), trimmed.size()));
+      }
+      default: return ParseText(node.type, first.substr(first.starts_with('-') ? 1 : 0));
+    }
+  }
+
+  const Row& row_;
+  Circumstances* circumstances_;
+};
+
+}  // namespace
+
+StatusOr<Value> Expression::Evaluate(const Row& row, Circumstances* circumstances) const {
+  return Evaluator(row, circumstances).Evaluate(*this);
+}
+
+StatusOr<bool> Expression::IsTrueOf(const Row& row) const {
+  ASSIGN_OR_RETURN(const Value value, Evaluate(row));
+  return value == "true";
+}
+
+void Expression::CollectColumns(std::vector<size_t>& columns) const {
+  if (op == Op::kColumn) columns.push_back(column);
+  for (const Expression& operand : operands) operand.CollectColumns(columns);
+}
+
+}  // namespace cellsync

@@ -1,0 +1,86 @@
+// The SQL expressions that cellsync can evaluate: CHECKs, defaults, index predicates and filters.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "core/base/errors.h"
+#include "core/values/operators.h"
+#include "core/values/type.h"
+
+namespace re2 {
+class RE2;
+}
+
+namespace cellsync {
+
+using Row = std::vector<Value>;
+
+// What defaults take from outside.
+struct Circumstances {
+  absl::Time now;
+  std::mt19937_64 random;
+};
+
+struct Collation {
+  bool byte_order = false;
+  CaseRules case_rules = CaseRules::kUnknown;
+};
+
+struct Expression {
+  enum class Op : uint8_t {
+    kConstant,
+    kColumn,
+    kNow,
+    kRandomUuid,
+    kAnd,
+    kOr,
+    kCoalesce,
+    kCase,  // Conditions and results in turn, then the ELSE.
+    kArray,
+    kIsNull,
+    kDistinct,
+    kAny,  // `comparison` between a value and the elements of an array.
+    kAll,
+    // The rest are NULL when an operand is.
+    kNot,
+    kCast,
+    kCompare,
+    kArithmetic,
+    kLike,
+    kLength,
+    kOctetLength,
+    kCardinality,
+    kArrayLength,
+    kLower,
+    kUpper,
+    kTrim,
+    kAbs,
+  };
+
+  Op op = Op::kConstant;
+  Type type{};
+  std::vector<Expression> operands{};
+  Value constant{};  // Also a LIKE's pattern.
+  // A quoted literal or NULL takes its type from what it meets.
+  bool untyped = false;
+  size_t column = 0;
+  Collation collation{};
+  Comparison comparison = Comparison::kEq;
+  Arithmetic arithmetic = Arithmetic::kAdd;
+  std::shared_ptr<const re2::RE2> pattern{};
+
+  // Fails where PostgreSQL raises an error, such as an overflow.
+  StatusOr<Value> Evaluate(const Row& row, Circumstances* circumstances = nullptr) const;
+  // As in WHERE: NULL is not true.
+  StatusOr<bool> IsTrueOf(const Row& row) const;
+
+  void CollectColumns(std::vector<size_t>& columns) const;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,45 @@
+// SQL as PostgreSQL's own parser sees it.
+#pragma once
+
+#include <pg_query/pg_query.pb-c.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/errors.h"
+
+namespace cellsync {
+
+using SqlNode = PgQuery__Node;
+
+class SelectSyntax {
+ public:
+  static constexpr size_t kMaxBytes = size_t{1} << 20U;
+  static constexpr int kMaxDepth = 200;
+
+  // Fails unless `sql` is exactly one SELECT.
+  static StatusOr<SelectSyntax> Parse(const std::string& sql);
+
+  const PgQuery__SelectStmt& Select() const { return *tree_->stmts[0]->stmt->select_stmt; }
+
+ private:
+  struct Free {
+    void operator()(PgQuery__ParseResult* tree) const;
+  };
+
+  std::unique_ptr<PgQuery__ParseResult, Free> tree_;
+};
+
+inline std::span<SqlNode* const> Nodes(SqlNode* const* first, size_t count) {
+  return {first, count};
+}
+
+// The parts of a dotted name; a star is "*".
+std::vector<std::string> NameParts(SqlNode* const* first, size_t count);
+
+std::string QuoteIdentifier(std::string_view name);
+
+}  // namespace cellsync

@@ -1,0 +1,210 @@
+#include "core/sql/typing.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/text.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+using Op = Expression::Op;
+
+bool IsConstant(const Expression& expression) { return expression.op == Op::kConstant; }
+
+// Text takes its collation from the first column in it.
+const Collation* CollationOf(const Expression& expression) {
+  if (expression.op == Op::kColumn && expression.type.Element().IsText())
+    return &expression.collation;
+  for (const Expression& operand : expression.operands) {
+    if (const Collation* found = CollationOf(operand)) return found;
+  }
+  return nullptr;
+}
+
+Status CheckOrderable(const Expression& comparison) {
+  if (comparison.comparison == Comparison::kEq || comparison.comparison == Comparison::kNe)
+    return OkStatus();
+  const Type type = comparison.operands[0].type.Element();
+  const Collation* collation = CollationOf(comparison);
+  if (type.IsJson()) return Invalid("JSON cannot be ordered");
+  if (type.IsText() && (collation == nullptr || !collation->byte_order)) {
+    return Invalid("the order of text depends on its collation");
+  }
+  return OkStatus();
+}
+
+Status UnifyWithElements(Expression& value, Expression& array) {
+  if (!array.untyped && !array.type.array) return Invalid("ANY and ALL need an array");
+  Expression element = array.untyped ? Literal({}) : Constant(array.type.Element(), {});
+  ASSIGN_OR_RETURN(Type type, Unify(std::array{&value, &element}));
+  type.array = true;
+  ASSIGN_OR_RETURN(array, CastTo(type, std::move(array)));
+  return OkStatus();
+}
+
+StatusOr<Expression> CallingOnText(Op op, Kind result, Expression argument) {
+  const bool counts = op == Op::kLength || op == Op::kOctetLength;
+  if (counts && argument.type.Is(Kind::kBytea)) {
+    return Operation(Op::kOctetLength, {.kind = result}, {std::move(argument)});
+  }
+  if (!argument.type.IsText()) return Invalid("expected text, not {}", argument.type.Name());
+  // Only octet_length counts a char's padding.
+  if (op != Op::kOctetLength) {
+    ASSIGN_OR_RETURN(argument, CastTo({.kind = Kind::kText}, std::move(argument)));
+  }
+  Expression call = Operation(op, {.kind = result}, {std::move(argument)});
+  if (const Collation* collation = CollationOf(call)) call.collation = *collation;
+  if ((op == Op::kLower || op == Op::kUpper) && call.collation.case_rules == CaseRules::kUnknown) {
+    return Invalid("letter case depends on a collation whose rules cellsync does not know");
+  }
+  return call;
+}
+
+StatusOr<Expression> CallingWithOne(const std::string& function, Expression argument) {
+  if (function == "length" || function == "char_length" || function == "character_length") {
+    return CallingOnText(Op::kLength, Kind::kInteger, std::move(argument));
+  }
+  if (function == "octet_length")
+    return CallingOnText(Op::kOctetLength, Kind::kInteger, std::move(argument));
+  if (function == "lower") return CallingOnText(Op::kLower, Kind::kText, std::move(argument));
+  if (function == "upper") return CallingOnText(Op::kUpper, Kind::kText, std::move(argument));
+  if (function == "btrim") return CallingOnText(Op::kTrim, Kind::kText, std::move(argument));
+  const Type type = argument.type.Unlimited();
+  if (function == "abs" && type.IsNumber()) return Operation(Op::kAbs, type, {std::move(argument)});
+  if (function == "cardinality" && type.array) {
+    return Operation(Op::kCardinality, {.kind = Kind::kInteger}, {std::move(argument)});
+  }
+  return Invalid("the function {}() is not supported", function);
+}
+
+}  // namespace
+
+Expression Constant(Type type, Value value) {
+  return {.type = std::move(type), .constant = std::move(value)};
+}
+
+Expression Literal(Value text) { return {.constant = std::move(text), .untyped = true}; }
+
+Expression Operation(Op op, Type type, std::vector<Expression> operands) {
+  return {.op = op, .type = std::move(type), .operands = std::move(operands)};
+}
+
+Expression Folded(Expression expression) {
+  if (expression.op <= Op::kRandomUuid || !std::ranges::all_of(expression.operands, IsConstant))
+    return expression;
+  auto value = expression.Evaluate({});
+  if (!value.ok()) return expression;
+  return Constant(expression.type, *std::move(value));
+}
+
+Expression Negation(Expression condition) {
+  return Folded(Operation(Op::kNot, {.kind = Kind::kBoolean}, {std::move(condition)}));
+}
+
+StatusOr<Expression> CastTo(const Type& type, Expression expression) {
+  if (expression.untyped) {
+    if (!expression.constant) return Constant(type, {});
+    ASSIGN_OR_RETURN(std::string value, ParseText(type, *expression.constant));
+    return Constant(type, std::move(value));
+  }
+  const Type& from = expression.type;
+  if (from.kind == type.kind && from.array == type.array && type.precision < 0) return expression;
+  if (IsConstant(expression) && expression.constant == "[]" && from.array && type.array)
+    return Constant(type, "[]");
+  if (!CanCast(from, type)) return Invalid("cannot cast {} to {}", from.Name(), type.Name());
+  return Folded(Operation(Op::kCast, type, {std::move(expression)}));
+}
+
+StatusOr<Type> Unify(std::span<Expression* const> expressions) {
+  std::optional<Type> common;
+  for (const Expression* expression : expressions) {
+    if (expression->untyped) continue;
+    const Type so_far = common.value_or(expression->type);
+    common = CommonType(so_far, expression->type);
+    if (!common)
+      return Invalid("cannot compare {} with {}", so_far.Name(), expression->type.Name());
+  }
+  Type type = common.value_or(Type());
+  for (Expression* expression : expressions) {
+    ASSIGN_OR_RETURN(*expression, CastTo(type, std::move(*expression)));
+  }
+  return type;
+}
+
+StatusOr<Expression> Comparing(Op op, Comparison comparison, Expression left, Expression right) {
+  const bool quantified = op == Op::kAny || op == Op::kAll;
+  if (quantified) {
+    RETURN_IF_ERROR(UnifyWithElements(left, right));
+  } else if (!left.type.IsMoment() || !right.type.IsMoment()) {
+    // A date compares with a timestamp as it is: not every date can be cast to one.
+    RETURN_IF_ERROR(Unify(std::array{&left, &right}).status());
+  }
+  Expression result = Operation(op, {.kind = Kind::kBoolean}, {std::move(left), std::move(right)});
+  result.comparison = comparison;
+  RETURN_IF_ERROR(CheckOrderable(result));
+  return result;
+}
+
+StatusOr<Expression> Calculating(Arithmetic arithmetic, Expression left, Expression right) {
+  if (left.untyped || right.untyped) RETURN_IF_ERROR(Unify(std::array{&left, &right}).status());
+  const auto type = ResultType(left.type, arithmetic, right.type);
+  if (!type) {
+    return Invalid("{} {} {} is not supported", left.type.Name(), static_cast<char>(arithmetic),
+                   right.type.Name());
+  }
+  Expression result = Operation(Op::kArithmetic, *type, {std::move(left), std::move(right)});
+  result.arithmetic = arithmetic;
+  return result;
+}
+
+StatusOr<Expression> Matching(Expression text, const Expression& like_pattern) {
+  if (!text.type.IsText() || !like_pattern.type.IsText() || !IsConstant(like_pattern)) {
+    return Invalid("LIKE needs text and a constant pattern");
+  }
+  if (!like_pattern.constant) return Constant({.kind = Kind::kBoolean}, {});
+  const std::string& pattern = *like_pattern.constant;
+  std::string regex = "(?s)";
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    if (pattern[i] == '%' || pattern[i] == '_') {
+      regex += pattern[i] == '%' ? ".*" : ".";
+      continue;
+    }
+    if (pattern[i] == '\\' && ++i == pattern.size())
+      return Invalid("a LIKE pattern must not end with a backslash");
+    regex += RE2::QuoteMeta(pattern.substr(i, 1));
+  }
+  Expression result = Operation(Op::kLike, {.kind = Kind::kBoolean}, {std::move(text)});
+  result.constant = pattern;
+  result.pattern = std::make_shared<RE2>(regex, RE2::Quiet);
+  if (!result.pattern->ok()) return Invalid("the LIKE pattern is too long");
+  return result;
+}
+
+StatusOr<Expression> Calling(const std::string& function, std::vector<Expression> arguments) {
+  constexpr std::array kClocks = {"now", "transaction_timestamp", "statement_timestamp",
+                                  "clock_timestamp"};
+  if (arguments.empty() && std::ranges::count(kClocks, function) > 0) {
+    return Operation(Op::kNow, {.kind = Kind::kTimestamptz}, {});
+  }
+  if (arguments.empty() && (function == "gen_random_uuid" || function == "uuid_generate_v4")) {
+    return Operation(Op::kRandomUuid, {.kind = Kind::kUuid}, {});
+  }
+  if (arguments.size() == 1) return CallingWithOne(function, std::move(arguments[0]));
+  if (arguments.size() == 2 && function == "timezone" && arguments[1].type.IsTimestamp() &&
+      AsciiLower(arguments[0].constant.value_or("")) == "utc") {
+    const Kind other =
+        arguments[1].type.kind == Kind::kTimestamp ? Kind::kTimestamptz : Kind::kTimestamp;
+    return CastTo({.kind = other}, std::move(arguments[1]));
+  }
+  if (arguments.size() == 2 && function == "array_length" && arguments[0].type.array &&
+      arguments[1].constant == "1") {
+    return Operation(Op::kArrayLength, {.kind = Kind::kInteger}, {std::move(arguments[0])});
+  }
+  return Invalid("the function {}() is not supported", function);
+}
+
+}  // namespace cellsync

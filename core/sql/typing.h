@@ -1,0 +1,30 @@
+// Builds expressions with the casts that PostgreSQL would put in, folding what is constant.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/sql/expression.h"
+
+namespace cellsync {
+
+Expression Constant(Type type, Value value);
+Expression Literal(Value text);
+Expression Operation(Expression::Op op, Type type, std::vector<Expression> operands);
+Expression Folded(Expression expression);
+Expression Negation(Expression condition);
+
+StatusOr<Expression> CastTo(const Type& type, Expression expression);
+
+// Casts all to one type, which it returns.
+StatusOr<Type> Unify(std::span<Expression* const> expressions);
+
+// `op` is kCompare, kDistinct, kAny or kAll.
+StatusOr<Expression> Comparing(Expression::Op op, Comparison comparison, Expression left,
+                               Expression right);
+StatusOr<Expression> Calculating(Arithmetic arithmetic, Expression left, Expression right);
+StatusOr<Expression> Matching(Expression text, const Expression& like_pattern);
+StatusOr<Expression> Calling(const std::string& function, std::vector<Expression> arguments);
+
+}  // namespace cellsync

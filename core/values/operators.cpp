@@ -1,0 +1,189 @@
+#include "core/values/operators.h"
+
+#include <unicode/locid.h>
+#include <unicode/uchar.h>
+#include <unicode/unistr.h>
+
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/values/array.h"
+#include "core/values/datetime.h"
+#include "core/values/inet.h"
+#include "core/values/interval.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+template <typename T>
+int Order(const T& left, const T& right) {
+  return static_cast<int>(left > right) - static_cast<int>(left < right);
+}
+
+Micros MicrosOf(const Type& type, const std::string& value) {
+  if (type.kind == Kind::kInterval) return Interval::Parse(value).value_or(Interval()).Length();
+  return ParseMicros(type.IsMoment() ? Type{.kind = Kind::kTimestamptz} : type, value).value_or(0);
+}
+
+int CompareArrays(const Type& type, const std::string& left, const std::string& right) {
+  const std::vector<Value> a = Elements(type, left);
+  const std::vector<Value> b = Elements(type, right);
+  for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
+    const Value& x = a[i];
+    const Value& y = b[i];
+    const int order = x && y ? Compare(type.Element(), *x, *y) : Order(!x, !y);
+    if (order != 0) return order;
+  }
+  return Order(a.size(), b.size());
+}
+
+StatusOr<std::string> CombineMoments(const Type& left_type, const std::string& left, bool adds,
+                                     const Type& right_type, const std::string& right,
+                                     const Type& result) {
+  const Micros moment = MicrosOf(left_type, left);
+  if (right_type.IsMoment()) {
+    const Micros other = MicrosOf(right_type, right);
+    if (IsInfinite(moment) || IsInfinite(other)) return Invalid("cannot subtract infinite times");
+    const Interval between{.days = (moment - other) / kMicrosPerDay,
+                           .micros = (moment - other) % kMicrosPerDay};
+    if (result.IsInteger()) return std::to_string(static_cast<int64_t>(between.days));
+    return between.Text(-1);
+  }
+  const Interval step = right_type.IsInteger() ? Interval{.days = ToNumber(right).value_or(0)}
+                                               : Interval::Parse(right).value_or(Interval());
+  return MicrosText(result, (adds ? step : -step).After(moment));
+}
+
+std::string MapCase(CaseRules rules, const std::string& text, bool upper) {
+  icu::UnicodeString letters = icu::UnicodeString::fromUTF8(text);
+  icu::UnicodeString mapped;
+  if (rules == CaseRules::kUnicode) {
+    mapped =
+        upper ? letters.toUpper(icu::Locale::getRoot()) : letters.toLower(icu::Locale::getRoot());
+  } else {
+    for (int32_t i = 0; i < letters.length(); i = letters.moveIndex32(i, 1)) {
+      const UChar32 letter = letters.char32At(i);
+      const UChar32 changed = upper ? u_toupper(letter) : u_tolower(letter);
+      mapped.append(rules == CaseRules::kAscii && letter > 0x7F ? letter : changed);
+    }
+  }
+  std::string out;
+  return mapped.toUTF8String(out);
+}
+
+}  // namespace
+
+int Compare(const Type& type, const std::string& left, const std::string& right) {
+  if (left == right) return 0;
+  if (type.array) return CompareArrays(type, left, right);
+  if (type.IsNumber()) return CompareNumbers(type, left, right);
+  if (type.IsMoment() || type.kind == Kind::kTime || type.kind == Kind::kInterval) {
+    return Order(MicrosOf(type, left), MicrosOf(type, right));
+  }
+  if (type.kind == Kind::kInet) return CompareInets(left, right);
+  if (type.kind == Kind::kEnum) {
+    return Order(std::ranges::find(*type.labels, left), std::ranges::find(*type.labels, right));
+  }
+  if (type.kind == Kind::kChar || type.IsJson()) {
+    return KeyText(type.Unlimited(), left).compare(KeyText(type.Unlimited(), right));
+  }
+  return left.compare(right);
+}
+
+bool Holds(Comparison comparison, int order) {
+  switch (comparison) {
+    case Comparison::kEq: return order == 0;
+    case Comparison::kNe: return order != 0;
+    case Comparison::kLt: return order < 0;
+    case Comparison::kLte: return order <= 0;
+    case Comparison::kGt: return order > 0;
+    case Comparison::kGte: break;
+  }
+  return order >= 0;
+}
+
+Comparison Mirrored(Comparison comparison) {
+  switch (comparison) {
+    case Comparison::kLt: return Comparison::kGt;
+    case Comparison::kLte: return Comparison::kGte;
+    case Comparison::kGt: return Comparison::kLt;
+    case Comparison::kGte: return Comparison::kLte;
+    default: return comparison;
+  }
+}
+
+std::optional<Type> CommonType(const Type& left, const Type& right) {
+  if (left.kind == right.kind && left.array == right.array) return left.Unlimited();
+  if (left.IsNumber() && right.IsNumber()) return CommonNumberType(left, right);
+  if (left.IsMoment() && right.IsMoment()) return Type{.kind = std::max(left.kind, right.kind)};
+  if (left.IsText() && right.IsText()) {
+    const bool has_text = left.kind == Kind::kText || right.kind == Kind::kText;
+    return Type{.kind = has_text ? Kind::kText : Kind::kChar};
+  }
+  return std::nullopt;
+}
+
+bool CanCast(const Type& from, const Type& to) {
+  if (from.array || to.array)
+    return from.array && to.array && CanCast(from.Element(), to.Element());
+  // Only these print in SQL as they do here.
+  const bool prints_alike = from.IsExact() || from.kind == Kind::kUuid ||
+                            from.kind == Kind::kEnum || from.kind == Kind::kBoolean;
+  return CommonType(from, to) || (to.IsText() && prints_alike) || (from.IsJson() && to.IsJson()) ||
+         (from.IsTimestamp() && to.kind == Kind::kTime) ||
+         (from.kind == Kind::kBoolean && to.kind == Kind::kInteger);
+}
+
+StatusOr<std::string> Cast(const Type& from, const Type& to, const std::string& value) {
+  if (from.kind == to.kind && to.precision < 0) return value;
+  if (from.array) {
+    std::vector<Value> elements = Elements(from, value);
+    for (Value& element : elements) {
+      if (!element) continue;
+      ASSIGN_OR_RETURN(element, Cast(from.Element(), to.Element(), *element));
+    }
+    return ArrayOf(to, elements);
+  }
+  if (from.IsNumber() && to.IsNumber()) return CastNumber(from, to, value);
+  if (from.IsMoment()) return MicrosText(to, MicrosOf(from, value));
+  if (from.kind == Kind::kBoolean && to.IsInteger()) return value == "true" ? "1" : "0";
+  return ParseText(to, from.kind == Kind::kChar ? KeyText(from.Unlimited(), value) : value);
+}
+
+std::optional<Type> ResultType(const Type& left, Arithmetic operation, const Type& right) {
+  if (left.IsNumber() && right.IsNumber()) return CommonNumberType(left, right);
+  const bool subtracts = operation == Arithmetic::kSubtract;
+  if (!subtracts && operation != Arithmetic::kAdd) return std::nullopt;
+  if (right.Is(Kind::kInterval) && (left.IsTimestamp() || left.Is(Kind::kInterval)))
+    return left.Unlimited();
+  if (left.Is(Kind::kDate) && right.Is(Kind::kInterval)) return Type{.kind = Kind::kTimestamp};
+  if (left.Is(Kind::kDate) && right.IsInteger()) return left;
+  if (subtracts && left.IsMoment() && right.IsMoment()) {
+    return Type{.kind =
+                    left.IsTimestamp() || right.IsTimestamp() ? Kind::kInterval : Kind::kInteger};
+  }
+  return std::nullopt;
+}
+
+StatusOr<std::string> Combine(const Type& left_type, const std::string& left, Arithmetic operation,
+                              const Type& right_type, const std::string& right) {
+  const auto result = ResultType(left_type, operation, right_type);
+  if (!result) return Invalid("{} and {} cannot be combined", left_type.Name(), right_type.Name());
+  if (left_type.IsNumber()) {
+    ASSIGN_OR_RETURN(const std::string a, Cast(left_type, *result, left));
+    ASSIGN_OR_RETURN(const std::string b, Cast(right_type, *result, right));
+    return Calculate(*result, operation, a, b);
+  }
+  const bool adds = operation == Arithmetic::kAdd;
+  if (left_type.IsMoment())
+    return CombineMoments(left_type, left, adds, right_type, right, *result);
+  ASSIGN_OR_RETURN(const Interval a, Interval::Parse(left));
+  ASSIGN_OR_RETURN(const Interval b, Interval::Parse(right));
+  return (a + (adds ? b : -b)).Text(-1);
+}
+
+std::string Lower(CaseRules rules, const std::string& text) { return MapCase(rules, text, false); }
+std::string Upper(CaseRules rules, const std::string& text) { return MapCase(rules, text, true); }
+
+}  // namespace cellsync

@@ -1,0 +1,45 @@
+// Comparing, converting and combining values that are not NULL.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/base/errors.h"
+#include "core/values/number.h"
+#include "core/values/type.h"
+
+namespace cellsync {
+
+enum class Comparison : uint8_t { kEq, kNe, kLt, kLte, kGt, kGte };
+
+// Negative, zero or positive. Text is compared as COLLATE "C"; JSON only tells equal from not.
+int Compare(const Type& type, const std::string& left, const std::string& right);
+bool Holds(Comparison comparison, int order);
+// The comparison with its operands swapped.
+Comparison Mirrored(Comparison comparison);
+
+// The type in which the two can be compared, if there is one.
+std::optional<Type> CommonType(const Type& left, const Type& right);
+
+bool CanCast(const Type& from, const Type& to);
+// With assignment rules: text that is too long is an error.
+StatusOr<std::string> Cast(const Type& from, const Type& to, const std::string& value);
+
+// The type of `left operation right`, if cellsync can work it out.
+std::optional<Type> ResultType(const Type& left, Arithmetic operation, const Type& right);
+StatusOr<std::string> Combine(const Type& left_type, const std::string& left, Arithmetic operation,
+                              const Type& right_type, const std::string& right);
+
+// How lower() and upper() treat letters, which depends on the collation.
+enum class CaseRules : uint8_t {
+  kUnknown,
+  kAscii,      // "C"
+  kPerLetter,  // The C library's UTF-8 locales.
+  kUnicode,    // ICU
+};
+
+std::string Lower(CaseRules rules, const std::string& text);
+std::string Upper(CaseRules rules, const std::string& text);
+
+}  // namespace cellsync

@@ -1,0 +1,33 @@
+// Reading and printing values of every type, as PostgreSQL does.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/base/errors.h"
+#include "core/values/json.h"
+#include "core/values/type.h"
+
+namespace cellsync {
+
+// Reads the type's input syntax, with assignment rules for its length or precision.
+StatusOr<std::string> ParseText(const Type& type, std::string_view text);
+
+// Reads a value in an event. JSON columns take the JSON itself; others read a scalar's text.
+StatusOr<Value> ParseJson(const Type& type, const Json& json);
+
+// To and from what to_jsonb gives.
+void AppendJson(std::string& out, const Type& type, const Value& value);
+Value FromStoredJson(const Type& type, const Json& json);
+
+// What PostgreSQL reads back as this value.
+std::string SqlText(const Type& type, const std::string& value);
+
+// What a Redis field holds. It differs from the value only for `json`, which keeps its spelling.
+std::string FieldText(const Type& type, const std::string& value);
+
+// One text for all values that are equal: 1.0 and 1.00 are the same key.
+std::string KeyText(const Type& type, const std::string& value);
+bool KeyTextIsValue(const Type& type);
+
+}  // namespace cellsync
