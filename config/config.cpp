@@ -1,0 +1,260 @@
+#include "config/config.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "config/redis_url.h"
+#include "config/section.h"
+#include "core/base/text.h"
+
+namespace cellsync {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{4} << 20U;
+constexpr int kSentinelPort = 26379;
+
+bool IsTopicName(const std::string& name) {
+  static const RE2 kName("[A-Za-z0-9._-]{1,249}");
+  return RE2::FullMatch(name, kName);
+}
+
+// Names stand unescaped in Redis keys.
+void CheckName(const Section& parent, const std::string& name) {
+  static const RE2 kName(R"([^:%,\pC]+)");
+  if (!RE2::FullMatch(name, kName))
+    parent.Refuse(name,
+                  "is not a usable name: it cannot be empty or hold a colon, a comma, % or a "
+                  "control character");
+}
+
+void ReadKafka(const Section& kafka, Config& config) {
+  kafka.Allow({"brokers", "topics", "group", "options"});
+  kafka.Need({"brokers", "topics", "group"});
+  config.brokers = fmt::format("{}", fmt::join(kafka.List("brokers"), ","));
+  config.topics = kafka.List("topics");
+  config.group = kafka.Text("group");
+  if (config.brokers.empty() || config.brokers.find('@') != std::string::npos) {
+    kafka.Refuse("brokers",
+                 "must be host:port, or several joined with commas; credentials go in `options`");
+  }
+  if (config.group.empty() || !IsTopicName(config.JournalTopic()))
+    kafka.Refuse("group", "can hold only letters, digits, '.', '_' and '-'");
+  if (config.topics.empty() || !std::ranges::all_of(config.topics, IsTopicName)) {
+    kafka.Refuse("topics",
+                 "must list topics, whose names hold only letters, digits, '.', '_' and '-'");
+  }
+  if (std::ranges::count(config.topics, config.JournalTopic()) > 0)
+    kafka.Refuse("topics", "cannot include the journal");
+  const Section options = kafka.Child("options");
+  for (const std::string& name : options.Keys())
+    config.kafka_options[name] = options.ScalarText(name);
+  std::vector<std::string> sorted = config.topics;
+  std::ranges::sort(sorted);
+  config.wanted.mutable_topics()->Assign(sorted.begin(), sorted.end());
+}
+
+void ReadPostgres(const Section& postgres, Config& config) {
+  postgres.Allow({"url", "schema", "flush_interval"});
+  config.postgres_url = postgres.TextOrError("url");
+  config.own_schema = postgres.Text("schema", config.own_schema);
+  if (config.own_schema.empty() || config.own_schema.size() > 63)
+    postgres.Refuse("schema", "must have 1 to 63 bytes");
+  config.flush_interval = postgres.Duration("flush_interval", config.flush_interval);
+}
+
+RedisAddress ReadUrl(const Section& parent, const std::string& key, const std::string& url,
+                     int default_port) {
+  const auto address = ParseRedisUrl(url, default_port);
+  if (!address.ok()) parent.Refuse(key, Message(address.status()));
+  return address.value_or(RedisAddress());
+}
+
+RedisAddress ReadAddress(const Section& parent, const std::string& key) {
+  if (!parent.HasSection(key)) return ReadUrl(parent, key, parent.Text(key), 6379);
+  const Section watched = parent.Child(key);
+  watched.Allow({"sentinels", "master", "user", "password", "database"});
+  watched.Need({"sentinels", "master"});
+  RedisAddress address{.host = watched.Text("master"),
+                       .database = static_cast<int>(watched.Number("database", 0, 0, 65535)),
+                       .user = watched.Text("user"),
+                       .password = watched.Text("password")};
+  for (const std::string& url : watched.List("sentinels"))
+    address.sentinels.push_back(ReadUrl(watched, "sentinels", url, kSentinelPort));
+  if (address.sentinels.empty()) watched.Refuse("sentinels", "must list at least one");
+  address.tls = std::ranges::any_of(address.sentinels, &RedisAddress::tls);
+  return address;
+}
+
+size_t ReadServer(const Section& parent, const std::string& key, Config& config) {
+  const RedisAddress address = ReadAddress(parent, key);
+  const auto known = std::ranges::find(config.servers, address.Text(), &RedisAddress::Text);
+  if (known != config.servers.end()) return static_cast<size_t>(known - config.servers.begin());
+  config.servers.push_back(address);
+  return config.servers.size() - 1;
+}
+
+void ReadRedis(const Section& redis, Config& config) {
+  redis.Allow({"common", "finder", "cells", "prefix"});
+  redis.Need({"common", "cells"});
+  Topology& topology = config.topology;
+  topology.common = ReadServer(redis, "common", config);
+  topology.finder = redis.Has("finder") ? ReadServer(redis, "finder", config) : topology.common;
+  const Section cells = redis.Child("cells");
+  for (const std::string& name : cells.Keys()) {
+    CheckName(cells, name);
+    if (name == "common" || name == "finder") cells.Refuse(name, "is the name of another role");
+    const size_t server = ReadServer(cells, name, config);
+    topology.cells[name] = {.server = server, .address = config.servers[server].Text()};
+    config.wanted.add_cells(name);
+  }
+  if (topology.cells.empty() || topology.cells.size() > kBuckets)
+    redis.Refuse("cells", fmt::format("must have 1 to {} cells", kBuckets));
+  topology.servers = config.servers.size();
+  config.wanted.set_prefix(redis.Text("prefix"));
+}
+
+using Groupings = google::protobuf::RepeatedPtrField<schema::Settings::Grouping>;
+
+void ReadGroupings(const Section& all, const std::string& column_key, Groupings& groupings) {
+  for (const std::string& name : all.Keys()) {
+    CheckName(all, name);
+    const Section one = all.Child(name);
+    one.Allow({"by", column_key});
+    auto& grouping = *groupings.Add();
+    grouping.set_name(name);
+    for (const std::string& column : one.List("by")) grouping.add_by(column);
+    grouping.set_column(one.Text(column_key));
+  }
+}
+
+void ReadNameSet(const Section& table, const std::string& key,
+                 google::protobuf::RepeatedPtrField<std::string>& names) {
+  std::vector<std::string> sorted = table.List(key);
+  std::ranges::sort(sorted);
+  names.Assign(sorted.begin(), sorted.end());
+}
+
+void ReadTables(const Section& tables, Config& config) {
+  for (const std::string& name : tables.Keys()) {
+    CheckName(tables, name);
+    if (name == "cellsync")
+      tables.Refuse(name,
+                    "is a name that cellsync's own keys have; choose another and set `source`");
+    const Section table = tables.Child(name);
+    table.Allow(
+        {"source", "place", "layout", "owner", "indexes", "counters", "exclude", "unenforced"});
+    schema::Table& wanted = *config.wanted.add_tables();
+    wanted.set_name(name);
+    schema::Settings& settings = *wanted.mutable_settings();
+    settings.set_source(table.Text("source"));
+    settings.set_place(table.OneOf("place", {"cells", "common"}));
+    settings.set_layout(table.Has("layout") ? table.OneOf("layout", {"hash", "json", "map", "set"})
+                                            : "hash");
+    settings.set_owner(table.Text("owner"));
+    ReadGroupings(table.Child("indexes"), "order", *settings.mutable_indexes());
+    ReadGroupings(table.Child("counters"), "sum", *settings.mutable_counters());
+    ReadNameSet(table, "exclude", *settings.mutable_exclude());
+    ReadNameSet(table, "unenforced", *settings.mutable_unenforced());
+  }
+}
+
+void ReadTuning(const Section& root, Config& config) {
+  const Section events = root.Child("events");
+  events.Allow({"remember", "keep_rejected"});
+  config.remember = events.Duration("remember", config.remember);
+  config.keep_rejected = events.Duration("keep_rejected", config.keep_rejected);
+  const Section journal = root.Child("journal");
+  journal.Allow({"keep"});
+  config.keep_journal = journal.Duration("keep", config.keep_journal);
+  const Section limits = root.Child("limits");
+  limits.Allow({"dirty_mb", "cache_mb", "batch_ops"});
+  const auto megabytes = [&](const std::string& key, size_t bytes, int64_t least) {
+    return static_cast<size_t>(
+               limits.Number(key, static_cast<int64_t>(bytes >> 20U), least, 1 << 20))
+           << 20U;
+  };
+  config.dirty_bytes = megabytes("dirty_mb", config.dirty_bytes, 1);
+  config.cache_bytes = megabytes("cache_mb", config.cache_bytes, 0);
+  config.batch_ops = static_cast<size_t>(
+      limits.Number("batch_ops", static_cast<int64_t>(config.batch_ops), 1, 100'000));
+  const Section http = root.Child("http");
+  http.Allow({"listen"});
+  config.http_listen = http.Text("listen");
+}
+
+}  // namespace
+
+StatusOr<absl::Duration> ParseDuration(std::string_view text) {
+  // Abseil's units stop at hours.
+  const bool in_days = text.ends_with('d');
+  const std::string spelt =
+      in_days ? std::string(text.substr(0, text.size() - 1)) + "h" : std::string(text);
+  absl::Duration duration;
+  if (!absl::ParseDuration(spelt, &duration) || duration < absl::ZeroDuration() ||
+      duration > absl::Hours(1'000'000) ||
+      (in_days && !ToNumber<double>(text.substr(0, text.size() - 1)))) {
+    return Invalid(R"(must be a length of time, such as "250ms", "90s", "1h30m" or "30d")");
+  }
+  return in_days ? duration * 24 : duration;
+}
+
+StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
+  toml::table document;
+  try {
+    document = toml::parse(toml, path);
+  } catch (const toml::parse_error& error) {
+    // After these words toml++ quotes the file, where it may have stopped inside a password.
+    const std::string_view cause = error.description();
+    return Invalid("{}:{}: {}", path, error.source().begin.line,
+                   cause.substr(0, cause.find(", saw")));
+  }
+  Section::File file{.path = path};
+  const Section root(file, &document, "");
+  root.Allow({"kafka", "postgres", "redis", "http", "events", "journal", "limits", "tables"});
+  root.Need({"kafka", "redis"});
+  Config config;
+  ReadKafka(root.Child("kafka"), config);
+  ReadPostgres(root.Child("postgres"), config);
+  ReadRedis(root.Child("redis"), config);
+  ReadTuning(root, config);
+  ReadTables(root.Child("tables"), config);
+  RETURN_IF_ERROR(file.error);
+  config.places = std::move(file.places);
+  return config;
+}
+
+StatusOr<Config> LoadConfig(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxFileBytes + 1, '\0');
+  file.read(text.data(), std::ssize(text));
+  if (!file.is_open() || file.bad())
+    return Invalid("cannot read {}: {}; name the configuration with -c FILE", path,
+                   std::strerror(errno));
+  if (!file.eof()) return Invalid("{} is larger than {} bytes", path, kMaxFileBytes);
+  text.resize(static_cast<size_t>(file.gcount()));
+  return ParseConfig(text, path);
+}
+
+Status Config::Blame(const std::string& setting, const Status& status) const {
+  const auto place = places.find(setting);
+  return IsInvalid(status) && place != places.end() ? Within(place->second, status) : status;
+}
+
+Status Config::BlameTables(const Status& status) const {
+  if (!IsInvalid(status)) return status;
+  constexpr std::string_view kStart = "table ";
+  std::vector<std::string> lines;
+  for (const std::string_view line : Split(Message(status), '\n')) {
+    const std::string_view subject = line.substr(0, line.find(':'));
+    const std::string setting =
+        subject.starts_with(kStart) ? fmt::format("tables.{}", subject.substr(kStart.size())) : "";
+    lines.emplace_back(Message(Blame(setting, Invalid("{}", line))));
+  }
+  return Invalid("{}", fmt::join(lines, "\n"));
+}
+
+}  // namespace cellsync

@@ -1,0 +1,60 @@
+// The configuration file, read and checked.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/base/errors.h"
+#include "core/model/schema.pb.h"
+#include "core/redis/address.h"
+#include "core/redis/placement.h"
+
+namespace cellsync {
+
+struct Config {
+  std::string brokers;
+  std::vector<std::string> topics;
+  std::string group;
+  std::map<std::string, std::string> kafka_options;
+
+  // An error here matters only to commands that use PostgreSQL.
+  StatusOr<std::string> postgres_url;
+  std::string own_schema = "cellsync";
+  absl::Duration flush_interval = absl::Seconds(1);
+
+  std::vector<RedisAddress> servers;  // As `topology` numbers them.
+  Topology topology;
+
+  absl::Duration remember = absl::Hours(1);
+  absl::Duration keep_rejected = absl::Hours(30 * 24);
+  absl::Duration keep_journal = absl::Hours(24);
+
+  size_t dirty_bytes = size_t{128} << 20U;
+  size_t cache_bytes = size_t{128} << 20U;
+  size_t batch_ops = 2000;
+
+  std::string http_listen;
+
+  // The tables with their settings, and nothing yet from the catalog.
+  schema::Schema wanted;
+
+  // "file:line" of each setting, by its dotted name.
+  std::map<std::string, std::string> places;
+
+  std::string JournalTopic() const { return group + ".journal"; }
+  // Puts the setting's place before an error that is its fault.
+  Status Blame(const std::string& setting, const Status& status) const;
+  // The same for each line that starts with "table NAME:".
+  Status BlameTables(const Status& status) const;
+};
+
+StatusOr<Config> LoadConfig(const std::string& path);
+StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path);
+
+// "250ms", "90s", "1h30m" or "30d".
+StatusOr<absl::Duration> ParseDuration(std::string_view text);
+
+}  // namespace cellsync

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/base/errors.h"
+#include "core/redis/address.h"
+
+namespace cellsync {
+
+// redis://[[user]:password@]host[:port][/database]. An error never repeats the URL.
+StatusOr<RedisAddress> ParseRedisUrl(const std::string& url, int default_port = 6379);
+
+}  // namespace cellsync

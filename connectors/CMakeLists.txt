@@ -1,0 +1,15 @@
+# Some builds of libpqxx link only with C++17 code, so it stays inside one file.
+add_library(cellsync_pqxx STATIC postgres/session.cpp)
+set_target_properties(cellsync_pqxx PROPERTIES CXX_STANDARD 17)
+if(libpqxx_VERSION VERSION_LESS 7)
+  target_compile_definitions(cellsync_pqxx PRIVATE PQXX_HAVE_OPTIONAL)
+  # Its only way to turn off silent reconnection is deprecated.
+  target_compile_options(cellsync_pqxx PRIVATE -Wno-deprecated-declarations)
+endif()
+target_link_libraries(cellsync_pqxx PRIVATE PkgConfig::libpqxx PkgConfig::libpq)
+
+add_folder_library(cellsync_connectors)
+target_link_libraries(
+  cellsync_connectors
+  PUBLIC cellsync_core cellsync_pqxx spdlog::spdlog PkgConfig::libuv
+  PRIVATE PkgConfig::hiredis PkgConfig::rdkafka PkgConfig::libsystemd)

@@ -1,0 +1,44 @@
+// Kafka through librdkafka.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "connectors/kafka/kafka.h"
+#include "connectors/loop/loop.h"
+
+namespace cellsync {
+
+struct KafkaSettings {
+  std::string brokers;
+  std::string group;
+  std::map<std::string, std::string> options;
+};
+
+class KafkaAdmin : public Cluster {
+ public:
+  // Does nothing if the topic exists. The brokers' defaults apply to an event topic.
+  virtual Task<Status> CreateEventTopic(std::string topic) = 0;
+  virtual Task<Status> CreateJournal(std::string topic) = 0;
+  // The topic's settings, with "replicas" added.
+  virtual Task<StatusOr<std::map<std::string, std::string>>> Describe(std::string topic) = 0;
+};
+
+// Refuses an option that librdkafka does not know, or that would break a guarantee.
+Status CheckKafkaOptions(const KafkaSettings& settings);
+
+// With a key, records go to its partition as Java's client would send them; otherwise to the first.
+StatusOr<std::unique_ptr<Producer>> NewKafkaProducer(Loop& loop, Scope& scope,
+                                                     const KafkaSettings& settings,
+                                                     const std::string& topic,
+                                                     std::optional<std::string> key);
+StatusOr<std::unique_ptr<Consumer>> NewKafkaConsumer(Loop& loop, const KafkaSettings& settings,
+                                                     std::vector<std::string> topics);
+StatusOr<std::unique_ptr<KafkaAdmin>> NewKafkaAdmin(Loop& loop, Scope& scope,
+                                                    const KafkaSettings& settings);
+StatusOr<std::unique_ptr<Membership>> NewKafkaMembership(Loop& loop, const KafkaSettings& settings,
+                                                         const std::string& journal);
+
+}  // namespace cellsync

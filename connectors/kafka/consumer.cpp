@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "connectors/kafka/handle.h"
+
+namespace cellsync {
+namespace {
+
+using KafkaMessage = std::unique_ptr<rd_kafka_message_t, DestroyWith<rd_kafka_message_destroy>>;
+
+constexpr size_t kMaxPolledBytes = size_t{4} << 20U;
+
+class KafkaConsumer final : public Consumer {
+ public:
+  KafkaConsumer(std::unique_ptr<KafkaHandle> handle, std::vector<std::string> topics)
+      : handle_(std::move(handle)), topics_(std::move(topics)) {
+    handle_->Serve([this] { arrivals_.Notify(); });
+  }
+
+  Status Assign(size_t topic, int32_t partition, int64_t offset) override {
+    const PartitionList list(rd_kafka_topic_partition_list_new(1));
+    rd_kafka_topic_partition_list_add(list.get(), topics_[topic].c_str(), partition)->offset =
+        offset;
+    const std::unique_ptr<rd_kafka_error_t, DestroyWith<rd_kafka_error_destroy>> error(
+        rd_kafka_incremental_assign(handle_->Raw(), list.get()));
+    return error ? handle_->Trouble(rd_kafka_error_code(error.get())) : OkStatus();
+  }
+
+  StatusOr<std::vector<EventRecord>> Poll(size_t most) override {
+    std::vector<EventRecord> records;
+    for (size_t bytes = 0; records.size() < most && bytes < kMaxPolledBytes;) {
+      const KafkaMessage message(rd_kafka_consumer_poll(handle_->Raw(), 0));
+      if (!message && rd_kafka_queue_length(handle_->Queue()) == 0) break;
+      // librdkafka deals with trouble that concerns no topic, such as a lost connection.
+      if (!message || message->rkt == nullptr) continue;
+      ASSIGN_OR_RETURN(records.emplace_back(), Convert(*message));
+      bytes += message->len;
+    }
+    return records;
+  }
+
+  Signal& Arrivals() override { return arrivals_; }
+
+ private:
+  StatusOr<EventRecord> Convert(const rd_kafka_message_t& message) const {
+    const std::string_view topic = rd_kafka_topic_name(message.rkt);
+    EventRecord record{
+        .topic = static_cast<size_t>(std::ranges::find(topics_, topic) - topics_.begin()),
+        .partition = message.partition,
+        .offset = message.offset,
+        .marks_end = message.err == RD_KAFKA_RESP_ERR__PARTITION_EOF};
+    if (record.marks_end) return record;
+    // After some errors librdkafka would go on with the next records.
+    if (message.err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+      return Surprise("reading {} partition {}: {}", topic, message.partition,
+                      rd_kafka_message_errstr(&message));
+    }
+    record.published_ms = rd_kafka_message_timestamp(&message, nullptr);
+    if (message.payload != nullptr)
+      record.payload.emplace(static_cast<const char*>(message.payload), message.len);
+    return record;
+  }
+
+  Signal arrivals_;
+  std::unique_ptr<KafkaHandle> handle_;
+  const std::vector<std::string> topics_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Consumer>> NewKafkaConsumer(Loop& loop, const KafkaSettings& settings,
+                                                     std::vector<std::string> topics) {
+  // A full queue stalls fetching for a second, so it has to hold more than a second of events.
+  const KafkaHandle::Recipe recipe{
+      .defaults = {{"queued.min.messages", "250000"},
+                   {"queued.max.messages.kbytes", "65536"},
+                   {"fetch.error.backoff.ms", "100"}},
+      // librdkafka assigns partitions only with a group's name; this consumer never joins it.
+      .fixed = {{"group.id", settings.group},
+                {"enable.auto.commit", "false"},
+                {"enable.auto.offset.store", "false"},
+                {"auto.offset.reset", "error"},
+                {"enable.partition.eof", "true"},
+                {"isolation.level", "read_committed"}}};
+  ASSIGN_OR_RETURN(auto handle, KafkaHandle::Open(loop, settings, recipe));
+  return std::make_unique<KafkaConsumer>(std::move(handle), std::move(topics));
+}
+
+}  // namespace cellsync

@@ -1,0 +1,113 @@
+#include "connectors/kafka/handle.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/text.h"
+
+namespace cellsync {
+namespace {
+
+constexpr uint64_t kTickMillis = 250;
+
+using Conf = std::unique_ptr<rd_kafka_conf_t, DestroyWith<rd_kafka_conf_destroy>>;
+using ErrorText = std::array<char, 512>;
+
+Status SetAll(rd_kafka_conf_t* conf, const KafkaHandle::Options& options) {
+  for (const auto& [name, value] : options) {
+    ErrorText cause{};
+    const rd_kafka_conf_res_t result =
+        rd_kafka_conf_set(conf, name.c_str(), value.c_str(), cause.data(), cause.size());
+    if (result == RD_KAFKA_CONF_UNKNOWN)
+      return Invalid("kafka.options: librdkafka has no option {}", Quoted(name));
+    // librdkafka's own words would repeat the value.
+    if (result != RD_KAFKA_CONF_OK)
+      return Invalid("kafka.options: librdkafka does not accept the value of {}", Quoted(name));
+  }
+  return OkStatus();
+}
+
+void OnLog(const rd_kafka_t* raw, int /*level*/, const char* facility, const char* text) {
+  spdlog::debug("librdkafka {}: {}", facility, text);
+  if (std::string_view(facility) != "FAIL") return;
+  auto& shared = *static_cast<KafkaHandle::Shared*>(rd_kafka_opaque(raw));
+  const std::lock_guard lock(shared.mutex);
+  shared.last_failure = text;
+}
+
+}  // namespace
+
+Status CheckKafkaOptions(const KafkaSettings& settings) {
+  constexpr auto kOurs = std::to_array<std::string_view>(
+      {"acks", "request.required.acks", "enable.idempotence", "transactional.id", "isolation.level",
+       "auto.offset.reset", "enable.auto.commit", "enable.partition.eof", "group.id",
+       "group.instance.id", "partition.assignment.strategy", "allow.auto.create.topics",
+       "bootstrap.servers", "metadata.broker.list", "delivery.report.only.error"});
+  for (const auto& [name, value] : settings.options) {
+    if (std::ranges::count(kOurs, name) > 0)
+      return Invalid("kafka.options: cellsync sets {} itself", Quoted(name));
+  }
+  return SetAll(Conf(rd_kafka_conf_new()).get(), settings.options);
+}
+
+StatusOr<std::unique_ptr<KafkaHandle>> KafkaHandle::Open(Loop& loop, const KafkaSettings& settings,
+                                                         const Recipe& recipe) {
+  const Options common = {{"bootstrap.servers", settings.brokers},
+                          {"client.id", "cellsync"},
+                          {"allow.auto.create.topics", "false"},
+                          {"socket.nagle.disable", "true"},
+                          {"socket.keepalive.enable", "true"},
+                          {"reconnect.backoff.max.ms", "1000"},
+                          {"log.thread.name", "false"}};
+  std::unique_ptr<KafkaHandle> handle(new KafkaHandle(loop, settings.brokers));
+  Conf conf(rd_kafka_conf_new());
+  for (const Options* options : {&common, &recipe.defaults, &settings.options, &recipe.fixed})
+    RETURN_IF_ERROR(SetAll(conf.get(), *options));
+  rd_kafka_conf_set_opaque(conf.get(), handle->shared_.get());
+  rd_kafka_conf_set_log_cb(conf.get(), OnLog);
+  if (recipe.adjust) recipe.adjust(conf.get());
+  ErrorText cause{};
+  handle->raw_ = rd_kafka_new(recipe.type, conf.get(), cause.data(), cause.size());
+  if (handle->raw_ == nullptr) return Invalid("kafka.options: {}", cause.data());
+  std::ignore = conf.release();  // The instance owns it now.
+  handle->leaves_group_ = recipe.leaves_group;
+  const bool in_group = recipe.fixed.contains("group.id");
+  if (in_group) rd_kafka_poll_set_consumer(handle->raw_);
+  handle->queue_.reset(in_group ? rd_kafka_queue_get_consumer(handle->raw_)
+                                : rd_kafka_queue_get_main(handle->raw_));
+  return handle;
+}
+
+KafkaHandle::~KafkaHandle() {
+  if (raw_ == nullptr) return;
+  rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr);
+  queue_.reset();
+  loop_.Offload(
+      [raw = raw_, leaves = leaves_group_, shared = shared_] {
+        if (leaves) rd_kafka_consumer_close(raw);
+        rd_kafka_destroy_flags(raw, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+      },
+      [] {});
+}
+
+void KafkaHandle::Serve(std::function<void()> drain) {
+  waker_ = loop_.NewWaker(drain);
+  ticker_ = Handle<uv_timer_t>::New(std::move(drain));
+  uv_timer_init(loop_.Raw(), &ticker_->raw);
+  uv_timer_start(&ticker_->raw, Handle<uv_timer_t>::Call, 0, kTickMillis);
+  rd_kafka_queue_cb_event_enable(
+      queue_.get(),
+      [](rd_kafka_t*, void* waker) { uv_async_send(static_cast<uv_async_t*>(waker)); },
+      &waker_->raw);
+}
+
+Status KafkaHandle::Trouble(rd_kafka_resp_err_t error) const {
+  const std::lock_guard lock(shared_->mutex);
+  const std::string& failure = shared_->last_failure;
+  return Unavailable("Kafka at {}: {}{}{}", brokers_, rd_kafka_err2str(error),
+                     failure.empty() ? "" : "; last failure: ", failure);
+}
+
+}  // namespace cellsync

@@ -1,0 +1,56 @@
+// What the pipeline needs of Kafka.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connectors/loop/scope.h"
+#include "core/base/errors.h"
+#include "core/events/event.h"
+#include "core/journal/entry.h"
+
+namespace cellsync {
+
+class Producer : public Pinned {
+ public:
+  // Gives the record's offset. After an error the record may still have landed, or land later.
+  // Invalid: it is too large.
+  virtual Future<StatusOr<int64_t>> Send(std::string_view bytes) = 0;
+};
+
+// Reads committed records only, and never skips one.
+class Consumer : public Pinned {
+ public:
+  // `topic` is an index into the list that the consumer was made with.
+  virtual Status Assign(size_t topic, int32_t partition, int64_t offset) = 0;
+  // Whatever has arrived, up to `most` records. An offset that is not there is a surprise.
+  virtual StatusOr<std::vector<EventRecord>> Poll(size_t most) = 0;
+  // Notified when there may be something to poll.
+  virtual Signal& Arrivals() = 0;
+};
+
+class Cluster : public Pinned {
+ public:
+  // By partition: the first offset that is kept, and the one after the last that can be read.
+  // Unsafe if there is no such topic.
+  virtual Task<StatusOr<std::vector<int64_t>>> Starts(std::string topic) = 0;
+  virtual Task<StatusOr<std::vector<int64_t>>> Ends(std::string topic) = 0;
+  // The first offset published at `time` or later, or else the end.
+  virtual Task<StatusOr<std::vector<int64_t>>> OffsetsAt(std::string topic, absl::Time time) = 0;
+  // Deletes the records below `offset` from a topic of one partition.
+  virtual Task<Status> Trim(std::string topic, int64_t offset) = 0;
+};
+
+// A place in the daemons' consumer group, held until this is destroyed.
+class Membership : public Pinned {
+ public:
+  // Whether the group gives the journal's partition to this member, as far as it knows.
+  virtual bool Leads() const = 0;
+  virtual Signal& Changes() = 0;
+  // For lag monitors only.
+  virtual void Commit(const Cursors& cursors) = 0;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,98 @@
+#include <map>
+
+#include "connectors/kafka/handle.h"
+
+namespace cellsync {
+namespace {
+
+class KafkaProducer final : public Producer {
+ public:
+  KafkaProducer(Scope& scope, std::unique_ptr<KafkaHandle> handle, const std::string& topic,
+                std::optional<std::string> key)
+      : scope_(scope),
+        handle_(std::move(handle)),
+        topic_(rd_kafka_topic_new(handle_->Raw(), topic.c_str(), nullptr)),
+        key_(std::move(key)),
+        on_end_(scope.OnEnd([this] { Abandon(); })) {
+    handle_->Serve([this] { TakeReports(); });
+  }
+
+  ~KafkaProducer() override {
+    rd_kafka_purge(handle_->Raw(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
+                                       RD_KAFKA_PURGE_F_NON_BLOCKING);
+  }
+
+  Future<StatusOr<int64_t>> Send(std::string_view bytes) override {
+    Future<StatusOr<int64_t>> result(scope_.Clock());
+    if (scope_.Ended()) {
+      result.Set(scope_.Alive());
+      return result;
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a number, since a report may outlive its entry
+    // here.
+    void* ticket = reinterpret_cast<void*>(++sent_);
+    const int failed =
+        rd_kafka_produce(topic_.get(), key_ ? RD_KAFKA_PARTITION_UA : 0, RD_KAFKA_MSG_F_COPY,
+                         const_cast<char*>(bytes.data()), bytes.size(),
+                         key_ ? key_->data() : nullptr, key_ ? key_->size() : 0, ticket);
+    if (failed != 0) {
+      result.Set(Failure(rd_kafka_last_error()));
+    } else {
+      pending_.emplace(sent_, result);
+    }
+    return result;
+  }
+
+ private:
+  Status Failure(rd_kafka_resp_err_t error) const {
+    if (error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
+      return Invalid("Kafka refuses a record of this size");
+    return handle_->Trouble(error);
+  }
+
+  void TakeReports() {
+    while (const KafkaEvent event{rd_kafka_queue_poll(handle_->Queue(), 0)}) {
+      if (rd_kafka_event_type(event.get()) != RD_KAFKA_EVENT_DR) continue;
+      while (const rd_kafka_message_t* report = rd_kafka_event_message_next(event.get())) {
+        const auto waiting = pending_.extract(reinterpret_cast<uintptr_t>(report->_private));
+        if (waiting.empty()) continue;
+        waiting.mapped().Set(report->err == RD_KAFKA_RESP_ERR_NO_ERROR
+                                 ? StatusOr<int64_t>(report->offset)
+                                 : Failure(report->err));
+      }
+    }
+  }
+
+  void Abandon() {
+    for (const auto& [ticket, result] : std::exchange(pending_, {})) result.Set(scope_.Alive());
+  }
+
+  Scope& scope_;
+  std::unique_ptr<KafkaHandle> handle_;
+  KafkaTopic topic_;
+  const std::optional<std::string> key_;
+  uintptr_t sent_ = 0;
+  std::map<uintptr_t, Future<StatusOr<int64_t>>> pending_;
+  std::shared_ptr<void> on_end_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Producer>> NewKafkaProducer(Loop& loop, Scope& scope,
+                                                     const KafkaSettings& settings,
+                                                     const std::string& topic,
+                                                     std::optional<std::string> key) {
+  KafkaHandle::Recipe recipe{
+      .type = RD_KAFKA_PRODUCER,
+      .defaults = {{"linger.ms", key ? "2" : "0"},
+                   {"compression.type", "lz4"},
+                   {"message.timeout.ms", "15000"},
+                   {"partitioner", "murmur2_random"},
+                   {"message.max.bytes", "67108864"}},
+      .fixed = {{"enable.idempotence", "true"}, {"acks", "all"}},
+      .adjust = [](rd_kafka_conf_t* conf) { rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR); }};
+  ASSIGN_OR_RETURN(auto handle, KafkaHandle::Open(loop, settings, recipe));
+  return std::make_unique<KafkaProducer>(scope, std::move(handle), topic, std::move(key));
+}
+
+}  // namespace cellsync

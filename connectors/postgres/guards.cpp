@@ -1,0 +1,68 @@
+#include "connectors/postgres/guards.h"
+
+#include "core/values/array.h"
+
+namespace cellsync {
+namespace {
+
+constexpr std::string_view kGuardBody = R"sql(
+BEGIN
+  IF lower(current_setting('cellsync.unguarded', true)) IN ('on', 'true', 'yes', '1') THEN
+    RETURN NULL;
+  END IF;
+  RAISE insufficient_privilege USING
+    MESSAGE = format('table %I is written only by cellsync; publish an event instead', TG_TABLE_NAME),
+    HINT = 'For a data migration: stop the daemons, SET cellsync.unguarded = on, write, and run "cellsync replay".';
+END)sql";
+
+// A statement on a partition does not fire its parent's trigger.
+std::string GuardedTables(const schema::Schema& schema) {
+  std::vector<Value> names;
+  for (const schema::Table& table : schema.tables()) {
+    names.emplace_back(table.sql_name());
+    names.insert(names.end(), table.partitions().begin(), table.partitions().end());
+  }
+  return ArrayLiteral(names);
+}
+
+}  // namespace
+
+StatusOr<std::vector<std::string>> FindUnguarded(Sql& sql, const schema::Schema& schema) {
+  ASSIGN_OR_RETURN(const auto rows, sql.Rows(R"(
+    SELECT name FROM unnest($1::text[]) name WHERE NOT EXISTS (
+      SELECT FROM pg_trigger WHERE tgrelid = to_regclass(name) AND tgfoid = to_regproc($2) AND tgenabled IN ('O', 'A')))",
+                                             {GuardedTables(schema), sql.Own("guard")}));
+  std::vector<std::string> names;
+  for (const Row& row : rows) names.push_back(row[0].value_or(""));
+  return names;
+}
+
+Status SetGuards(Sql& sql, const schema::Schema& schema) {
+  const Sql::Parameters wanted = {GuardedTables(schema), sql.Own("guard")};
+  ASSIGN_OR_RETURN(
+      const Value taken,
+      sql.One("SELECT tgrelid::regclass FROM pg_trigger WHERE tgname = 'cellsync_guard' AND "
+              "tgrelid = ANY ($1::regclass[]) AND tgfoid IS DISTINCT FROM to_regproc($2)",
+              wanted));
+  if (taken)
+    return Unsafe("another cellsync pipeline writes {}; `cellsync release` it there first", *taken);
+  RETURN_IF_ERROR(sql.Do(fmt::format(
+      "CREATE OR REPLACE FUNCTION {}() RETURNS trigger LANGUAGE plpgsql AS $body${}$body$",
+      sql.Own("guard"), kGuardBody)));
+  ASSIGN_OR_RETURN(const auto stale,
+                   sql.Rows("SELECT tgrelid::regclass FROM pg_trigger WHERE tgfoid = $2::regproc "
+                            "AND (tgrelid <> ALL ($1::regclass[]) OR tgenabled NOT IN ('O', 'A'))",
+                            wanted));
+  for (const Row& row : stale)
+    RETURN_IF_ERROR(sql.Do("DROP TRIGGER cellsync_guard ON " + row[0].value_or("")));
+  ASSIGN_OR_RETURN(const auto unguarded, FindUnguarded(sql, schema));
+  for (const std::string& table : unguarded) {
+    RETURN_IF_ERROR(
+        sql.Do(fmt::format("CREATE TRIGGER cellsync_guard BEFORE INSERT OR UPDATE OR DELETE OR "
+                           "TRUNCATE ON {} FOR EACH STATEMENT EXECUTE FUNCTION {}()",
+                           table, sql.Own("guard"))));
+  }
+  return OkStatus();
+}
+
+}  // namespace cellsync

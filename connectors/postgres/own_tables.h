@@ -1,0 +1,29 @@
+// cellsync's own tables, and the sequences that it keeps for users' tables.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "connectors/postgres/database.h"
+#include "connectors/postgres/sql.h"
+
+namespace cellsync {
+
+Status CreateOwnTables(Sql& sql);
+
+// Nullopt before the first `migrate`. The caller's transaction makes it one reading.
+StatusOr<std::optional<Stored>> FindStored(Sql& sql);
+StatusOr<Stored> RequireStored(Sql& sql);
+// Replaces all of it.
+Status WriteStored(Sql& sql, const Stored& stored);
+
+StatusOr<Position> ReadStoredPosition(Sql& sql);
+// Begins a transaction that may write users' tables, and that no other such runs beside.
+StatusOr<Position> BeginWriting(Sql& sql);
+// All of a flush but its rows.
+Status WriteProgress(Sql& sql, const Model& model, const Flush& flush);
+
+StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model);
+StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most);
+
+}  // namespace cellsync

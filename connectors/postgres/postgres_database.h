@@ -1,0 +1,37 @@
+#pragma once
+
+#include "connectors/postgres/database.h"
+#include "connectors/postgres/sql.h"
+
+namespace cellsync {
+
+class PostgresDatabase final : public Database {
+ public:
+  PostgresDatabase(Loop& loop, Scope& scope, const PostgresSettings& settings)
+      : loop_(loop), scope_(scope), settings_(settings), connection_(loop, scope, settings) {}
+
+  Task<StatusOr<Stored>> ReadStored() override;
+  Task<StatusOr<Position>> ReadPosition() override;
+  Task<StatusOr<schema::Schema>> Describe(const schema::Schema& wanted) override;
+  Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model) override;
+  Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) override;
+  Task<Status> Store(const Model& model, const Flush& flush) override;
+  Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) override;
+  Task<Status> DropRejected(absl::Time before) override;
+  Task<StatusOr<std::unique_ptr<Snapshot>>> OpenSnapshot(const Model& model,
+                                                         uint64_t epoch) override;
+
+  // For commands, which need more than the pipeline does.
+  template <typename T>
+  Task<T> Run(std::function<T(Sql&)> work) {
+    return connection_.Run<T>(std::move(work));
+  }
+
+ private:
+  Loop& loop_;
+  Scope& scope_;
+  const PostgresSettings settings_;
+  PostgresConnection connection_;
+};
+
+}  // namespace cellsync

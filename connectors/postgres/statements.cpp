@@ -1,0 +1,154 @@
+#include "connectors/postgres/statements.h"
+
+#include <fmt/format.h>
+
+#include "core/sql/syntax.h"
+#include "core/values/array.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+// Enough to make a statement's own cost vanish, and far below PostgreSQL's limit of 1 GB a value.
+constexpr size_t kChunkRows = 5000;
+constexpr size_t kChunkBytes = size_t{16} << 20U;
+
+std::string AsText(const Column& column) {
+  const std::string name = QuoteIdentifier(column.name);
+  const Type& type = column.type;
+  if (type.array || type.kind == Kind::kJson) return fmt::format("to_jsonb({})", name);
+  if (type.IsMoment() || type.IsFloat()) return fmt::format("to_jsonb({}) #>> '{{}}'", name);
+  return type.kind == Kind::kBoolean ? name + "::text" : name;
+}
+
+// One array parameter for each column that a statement needs, unnested side by side as `v`.
+class Source {
+ public:
+  Source(const Table& table, std::span<const RowWrite* const> rows) : table_(table), rows_(rows) {}
+
+  // Returns the expression for the column's value before or after.
+  std::string Add(size_t index, RowPtr RowWrite::* side) {
+    const Column& column = table_.columns[index];
+    ArrayLiteralBuilder values;
+    for (const RowWrite* write : rows_) {
+      const Value& value = (*(write->*side))[index];
+      if (value && column.type.array) {
+        values.Add(SqlText(column.type, *value));
+      } else {
+        values.AddNullable(value);
+      }
+    }
+    parameters_.push_back(std::move(values).Finish());
+    const size_t number = parameters_.size();
+    // An array of arrays would be flattened, so those are cast one by one.
+    arrays_.push_back(
+        fmt::format("${}::{}[]", number, column.type.array ? "text" : column.cast_type));
+    names_.push_back(fmt::format("c{}", number));
+    return fmt::format("v.c{}::{}", number, column.cast_type);
+  }
+
+  std::string MatchBefore(const Columns& others) {
+    std::vector<std::string> tests;
+    for (const size_t index : table_.key)
+      tests.push_back(fmt::format("t.{} = {}", Name(index), Add(index, &RowWrite::before)));
+    for (const size_t index : others) {
+      const Type& type = table_.columns[index].type;
+      const std::string value = Add(index, &RowWrite::before);
+      // `json` has no equality, and a JSON row cannot tell its null from NULL.
+      tests.push_back(
+          type.array || type.IsJson()
+              ? fmt::format("coalesce(to_jsonb(t.{}), 'null') = coalesce(to_jsonb({}), 'null')",
+                            Name(index), value)
+              : fmt::format("t.{} IS NOT DISTINCT FROM {}", Name(index), value));
+    }
+    return fmt::format("{}", fmt::join(tests, " AND "));
+  }
+
+  std::string Name(size_t index) const { return QuoteIdentifier(table_.columns[index].name); }
+  std::string Unnest() const {
+    return fmt::format("unnest({}) v({})", fmt::join(arrays_, ", "), fmt::join(names_, ", "));
+  }
+  const Sql::Parameters& Parameters() const { return parameters_; }
+
+ private:
+  const Table& table_;
+  std::span<const RowWrite* const> rows_;
+  Sql::Parameters parameters_;
+  std::vector<std::string> arrays_;
+  std::vector<std::string> names_;
+};
+
+std::string Compose(const Table& table, const Statement& statement, Source& source) {
+  if (statement.verb == Statement::Verb::kInsert) {
+    std::vector<std::string> names;
+    std::vector<std::string> values;
+    for (size_t index = 0; index < table.columns.size(); ++index) {
+      names.push_back(source.Name(index));
+      values.push_back(source.Add(index, &RowWrite::after));
+    }
+    return fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}",
+                       table.sql_name, fmt::join(names, ", "), fmt::join(values, ", "),
+                       source.Unnest());
+  }
+  if (statement.verb == Statement::Verb::kDelete) {
+    const std::string match = source.MatchBefore(table.others);
+    return fmt::format("DELETE FROM {} t USING {} WHERE {}", table.sql_name, source.Unnest(),
+                       match);
+  }
+  std::vector<std::string> assignments;
+  for (const size_t index : statement.columns)
+    assignments.push_back(
+        fmt::format("{} = {}", source.Name(index), source.Add(index, &RowWrite::after)));
+  const std::string match = source.MatchBefore(statement.columns);
+  return fmt::format("UPDATE {} t SET {} FROM {} WHERE {}", table.sql_name,
+                     fmt::join(assignments, ", "), source.Unnest(), match);
+}
+
+size_t ChunkSize(std::span<const RowWrite* const> rows) {
+  size_t count = 0;
+  for (size_t bytes = 0; count < std::min(rows.size(), kChunkRows) && bytes < kChunkBytes;
+       ++count) {
+    bytes += BytesOf(rows[count]->before) + BytesOf(rows[count]->after);
+  }
+  return count;
+}
+
+}  // namespace
+
+std::string SelectRows(const Table& table) {
+  std::vector<std::string> columns;
+  columns.reserve(table.columns.size());
+  for (const Column& column : table.columns) columns.push_back(AsText(column));
+  return fmt::format("SELECT {} FROM {} t", fmt::join(columns, ", "), table.sql_name);
+}
+
+StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like) {
+  std::vector<std::string> tests;
+  Sql::Parameters key;
+  for (const size_t index : table.key) {
+    key.push_back(like[index].value_or(""));
+    tests.push_back(fmt::format("t.{} = ${}::{}", QuoteIdentifier(table.columns[index].name),
+                                key.size(), table.columns[index].cast_type));
+  }
+  ASSIGN_OR_RETURN(
+      std::vector<Row> rows,
+      sql.Rows(fmt::format("{} WHERE {}", SelectRows(table), fmt::join(tests, " AND ")), key));
+  return rows.empty() ? RowPtr() : std::make_shared<const Row>(std::move(rows[0]));
+}
+
+Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
+                    std::span<const RowWrite* const> rows) {
+  while (!rows.empty()) {
+    const size_t count = ChunkSize(rows);
+    Source source(table, rows.first(count));
+    const std::string text = Compose(table, statement, source);
+    ASSIGN_OR_RETURN(const SqlResult result, sql.Execute(text, source.Parameters()));
+    if (result.affected != count)
+      return absl::OutOfRangeError(
+          "something other than cellsync has changed the row, or a trigger skipped the write");
+    rows = rows.subspan(count);
+  }
+  return OkStatus();
+}
+
+}  // namespace cellsync

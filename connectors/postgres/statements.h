@@ -1,0 +1,22 @@
+// The SQL that reads and writes users' rows. Values travel as parameters only.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "connectors/postgres/sql.h"
+#include "core/flush/schedule.h"
+
+namespace cellsync {
+
+// Gives the table's columns in the text that cellsync keeps them in.
+std::string SelectRows(const Table& table);
+// Null if no row has the key that `like` has.
+StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like);
+
+// Runs the statement on `rows`, which are some of its own. It is a refusal too if a row no longer
+// has the values that the write starts from.
+Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
+                    std::span<const RowWrite* const> rows);
+
+}  // namespace cellsync

@@ -1,0 +1,124 @@
+#include "connectors/redis/link.h"
+
+#include <hiredis/async.h>
+#include <hiredis/hiredis.h>
+
+namespace cellsync {
+namespace {
+
+Reply Convert(const redisReply& raw) {
+  switch (raw.type) {
+    case REDIS_REPLY_NIL: return {};
+    case REDIS_REPLY_INTEGER: return {.shape = Reply::Shape::kInteger, .integer = raw.integer};
+    case REDIS_REPLY_ERROR: return {.shape = Reply::Shape::kError, .text = {raw.str, raw.len}};
+    case REDIS_REPLY_ARRAY: break;
+    default: return {.shape = Reply::Shape::kText, .text = {raw.str, raw.len}};
+  }
+  Reply reply{.shape = Reply::Shape::kArray};
+  reply.elements.reserve(raw.elements);
+  for (const redisReply* element : std::span(raw.element, raw.elements))
+    reply.elements.push_back(Convert(*element));
+  return reply;
+}
+
+Link& LinkOf(void* self) { return *static_cast<Link*>(self); }
+
+}  // namespace
+
+Link::Link(Loop& loop, const std::string& ip, int port, absl::Duration timeout)
+    : loop_(loop), timeout_(timeout), context_(redisAsyncConnect(ip.c_str(), port)) {
+  Require(context_ != nullptr);
+  if (context_->err != 0) {
+    Close(Unavailable("{}", context_->errstr));
+  } else {
+    Attach();
+  }
+}
+
+// hiredis's own libuv adapter ignores a refused or reset connection.
+void Link::Attach() {
+  poll_ = Handle<uv_poll_t>::New(nullptr);
+  uv_poll_init(loop_.Raw(), &poll_->raw, context_->c.fd);
+  context_->ev.data = this;
+  context_->ev.addRead = [](void* self) { LinkOf(self).Watch(UV_READABLE, true); };
+  context_->ev.delRead = [](void* self) { LinkOf(self).Watch(UV_READABLE, false); };
+  context_->ev.addWrite = [](void* self) { LinkOf(self).Watch(UV_WRITABLE, true); };
+  context_->ev.delWrite = [](void* self) { LinkOf(self).Watch(UV_WRITABLE, false); };
+  context_->ev.cleanup = [](void* self) { LinkOf(self).Detach(); };
+}
+
+void Link::Watch(int events, bool wanted) {
+  const int before = std::exchange(events_, wanted ? events_ | events : events_ & ~events);
+  if (events_ == before || !poll_) return;
+  poll_->raw.data = this;
+  uv_poll_start(&poll_->raw, events_, [](uv_poll_t* poll, int status, int ready) {
+    LinkOf(poll->data).OnReady(status, ready);
+  });
+}
+
+void Link::OnReady(int status, int events) {
+  last_progress_ = loop_.Elapsed();
+  if (status < 0 || (events & UV_READABLE) != 0) redisAsyncHandleRead(context_);
+  if (IsOpen() && (status < 0 || (events & UV_WRITABLE) != 0)) redisAsyncHandleWrite(context_);
+  if (status < 0) Close(Unavailable("the connection failed"));
+}
+
+// hiredis is freeing the context, by our wish or after an error.
+void Link::Detach() {
+  if (context_ == nullptr) return;
+  failure_.Update(
+      Unavailable("{}", context_->c.err != 0 ? context_->c.errstr : "the connection was closed"));
+  context_ = nullptr;
+  if (poll_) poll_->raw.data = poll_.get();
+  poll_.reset();
+  timer_.reset();
+  for (const Call& call : std::exchange(calls_, {})) call.result.Set(failure_);
+}
+
+void Link::Close(const Status& reason) {
+  if (!IsOpen()) return;
+  failure_.Update(reason);
+  redisAsyncContext* context = context_;
+  Detach();
+  redisAsyncFree(context);
+}
+
+Future<StatusOr<Replies>> Link::Send(const Commands& commands) {
+  Future<StatusOr<Replies>> result(loop_);
+  if (!IsOpen()) result.Set(failure_);
+  if (commands.Count() == 0) result.Set(Replies());
+  if (result.IsSet()) return result;
+  if (calls_.empty()) last_progress_ = loop_.Elapsed();
+  calls_.push_back({.result = result, .expected = commands.Count()});
+  calls_.back().replies.reserve(commands.Count());
+  for (size_t i = 0; i < commands.Count(); ++i) {
+    const std::string_view command = commands.Encoded(i);
+    redisAsyncFormattedCommand(context_, OnReply, this, command.data(), command.size());
+  }
+  if (!timer_) WatchForSilence();
+  return result;
+}
+
+void Link::OnReply(redisAsyncContext* /*context*/, void* reply, void* self) {
+  std::deque<Call>& calls = LinkOf(self).calls_;
+  if (reply == nullptr || calls.empty()) return;
+  Call& call = calls.front();
+  call.replies.push_back(Convert(*static_cast<const redisReply*>(reply)));
+  if (call.replies.size() < call.expected) return;
+  call.result.Set(std::move(call.replies));
+  calls.pop_front();
+}
+
+void Link::WatchForSilence() {
+  timer_ = loop_.After(last_progress_ + timeout_ - loop_.Elapsed(), [this] {
+    if (calls_.empty()) {
+      timer_.reset();
+    } else if (loop_.Elapsed() - last_progress_ >= timeout_) {
+      Close(Unavailable("no answer for {}", absl::FormatDuration(timeout_)));
+    } else {
+      WatchForSilence();
+    }
+  });
+}
+
+}  // namespace cellsync

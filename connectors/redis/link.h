@@ -1,0 +1,50 @@
+// One TCP connection, driven by hiredis. Once it has failed it stays closed.
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "connectors/loop/loop.h"
+#include "core/redis/commands.h"
+
+struct redisAsyncContext;
+
+namespace cellsync {
+
+class Link : public Pinned {
+ public:
+  // It fails when a reply has been due for `timeout` and no byte has moved.
+  Link(Loop& loop, const std::string& ip, int port, absl::Duration timeout);
+  ~Link() override { Close(absl::CancelledError("stopped")); }
+
+  Future<StatusOr<Replies>> Send(const Commands& commands);
+  // Calls that wait get `reason`.
+  void Close(const Status& reason);
+  bool IsOpen() const { return context_ != nullptr; }
+
+ private:
+  struct Call {
+    Future<StatusOr<Replies>> result;
+    size_t expected;
+    Replies replies{};
+  };
+
+  static void OnReply(redisAsyncContext* context, void* reply, void* self);
+  void Attach();
+  void Watch(int events, bool wanted);
+  void OnReady(int status, int events);
+  void Detach();
+  void WatchForSilence();
+
+  Loop& loop_;
+  const absl::Duration timeout_;
+  redisAsyncContext* context_ = nullptr;
+  Handle<uv_poll_t>::Ptr poll_;
+  int events_ = 0;
+  std::deque<Call> calls_;
+  Status failure_;
+  absl::Duration last_progress_;
+  Timer timer_;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,7 @@
+add_folder_library(cellsync_daemon)
+target_link_libraries(cellsync_daemon PUBLIC cellsync_config cellsync_connectors PRIVATE PkgConfig::icu-uc)
+
+add_executable(cellsync main.cpp)
+target_compile_definitions(cellsync PRIVATE CELLSYNC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cellsync PRIVATE cellsync_daemon)
+set_target_properties(cellsync PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,20 @@
+// What `migrate` makes sure of before it takes anything over.
+#pragma once
+
+#include <vector>
+
+#include "daemon/commands/context.h"
+
+namespace cellsync {
+
+// Unsafe if a server holds a key that `model` could be taken to own, and none of `ours` explains
+// it.
+Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vector<Model>& ours);
+
+// Unsafe if the journal's settings would let Kafka drop entries.
+Task<Status> CheckJournalTopic(Context& context);
+
+// Unsafe if the journal has more than claims in it.
+Task<Status> RefuseUsedJournal(Stores& stores);
+
+}  // namespace cellsync

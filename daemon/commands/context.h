@@ -1,0 +1,52 @@
+// What every command is given.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/live_connectors.h"
+#include "daemon/pipeline/stores.h"
+
+namespace cellsync {
+
+class Context : public Pinned {
+ public:
+  Context(Loop& the_loop, const Config& the_config, bool as_json)
+      : loop(the_loop),
+        scope(the_loop),
+        config(the_config),
+        connectors(the_loop, the_config),
+        json(as_json) {}
+
+  // These connect when they are first used, and last as long as the command.
+  StatusOr<Stores*> OpenStores();
+  StatusOr<PostgresDatabase*> Postgres();
+  StatusOr<KafkaAdmin*> Kafka();
+  Followers& RedisServers();
+
+  // Runs blocking SQL off the loop. `work` takes a Sql&, and returns a Status or a StatusOr.
+  template <typename Work>
+  Task<std::invoke_result_t<Work, Sql&>> WithSql(Work work) {
+    // Only so is it harmless that g++ 12 destroys a lambda in a co_await expression twice.
+    static_assert(std::is_trivially_destructible_v<Work>);
+    using Result = std::invoke_result_t<Work, Sql&>;
+    CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, Postgres());
+    Task<Result> task = postgres->Run<Result>(work);
+    Result result = co_await task;
+    co_return result;
+  }
+
+  Loop& loop;
+  Scope scope;
+  const Config& config;
+  LiveConnectors connectors;
+  const bool json;
+
+ private:
+  std::unique_ptr<Stores> stores_;
+  std::unique_ptr<PostgresDatabase> postgres_;
+  std::unique_ptr<KafkaAdmin> kafka_;
+  Followers followers_;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,55 @@
+#include "core/events/parse.h"
+#include "core/model/row_keys.h"
+#include "daemon/commands/commands.h"
+#include "daemon/reading/cache_reader.h"
+#include "daemon/reading/row_printer.h"
+
+namespace cellsync {
+namespace {
+
+StatusOr<Address> ReadKey(const Table& table, const std::string& key) {
+  JsonParser parser;
+  const auto parsed = parser.Parse(key, kMaxNesting);
+  const Json text{.shape = Json::Shape::kString, .text = key};
+  Address address;
+  const Fault fault =
+      ParseAddress(table, parsed.ok() && (*parsed)->IsObject() ? **parsed : text, address);
+  if (fault) return Invalid("{}", fault->message);
+  return address;
+}
+
+Task<StatusOr<RowPtr>> FindRow(CacheReader& reader, const Table& table, const Address& address) {
+  std::vector<std::string> keys = {address.text};
+  if (address.unique) {
+    CO_ASSIGN_OR_RETURN(const auto owners,
+                        co_await reader.Owners(table, table.uniques[*address.unique], keys));
+    const Value& owner = owners.at(0);
+    if (!owner) co_return RowPtr();
+    keys = {*owner};
+  }
+  const std::vector<std::optional<size_t>> no_hints;
+  CO_ASSIGN_OR_RETURN(const auto rows, co_await reader.Rows(table, keys, no_hints));
+  // The row may have given the value up between the two reads.
+  const bool stale = rows[0] && address.unique &&
+                     UniqueValue(table, table.uniques[*address.unique], *rows[0]) != address.text;
+  co_return stale ? RowPtr() : rows[0];
+}
+
+}  // namespace
+
+Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key) {
+  CacheReader reader(context.scope, context.config, context.RedisServers());
+  CO_RETURN_IF_ERROR(co_await reader.Open());
+  const Table* table = reader.Tables().FindTable(table_name);
+  if (table == nullptr) co_return Invalid("{}", reader.Tables().NoSuchTable(table_name));
+  CO_ASSIGN_OR_RETURN(const Address address, ReadKey(*table, key));
+  CO_ASSIGN_OR_RETURN(const RowPtr row, co_await FindRow(reader, *table, address));
+  if (!row)
+    co_return AnswerIsNo("not found: {} has no row {}", table->name, Quoted(AsField(address.text)));
+  RowPrinter printer(table->columns, context.json);
+  printer.Add(*row);
+  printer.Finish();
+  co_return OkStatus();
+}
+
+}  // namespace cellsync

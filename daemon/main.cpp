@@ -1,0 +1,144 @@
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "daemon/commands/commands.h"
+#include "daemon/terminal/logging.h"
+#include "daemon/terminal/output.h"
+
+namespace cellsync {
+namespace {
+
+constexpr int kAnswerIsNo = 1;
+constexpr int kBadUsage = 2;
+constexpr int kStoreUnusable = 3;
+
+int ExitCode(const Status& status) {
+  if (status.ok()) return 0;
+  if (absl::IsNotFound(status)) return kAnswerIsNo;
+  return IsInvalid(status) ? kBadUsage : kStoreUnusable;
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.fallthrough();
+    app_.set_version_flag("--version", "cellsync " CELLSYNC_VERSION);
+    app_.add_option("-c,--config", path_, "The configuration")
+        ->type_name("FILE")
+        ->envname("CELLSYNC_CONFIG")
+        ->capture_default_str();
+    app_.add_flag("--json", json_, "Report in JSON");
+    app_.add_option("--log-level", log_level_, "Default: info for run, warn for the rest")
+        ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
+    app_.add_option("--log-format", log_format_)
+        ->check(CLI::IsMember({"text", "json"}))
+        ->capture_default_str();
+    app_.footer(
+        "Exit status: 0 done; 1 the answer is no; 2 bad usage or configuration; 3 a store is out "
+        "of reach or unsafe to use.");
+    AddEverydayCommands();
+    AddRepairCommands();
+  }
+
+  int Main(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadUsage;
+    }
+    const bool is_daemon = app_.got_subcommand("run");
+    if (log_level_.empty()) log_level_ = is_daemon ? "info" : "warn";
+    SetUpLogging(log_level_, log_format_);
+    Status status = Execute();
+    if (!std::cout.flush()) status.Update(Unavailable("cannot write to standard output"));
+    if (!status.ok() && is_daemon) spdlog::error("{}", Message(status));
+    if (!status.ok() && !is_daemon) PrintNote(fmt::format("cellsync: {}", Message(status)));
+    return ExitCode(status);
+  }
+
+ private:
+  using Command = std::function<Task<Status>(Context&)>;
+
+  Status Execute() {
+    ASSIGN_OR_RETURN(const Config config, LoadConfig(path_));
+    Loop loop;
+    Context context(loop, config, json_);
+    return loop.Run(context.scope.Run(chosen_(context)));
+  }
+
+  CLI::App* Add(const std::string& name, const std::string& summary, const std::string& example,
+                const Command& command) {
+    return app_.add_subcommand(name, summary)
+        ->footer("Example: cellsync -c game.toml " + example)
+        ->callback([this, command] { chosen_ = command; });
+  }
+
+  static void AddDuration(CLI::App* command, const std::string& name, absl::Duration& duration,
+                          const std::string& description) {
+    const auto read = [&duration, name](const std::string& text) {
+      const auto parsed = ParseDuration(text);
+      if (!parsed.ok()) throw CLI::ValidationError(name, std::string(Message(parsed.status())));
+      duration = *parsed;
+    };
+    command->add_option_function<std::string>(name, read, description)
+        ->type_name("TIME")
+        ->default_str(absl::FormatDuration(duration));
+  }
+
+  void AddEverydayCommands() {
+    Add("migrate", "Take the tables over, or take up a changed schema or configuration", "migrate",
+        MigrateCommand);
+    Add("run", "Run the daemon", "run", RunCommand);
+
+    CLI::App* publish =
+        Add("publish", "Send JSON Lines events, in order", "publish events.jsonl --wait",
+            [this](Context& context) { return PublishCommand(context, publish_); });
+    publish->add_option("FILE", publish_.file, "Default: standard input");
+    publish->add_flag("--wait", publish_.wait, "Print each event's outcome");
+    publish->add_option("--key", publish_.key, "The Kafka key of all the events")
+        ->capture_default_str();
+    publish->add_option("--topic", publish_.topic, "Default: the first in the configuration");
+    AddDuration(publish, "--timeout", publish_.timeout, "How long to wait for the next outcome");
+
+    CLI::App* sync = Add("sync", "Wait until all that is now in Kafka is in Redis and PostgreSQL",
+                         "sync --timeout 10s",
+                         [this](Context& context) { return SyncCommand(context, timeout_); });
+    AddDuration(sync, "--timeout", timeout_, "How long to wait");
+
+    CLI::App* get = Add("get", "Read one row from Redis", R"(get account '{"name": "jane"}')",
+                        [this](Context& context) { return GetCommand(context, table_, key_); });
+    get->add_option("TABLE", table_)->required();
+    get->add_option("KEY", key_,
+                    "A value, or a JSON object of the primary key or of a unique constraint")
+        ->required();
+  }
+
+  void AddRepairCommands() {
+    Add("replay", "Rebuild Redis from PostgreSQL", "replay --only 2",
+        [this](Context& context) { return ReplayCommand(context, roles_); })
+        ->add_option("--only", roles_, "common, finder or a cell's name")
+        ->type_name("ROLE");
+  }
+
+  CLI::App app_{"A write-behind cache: events from Kafka, rows in Redis, PostgreSQL as the record.",
+                "cellsync"};
+  Command chosen_;
+  std::string path_ = "cellsync.toml";
+  bool json_ = false;
+  std::string log_level_;
+  std::string log_format_ = "text";
+  PublishOptions publish_;
+  absl::Duration timeout_ = absl::Seconds(60);
+  std::string table_;
+  std::string key_;
+  std::vector<std::string> roles_;
+};
+
+}  // namespace
+}  // namespace cellsync
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception that gets this far is a bug.
+int main(int argc, char** argv) { return cellsync::CommandLine().Main(argc, argv); }

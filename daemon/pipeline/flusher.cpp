@@ -1,0 +1,48 @@
+#include "daemon/pipeline/flusher.h"
+
+namespace cellsync {
+
+void Flusher::Add(const Step& step) {
+  const bool was_clean = dirty_.Empty();
+  if (was_clean) dirty_since_ = stores_.scope.Clock().Elapsed();
+  dirty_.Add(step);
+  if (was_clean || UntilDue() <= absl::ZeroDuration()) due_changed_.Notify();
+}
+
+void Flusher::Hurry() {
+  hurried_ = true;
+  due_changed_.Notify();
+}
+
+// Counted from the oldest change, so a row that never rests still goes out on time. At half the
+// limit it starts early, and intake goes on in the other half.
+absl::Duration Flusher::UntilDue() const {
+  if (dirty_.Empty()) return absl::InfiniteDuration();
+  if (hurried_ || dirty_.Bytes() >= stores_.config.dirty_bytes / 2) return absl::ZeroDuration();
+  return dirty_since_ + stores_.config.flush_interval - stores_.scope.Clock().Elapsed();
+}
+
+Task<Status> Flusher::Run() {
+  for (;;) {
+    while (UntilDue() > absl::ZeroDuration())
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(due_changed_, UntilDue()));
+    storing_bytes_ = dirty_.Bytes();
+    const Flush flush = dirty_.Take();
+    CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [&] { return Attempt(flush); }));
+    storing_bytes_ = 0;
+    stored_ = flush.to;
+    membership_.Commit(flush.cursors);
+  }
+}
+
+Task<Status> Flusher::Attempt(const Flush& flush) {
+  const Status status = co_await stores_.database->Store(model_, flush);
+  if (!status.ok()) {
+    ++failures_;
+    last_failure_ = status;
+  }
+  progress_.Notify();
+  co_return status;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,50 @@
+// The write-behind: holds committed entries as dirty state, and stores them in PostgreSQL.
+#pragma once
+
+#include "core/flush/dirty.h"
+#include "daemon/pipeline/stores.h"
+
+namespace cellsync {
+
+class Flusher : public Pinned {
+ public:
+  // `progress` is notified after each attempt.
+  Flusher(Stores& stores, const Installation& installation, Membership& membership,
+          Signal& progress)
+      : stores_(stores),
+        model_(installation.model),
+        membership_(membership),
+        progress_(progress),
+        dirty_(installation.model, installation.stored.position),
+        stored_(installation.stored.position) {}
+
+  Task<Status> Run();
+  void Add(const Step& step);
+  // From now on nothing waits for the flush interval.
+  void Hurry();
+
+  // Intake pauses while this holds.
+  bool IsFull() const { return dirty_.Bytes() + storing_bytes_ >= stores_.config.dirty_bytes; }
+  const Position& Stored() const { return stored_; }
+  uint64_t Failures() const { return failures_; }
+  const Status& LastFailure() const { return last_failure_; }
+
+ private:
+  absl::Duration UntilDue() const;
+  Task<Status> Attempt(const Flush& flush);
+
+  Stores& stores_;
+  const Model& model_;
+  Membership& membership_;
+  Signal& progress_;
+  Dirty dirty_;
+  Position stored_;
+  size_t storing_bytes_ = 0;
+  absl::Duration dirty_since_;
+  bool hurried_ = false;
+  uint64_t failures_ = 0;
+  Status last_failure_;
+  Signal due_changed_;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,124 @@
+#include "daemon/pipeline/housekeeper.h"
+
+#include <algorithm>
+
+namespace cellsync {
+namespace {
+
+constexpr absl::Duration kLookInterval = absl::Seconds(1);
+constexpr absl::Duration kParkedInterval = absl::Seconds(30);
+constexpr size_t kIdsAtOnce = 2000;
+constexpr size_t kMaxSightings = 64;
+
+absl::Duration IntervalFor(absl::Duration keep) {
+  return std::clamp(keep / 4, absl::Seconds(1), absl::Minutes(1));
+}
+
+bool HasReached(const Cursors& consumed, const Cursors& ends) {
+  return std::ranges::all_of(ends, [&](const auto& end) {
+    const auto found = consumed.find(end.first);
+    return end.second.next <= (found == consumed.end() ? 0 : found->second.next);
+  });
+}
+
+}  // namespace
+
+void Housekeeper::Start() {
+  Scope& scope = stores_.scope;
+  for (const auto& follower : stores_.followers) scope.Spawn(WatchFollower(*follower));
+  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckPostgres));
+  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
+  scope.Spawn(Repeat(kLookInterval, &Housekeeper::ForgetIds));
+  scope.Spawn(Repeat(IntervalFor(stores_.config.keep_journal), &Housekeeper::TrimJournal));
+  scope.Spawn(Repeat(IntervalFor(stores_.config.keep_rejected), &Housekeeper::DropRejected));
+  scope.Spawn(Repeat(kParkedInterval, &Housekeeper::RetryParked));
+}
+
+Task<Status> Housekeeper::Repeat(absl::Duration interval, Chore chore) {
+  for (;;) {
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(interval));
+    Task<Status> task = (this->*chore)();
+    const Status status = co_await task;
+    if (!absl::IsUnavailable(status)) CO_RETURN_IF_ERROR(status);
+    if (!status.ok()) WarnRarely(fmt::format("{}; trying again", Message(status)));
+  }
+}
+
+Task<Status> Housekeeper::WatchFollower(Follower& follower) {
+  const Commands ask_memory{"INFO", "memory"};
+  for (;;) {
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kLookInterval));
+    const Position applied = committer_.Applied();
+    CO_ASSIGN_OR_RETURN(const Standing standing, co_await follower.Look());
+    if (!standing.position || !standing.position->Covers(applied) || !standing.ready) {
+      co_return Surprise("{} is not where it was: its position is {}", follower.Name(),
+                         standing.text.value_or("gone"));
+    }
+    CO_ASSIGN_OR_RETURN(const Replies memory, co_await Persist(stores_.scope, [&] {
+                          return follower.Reader().Send(ask_memory);
+                        }));
+    CO_RETURN_IF_ERROR(CheckEviction(follower.Name(), memory[0].text));
+  }
+}
+
+Task<Status> Housekeeper::CheckPostgres() {
+  const Position stored = flusher_.Stored();
+  CO_ASSIGN_OR_RETURN(const Position position, co_await database_->ReadPosition());
+  co_return position.Covers(stored)
+      ? OkStatus()
+      : Surprise("PostgreSQL is not where it was: its position is {}", position.Text());
+}
+
+Task<Status> Housekeeper::CheckTopics() {
+  const absl::Time now = stores_.scope.Clock().Now();
+  CO_ASSIGN_OR_RETURN(Cursors ends, co_await feed_.ReadEnds());
+  if (sightings_.size() < kMaxSightings)
+    sightings_.push_back({.time = now, .ends = std::move(ends)});
+  for (; !sightings_.empty() && HasReached(intake_.Consumed(), sightings_.front().ends);
+       sightings_.pop_front()) {
+    horizon_ = sightings_.front().time;
+  }
+  co_return OkStatus();
+}
+
+// An id stays until no repeat of it can be waiting in Kafka, however far behind the daemon is.
+Task<Status> Housekeeper::ForgetIds() {
+  const auto is_needed = [&](const Remembered& id) {
+    return absl::FromUnixMillis(id.decided_ms) + stores_.config.remember >= horizon_;
+  };
+  for (size_t most = 1;; most = kIdsAtOnce) {
+    CO_ASSIGN_OR_RETURN(std::vector<Remembered> oldest,
+                        co_await database_->ReadOutcomes(forgotten_through_, most));
+    oldest.erase(std::ranges::find_if(oldest, is_needed), oldest.end());
+    if (oldest.empty()) co_return OkStatus();
+    const bool is_all = oldest.size() < most;
+    forgotten_through_ = oldest.back().seq;
+    CO_RETURN_IF_ERROR(co_await intake_.Forget(std::move(oldest)));
+    if (is_all) co_return OkStatus();
+  }
+}
+
+// The record at a position is kept: it shows that the journal is still the same one.
+Task<Status> Housekeeper::TrimJournal() {
+  const std::string journal = stores_.config.JournalTopic();
+  const absl::Time expiry = stores_.scope.Clock().Now() - stores_.config.keep_journal;
+  CO_ASSIGN_OR_RETURN(const auto young, co_await stores_.cluster->OffsetsAt(journal, expiry));
+  const int64_t keep_from =
+      std::min({young.at(0) - 1, flusher_.Stored().offset, committer_.Applied().offset});
+  if (keep_from <= trimmed_to_) co_return OkStatus();
+  CO_RETURN_IF_ERROR(co_await stores_.cluster->Trim(journal, keep_from));
+  trimmed_to_ = keep_from;
+  co_return OkStatus();
+}
+
+Task<Status> Housekeeper::DropRejected() {
+  return database_->DropRejected(stores_.scope.Clock().Now() - stores_.config.keep_rejected);
+}
+
+Task<Status> Housekeeper::RetryParked() {
+  const auto left = co_await stores_.database->RetryParked(installation_.model,
+                                                           installation_.stored.position.epoch);
+  co_return left.status();
+}
+
+}  // namespace cellsync

@@ -1,0 +1,58 @@
+// What an active daemon does by the clock: it looks for surprises, and clears out what has expired.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "daemon/pipeline/intake.h"
+
+namespace cellsync {
+
+class Housekeeper : public Pinned {
+ public:
+  // `database` is a connection of its own, since a flush can be held up for long.
+  Housekeeper(Stores& stores, const Installation& installation, std::unique_ptr<Database> database,
+              EventFeed& feed, Intake& intake, const Committer& committer, const Flusher& flusher)
+      : stores_(stores),
+        installation_(installation),
+        database_(std::move(database)),
+        feed_(feed),
+        intake_(intake),
+        committer_(committer),
+        flusher_(flusher) {}
+
+  void Start();
+
+ private:
+  using Chore = Task<Status> (Housekeeper::*)();
+
+  // Where the topics ended at some time.
+  struct Sighting {
+    absl::Time time;
+    Cursors ends;
+  };
+
+  Task<Status> Repeat(absl::Duration interval, Chore chore);
+  Task<Status> WatchFollower(Follower& follower);
+  Task<Status> CheckPostgres();
+  Task<Status> CheckTopics();
+  Task<Status> ForgetIds();
+  Task<Status> TrimJournal();
+  Task<Status> DropRejected();
+  Task<Status> RetryParked();
+
+  Stores& stores_;
+  const Installation& installation_;
+  std::unique_ptr<Database> database_;
+  EventFeed& feed_;
+  Intake& intake_;
+  const Committer& committer_;
+  const Flusher& flusher_;
+  std::deque<Sighting> sightings_;
+  // Every event published before this has been decided.
+  absl::Time horizon_ = absl::InfinitePast();
+  uint64_t forgotten_through_ = 0;
+  int64_t trimmed_to_ = 0;
+};
+
+}  // namespace cellsync

@@ -1,0 +1,203 @@
+#include "daemon/pipeline/rebuild.h"
+
+#include <algorithm>
+
+#include "core/model/build.h"
+#include "core/model/fingerprint.h"
+#include "core/model/row_keys.h"
+#include "core/plan/totals.h"
+#include "core/redis/writer.h"
+#include "daemon/pipeline/fetching.h"
+
+namespace cellsync {
+namespace {
+
+constexpr size_t kOutcomesAtOnce = 2000;
+
+class Rebuilder {
+ public:
+  Rebuilder(Stores& stores, const Installation& installation,
+            const std::vector<RebuildTarget>& targets, const RebuildOptions& options)
+      : stores_(stores),
+        model_(installation.model),
+        start_(installation.stored.position),
+        options_(options),
+        token_(stores.scope.Clock().Random()),
+        held_(targets) {}
+
+  Task<StatusOr<Position>> Run() {
+    Database& database = *stores_.database;
+    // Nothing is wiped while PostgreSQL is out of reach.
+    CO_ASSIGN_OR_RETURN(snapshot_, co_await Persist(stores_.scope, [&] {
+                          return database.OpenSnapshot(model_, start_.epoch);
+                        }));
+    const Placement placement(stores_.config.topology, snapshot_->State().buckets);
+    for (const schema::Schema& schema : snapshot_->State().former) {
+      CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildModel(schema));
+    }
+    std::vector<Task<Status>> wipes;
+    wipes.reserve(held_.size());
+    for (RebuildTarget& target : held_) wipes.push_back(Wipe(target));
+    CO_RETURN_IF_ERROR(co_await stores_.scope.All(std::move(wipes)));
+    for (const Table& table : model_.tables) {
+      if (Concerns(table)) CO_RETURN_IF_ERROR(co_await Load(table, placement));
+    }
+    if (Includes(stores_.config.topology.common))
+      CO_RETURN_IF_ERROR(co_await LoadCommon(placement));
+    const Position position = snapshot_->State().position;
+    const Commands nothing;
+    for (const RebuildTarget& target : held_) {
+      CO_RETURN_IF_ERROR(co_await target.follower->Swap(
+          target.judged, target.follower->PositionText(position), nothing));
+    }
+    co_return position;
+  }
+
+ private:
+  bool Includes(size_t server) const {
+    return std::ranges::any_of(
+        held_, [&](const RebuildTarget& target) { return target.follower->Server() == server; });
+  }
+
+  bool Concerns(const Table& table) const {
+    return !table.on_common || Includes(stores_.config.topology.common);
+  }
+
+  Task<Status> Write(RebuildTarget& target, const Commands& writes) {
+    Value next = Follower::TokenText(start_.installation, token_, ++step_);
+    return target.follower->Swap(std::exchange(target.judged, next), next, writes);
+  }
+
+  Task<Status> WriteAll(Writer& writer) {
+    const std::vector<Commands> commands = writer.Finish();
+    std::vector<Task<Status>> writes;
+    writes.reserve(held_.size());
+    for (RebuildTarget& target : held_)
+      writes.push_back(Write(target, commands[target.follower->Server()]));
+    const Status status = co_await stores_.scope.All(std::move(writes));
+    co_return status;
+  }
+
+  bool IsOurs(const std::string& key) const {
+    const auto owns = [&](const Model& model) { return Keys(model).Owns(key); };
+    return key != Keys(model_).Position() && (owns(model_) || std::ranges::any_of(former_, owns));
+  }
+
+  Task<Status> Wipe(RebuildTarget& target) {
+    Redis& redis = target.follower->Reader();
+    const Commands unready{"DEL", Keys(model_).Ready()};
+    CO_RETURN_IF_ERROR(co_await Write(target, unready));
+    const Commands ask_size{"DBSIZE"};
+    CO_ASSIGN_OR_RETURN(const Replies size, co_await redis.Send(ask_size));
+    // A cursor means nothing to another server, so a lost connection is not retried here.
+    for (std::string cursor = size[0].integer > 1 ? "0" : ""; !cursor.empty();) {
+      const Commands scan{"SCAN", cursor, "COUNT", "2000"};
+      CO_ASSIGN_OR_RETURN(Replies page, co_await redis.Continue(scan));
+      cursor = page[0].elements.at(0).text == "0" ? "" : page[0].elements.at(0).text;
+      std::vector<std::string> ours;
+      for (Reply& key : page[0].elements.at(1).elements) {
+        if (IsOurs(key.text)) ours.push_back(std::move(key.text));
+      }
+      Commands unlink;
+      if (!ours.empty()) unlink.Add({"UNLINK"}, ours);
+      CO_RETURN_IF_ERROR(co_await Write(target, unlink));
+    }
+    co_return OkStatus();
+  }
+
+  // PostgreSQL reads the next chunk while Redis writes this one.
+  Task<Status> Load(const Table& table, const Placement& placement) {
+    CO_ASSIGN_OR_RETURN(std::vector<Row> rows, co_await snapshot_->NextRows(table));
+    while (!rows.empty()) {
+      const auto reading = Start(stores_.scope.Clock(), snapshot_->NextRows(table));
+      const Status written = co_await LoadChunk(table, rows, placement);
+      auto next = co_await reading;
+      CO_RETURN_IF_ERROR(written);
+      CO_ASSIGN_OR_RETURN(rows, std::move(next));
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> LoadChunk(const Table& table, const std::vector<Row>& rows,
+                         const Placement& placement) {
+    Writer writer(model_, placement);
+    for (const Row& row : rows) writer.WriteRow(table, RowKey(table, row), nullptr, &row);
+    if (Includes(stores_.config.topology.common))
+      CO_RETURN_IF_ERROR(co_await Count(table, rows, placement, writer));
+    CO_RETURN_IF_ERROR(co_await WriteAll(writer));
+    rows_ += std::ssize(rows);
+    if (options_.on_progress) options_.on_progress(rows_, snapshot_->ExpectedRows());
+    co_return OkStatus();
+  }
+
+  // The running totals are in Redis, so that memory does not grow with the number of groups.
+  Task<Status> Count(const Table& table, const std::vector<Row>& rows, const Placement& placement,
+                     Writer& writer) {
+    Facts facts(0);
+    std::vector<std::pair<FactId, std::string>> additions;
+    for (size_t counter = 0; counter < table.counters.size(); ++counter) {
+      std::map<std::string, std::string> differences;
+      for (const Row& row : rows)
+        AddDifferences(table, table.counters[counter], nullptr, &row, differences);
+      for (auto& [group, amount] : differences) {
+        facts.Get(additions
+                      .emplace_back(FactId::Of(FactId::Kind::kTotal, table.id, counter, group),
+                                    std::move(amount))
+                      .first);
+      }
+    }
+    // The write that follows fails unless the token has stood all along.
+    const StandingTest any = [](const Standing&) { return true; };
+    const Fetch fetch(model_, placement, facts.TakeReads());
+    CO_RETURN_IF_ERROR(co_await FetchFacts(stores_, fetch, any, facts));
+    for (const auto& [id, amount] : additions) {
+      writer.WriteTally({.table = table.id,
+                         .counter = id.part,
+                         .group = id.key,
+                         .total = AddTotals(table, table.counters[id.part],
+                                            facts.GetText(id).value_or("0"), amount)});
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> LoadCommon(const Placement& placement) {
+    for (uint64_t after = 0;;) {
+      CO_ASSIGN_OR_RETURN(const auto outcomes,
+                          co_await snapshot_->ReadOutcomes(after, kOutcomesAtOnce));
+      if (outcomes.empty()) break;
+      after = outcomes.back().seq;
+      Writer writer(model_, placement);
+      for (const Remembered& outcome : outcomes) writer.Remember(outcome);
+      CO_RETURN_IF_ERROR(co_await WriteAll(writer));
+    }
+    Writer writer(model_, placement);
+    for (size_t sequence = 0; sequence < model_.sequences.size(); ++sequence)
+      writer.WriteSequence(sequence, snapshot_->Sequences()[sequence]);
+    writer.WriteDescription(SchemaToJson(snapshot_->State().schema));
+    const Status status = co_await WriteAll(writer);
+    co_return status;
+  }
+
+  Stores& stores_;
+  const Model& model_;
+  const Position start_;
+  const RebuildOptions& options_;
+  const uint64_t token_;
+  std::vector<RebuildTarget> held_;  // `judged` follows the token.
+  std::unique_ptr<Snapshot> snapshot_;
+  std::vector<Model> former_;
+  uint64_t step_ = 0;
+  int64_t rows_ = 0;
+};
+
+}  // namespace
+
+Task<StatusOr<Position>> Rebuild(Stores& stores, const Installation& installation,
+                                 const std::vector<RebuildTarget>& targets,
+                                 const RebuildOptions& options) {
+  Rebuilder rebuilder(stores, installation, targets, options);
+  auto position = co_await rebuilder.Run();
+  co_return position;
+}
+
+}  // namespace cellsync

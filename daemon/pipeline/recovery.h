@@ -1,0 +1,21 @@
+// How a term starts. There is no other way to recover, so every start exercises this one.
+#pragma once
+
+#include "daemon/pipeline/rebuild.h"
+#include "daemon/pipeline/stores.h"
+
+namespace cellsync {
+
+// Appends a claim. Returns its place, with the entry id of `stored`; only reading it back proves
+// it.
+Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Position& stored);
+
+// Appends a claim and flushes the journal up to it. `installation` is then as of the claim.
+Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation);
+
+// Brings every Redis follower to PostgreSQL's position, which is a claim: the sound ones from the
+// journal, and the others by rebuilding them.
+Task<Status> MendFollowers(Stores& stores, const Installation& installation,
+                           const RebuildOptions& options);
+
+}  // namespace cellsync

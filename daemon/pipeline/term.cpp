@@ -1,0 +1,107 @@
+#include "daemon/pipeline/term.h"
+
+#include "daemon/pipeline/recovery.h"
+
+namespace cellsync {
+namespace {
+
+// At a stop, Redis gets this long after the flush. The next term brings it up to date anyway.
+constexpr absl::Duration kApplyGrace = absl::Seconds(1);
+
+}  // namespace
+
+Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Producer& journal,
+                         Membership& membership, std::vector<int64_t> sequences,
+                         std::unique_ptr<Database> second_connection)
+    : placement(stores.config.topology, installation.stored.buckets),
+      feed(stores, installation.stored.cursors),
+      flusher(stores, installation, membership, progress),
+      committer(stores, installation, placement, journal, flusher, progress),
+      intake(stores, installation, placement, std::move(sequences), feed, committer, flusher,
+             progress),
+      housekeeper(stores, installation, std::move(second_connection), feed, intake, committer,
+                  flusher) {}
+
+void Term::Stop() {
+  if (active_) {
+    stop_.Notify();
+  } else {
+    scope_.End(OkStatus());
+  }
+}
+
+Task<Status> Term::Serve() {
+  CO_RETURN_IF_ERROR(co_await StandBy());
+  scope_.Spawn(WatchMembership());
+  CO_RETURN_IF_ERROR(co_await Recover());
+  CO_RETURN_IF_ERROR(scope_.Alive());
+  active_ = true;
+  on_role_(Role::kActive);
+  scope_.Spawn(pipeline_->flusher.Run());
+  scope_.Spawn(pipeline_->committer.AwaitReports());
+  scope_.Spawn(pipeline_->committer.ApplyToRedis());
+  scope_.Spawn(pipeline_->intake.Run());
+  pipeline_->housekeeper.Start();
+  CO_RETURN_IF_ERROR(co_await scope_.Wait(stop_));
+  const Status drained = co_await Drain();
+  co_return drained;
+}
+
+// Each term joins the group afresh, so a daemon that has been replaced learns of it before it
+// claims.
+Task<Status> Term::StandBy() {
+  on_role_(Role::kConnecting);
+  CO_ASSIGN_OR_RETURN(stores_, Stores::Open(connectors_, scope_, config_));
+  // A daemon that could never become active says so now, not at a failover.
+  CO_RETURN_IF_ERROR((co_await ReadInstallation(*stores_)).status());
+  CO_RETURN_IF_ERROR((co_await JournalEnd(*stores_)).status());
+  CO_ASSIGN_OR_RETURN(membership_, connectors_.JoinGroup());
+  CO_ASSIGN_OR_RETURN(journal_, connectors_.NewJournalProducer(scope_));
+  on_role_(Role::kStandby);
+  while (!membership_->Leads()) CO_RETURN_IF_ERROR(co_await scope_.Wait(membership_->Changes()));
+  co_return OkStatus();
+}
+
+Task<Status> Term::WatchMembership() {
+  while (membership_->Leads()) CO_RETURN_IF_ERROR(co_await scope_.Wait(membership_->Changes()));
+  co_return Surprise("the group has taken the journal's partition away");
+}
+
+Task<Status> Term::Recover() {
+  on_role_(Role::kRecovering);
+  CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
+  CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores_, *journal_, installation_));
+  membership_->Commit(installation_.stored.cursors);
+  const RebuildOptions options;
+  CO_RETURN_IF_ERROR(co_await MendFollowers(*stores_, installation_, options));
+  CO_ASSIGN_OR_RETURN(auto sequences, co_await Persist(scope_, [&] {
+                        return stores_->database->ReadSequences(installation_.model);
+                      }));
+  CO_ASSIGN_OR_RETURN(auto second_connection, connectors_.NewDatabase(scope_));
+  pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, *journal_, *membership_,
+                                         std::move(sequences), std::move(second_connection));
+  const Status opened = co_await pipeline_->feed.Open();
+  co_return opened;
+}
+
+Task<Status> Term::Drain() {
+  on_role_(Role::kStopping);
+  Committer& committer = pipeline_->committer;
+  Flusher& flusher = pipeline_->flusher;
+  committer.Close();
+  flusher.Hurry();
+  const uint64_t failed_before = flusher.Failures();
+  while (flusher.Stored() != committer.Head()) {
+    CO_RETURN_IF_ERROR(co_await scope_.Wait(pipeline_->progress));
+    // The first failure may only be a connection that had gone stale.
+    if (flusher.Failures() > failed_before + 1) co_return flusher.LastFailure();
+  }
+  const absl::Duration deadline = scope_.Clock().Elapsed() + kApplyGrace;
+  while (committer.Applied() != committer.Head() && scope_.Clock().Elapsed() < deadline) {
+    CO_RETURN_IF_ERROR(
+        co_await scope_.Wait(pipeline_->progress, deadline - scope_.Clock().Elapsed()));
+  }
+  co_return OkStatus();
+}
+
+}  // namespace cellsync

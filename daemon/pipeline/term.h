@@ -1,0 +1,62 @@
+// One term, from standing by to the first surprise. Nothing that it holds outlives it.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "daemon/pipeline/housekeeper.h"
+
+namespace cellsync {
+
+enum class Role : uint8_t { kConnecting, kStandby, kRecovering, kActive, kStopping };
+using RoleListener = std::function<void(Role)>;
+
+class Term : public Pinned {
+ public:
+  Term(Runtime& runtime, Connectors& connectors, const Config& config, RoleListener on_role)
+      : scope_(runtime, Scope::Patience::kEndless),
+        connectors_(connectors),
+        config_(config),
+        on_role_(std::move(on_role)) {}
+
+  // OK only after Stop.
+  Task<Status> Run() { return scope_.Run(Serve()); }
+  // Flushes what has been committed, and then ends.
+  void Stop();
+  void Abort(const Status& reason) { scope_.End(reason); }
+
+ private:
+  struct Pipeline {
+    Pipeline(Stores& stores, const Installation& installation, Producer& journal,
+             Membership& membership, std::vector<int64_t> sequences,
+             std::unique_ptr<Database> second_connection);
+
+    Signal progress;
+    Placement placement;
+    EventFeed feed;
+    Flusher flusher;
+    Committer committer;
+    Intake intake;
+    Housekeeper housekeeper;
+  };
+
+  Task<Status> Serve();
+  Task<Status> StandBy();
+  Task<Status> Recover();
+  Task<Status> WatchMembership();
+  Task<Status> Drain();
+
+  Scope scope_;
+  Connectors& connectors_;
+  const Config& config_;
+  const RoleListener on_role_;
+  std::unique_ptr<Stores> stores_;
+  std::unique_ptr<Membership> membership_;
+  std::unique_ptr<Producer> journal_;
+  Installation installation_;
+  std::unique_ptr<Pipeline> pipeline_;
+  bool active_ = false;
+  Signal stop_;
+};
+
+}  // namespace cellsync

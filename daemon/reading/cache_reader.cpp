@@ -1,0 +1,132 @@
+#include "daemon/reading/cache_reader.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/model/build.h"
+#include "core/model/fingerprint.h"
+#include "core/model/row_keys.h"
+#include "core/redis/row_format.h"
+
+namespace cellsync {
+
+Task<Status> CacheReader::Open() {
+  const Commands ask{"GET", OwnKeys(config_.wanted.prefix()).Schema()};
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, ask));
+  CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
+  CO_ASSIGN_OR_RETURN(model_, BuildModel(schema));
+  if (!std::ranges::equal(schema.cells(), config_.wanted.cells()))
+    co_return Unsafe("the configuration's cells are not those of the last `cellsync migrate`");
+  co_return OkStatus();
+}
+
+Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands) {
+  if (explain_) explain_(Servers().RolesOf(server), commands);
+  Follower& follower = *servers_[server];
+  const OwnKeys keys(config_.wanted.prefix());
+  Commands bracketed{"EXISTS", keys.Ready()};
+  bracketed.Append(commands);
+  bracketed.Add({"MGET", keys.Ready(), keys.Position()});
+  CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Send(bracketed));
+  const Replies& after = replies.back().elements;
+  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(after.at(1)));
+  if (replies.front().integer == 0 || after[0].IsNil() || !standing.position) {
+    co_return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
+                          follower.Name());
+  }
+  replies.pop_back();
+  replies.erase(replies.begin());
+  const auto failed = std::ranges::find_if(replies, &Reply::IsError);
+  if (failed != replies.end())
+    co_return Unsafe("{}: {}; run `cellsync verify --repair`", follower.Name(), failed->text);
+  co_return replies;
+}
+
+Task<Status> CacheReader::AskInto(size_t server, const Commands& commands, Replies& replies) {
+  CO_ASSIGN_OR_RETURN(replies, co_await Ask(server, commands));
+  co_return OkStatus();
+}
+
+Task<StatusOr<std::vector<Replies>>> CacheReader::AskAll(const std::vector<Commands>& requests) {
+  std::vector<Replies> replies(requests.size());
+  std::vector<Task<Status>> asks;
+  for (size_t server = 0; server < requests.size(); ++server) {
+    if (requests[server].Count() > 0)
+      asks.push_back(AskInto(server, requests[server], replies[server]));
+  }
+  CO_RETURN_IF_ERROR(co_await scope_.All(std::move(asks)));
+  co_return replies;
+}
+
+Task<StatusOr<std::vector<std::optional<size_t>>>> CacheReader::Locate(
+    const Table& table, const std::vector<std::string>& keys) {
+  std::vector<std::optional<size_t>> servers(keys.size(), Servers().common);
+  if (table.on_common || keys.empty()) co_return servers;
+  const Table* root = &table;
+  while (const auto owner = root->owner) root = &model_.tables[*owner];
+  std::vector<std::string> names;
+  names.reserve(keys.size());
+  for (const std::string& key : keys)
+    names.push_back(Keys(model_).Finder(*root, table.owner ? OwnerKey(key) : key));
+  Commands ask;
+  ask.Add({"MGET"}, names);
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().finder, ask));
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const auto cell = Servers().cells.find(replies[0].elements.at(i).text);
+    servers[i] = cell == Servers().cells.end() ? std::nullopt : std::optional(cell->second.server);
+  }
+  co_return servers;
+}
+
+// A row that is missing where it was said to be may have moved, so the finder is asked again.
+Task<StatusOr<std::vector<RowPtr>>> CacheReader::Rows(const Table& table,
+                                                      const std::vector<std::string>& keys,
+                                                      std::vector<std::optional<size_t>> hints) {
+  const Keys names(model_);
+  std::vector<RowPtr> rows(keys.size());
+  std::vector<size_t> wanted(keys.size());
+  std::iota(wanted.begin(), wanted.end(), 0);
+  if (hints.empty()) {
+    CO_ASSIGN_OR_RETURN(hints, co_await Locate(table, keys));
+  }
+  while (!wanted.empty()) {
+    std::erase_if(wanted, [&](size_t i) { return !hints[i]; });
+    std::vector<Commands> requests(Servers().servers);
+    for (const size_t i : wanted) AskForRow(names, table, keys[i], requests[hints[i].value_or(0)]);
+    CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await AskAll(requests));
+    std::vector<size_t> used(requests.size());
+    std::vector<size_t> missed;
+    std::vector<std::string> missed_keys;
+    for (const size_t i : wanted) {
+      const size_t server = hints[i].value_or(0);
+      CO_ASSIGN_OR_RETURN(rows[i],
+                          DecodeRow(table, keys[i], std::move(replies[server][used[server]++])));
+      if (rows[i]) continue;
+      missed.push_back(i);
+      missed_keys.push_back(keys[i]);
+    }
+    CO_ASSIGN_OR_RETURN(const auto now, co_await Locate(table, missed_keys));
+    wanted.clear();
+    for (size_t j = 0; j < missed.size(); ++j) {
+      if (std::exchange(hints[missed[j]], now[j]) != now[j]) wanted.push_back(missed[j]);
+    }
+  }
+  co_return rows;
+}
+
+Task<StatusOr<std::vector<Value>>> CacheReader::Owners(const Table& table, const Unique& unique,
+                                                       const std::vector<std::string>& values) {
+  std::vector<Value> owners;
+  if (values.empty()) co_return owners;
+  std::vector<std::string> fields;
+  fields.reserve(values.size());
+  for (const std::string& value : values) fields.push_back(AsField(value));
+  Commands ask;
+  ask.Add({"HMGET", Keys(model_).KeyFinder(table, unique)}, fields);
+  CO_ASSIGN_OR_RETURN(Replies replies, co_await Ask(Servers().common, ask));
+  for (Reply& owner : replies[0].elements)
+    owners.push_back(owner.IsNil() ? Value() : std::move(owner.text));
+  co_return owners;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,35 @@
+#include "daemon/reading/row_printer.h"
+
+#include "core/redis/row_format.h"
+
+namespace cellsync {
+namespace {
+
+std::vector<TablePrinter::Heading> HeadingsOf(const std::vector<Column>& columns) {
+  std::vector<TablePrinter::Heading> headings;
+  headings.reserve(columns.size());
+  for (const Column& column : columns)
+    headings.push_back({.name = column.name, .to_the_right = column.type.IsNumber()});
+  return headings;
+}
+
+}  // namespace
+
+RowPrinter::RowPrinter(std::vector<Column> columns, bool json)
+    : shape_{.name = "", .columns = std::move(columns)},
+      json_(json),
+      table_(HeadingsOf(shape_.columns)) {}
+
+void RowPrinter::Add(const Row& row) {
+  if (json_) {
+    PrintLine(RowJson(shape_, row));
+  } else {
+    table_.Add(row);
+  }
+}
+
+void RowPrinter::Finish() {
+  if (!json_) table_.Finish();
+}
+
+}  // namespace cellsync

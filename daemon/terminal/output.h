@@ -1,0 +1,69 @@
+// What commands print. Results go to standard output, and everything else to standard error.
+#pragma once
+
+#include <absl/time/time.h>
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/sql/expression.h"
+
+namespace cellsync {
+
+void PrintLine(std::string_view line);
+void PrintNote(std::string_view line);
+
+template <typename... Args>
+void Say(fmt::format_string<Args...> format, Args&&... args) {
+  PrintLine(fmt::format(format, std::forward<Args>(args)...));
+}
+
+// "1 row", "12,000 rows".
+std::string Counted(int64_t count, std::string_view thing);
+
+// Users' text on one line, with nothing that a terminal would act on.
+std::string Printable(std::string_view text);
+
+// Aligned columns. The first rows set the widths, and the rest are streamed.
+class TablePrinter {
+ public:
+  struct Heading {
+    std::string name;
+    bool to_the_right = false;
+  };
+
+  explicit TablePrinter(std::vector<Heading> headings) : headings_(std::move(headings)) {}
+
+  void Add(const Row& row);
+  void Finish();
+
+ private:
+  void Print(const std::vector<std::string>& cells) const;
+
+  const std::vector<Heading> headings_;
+  std::vector<size_t> widths_;
+  std::vector<std::vector<std::string>> held_;
+};
+
+// Drawn only on a terminal.
+class ProgressBar {
+ public:
+  ProgressBar(std::string label, std::string unit)
+      : label_(std::move(label)), unit_(std::move(unit)) {}
+  ~ProgressBar();
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  void Show(int64_t done, int64_t total);
+  int64_t Done() const { return done_; }
+
+ private:
+  const std::string label_;
+  const std::string unit_;
+  int64_t done_ = 0;
+  absl::Time drawn_ = absl::InfinitePast();
+};
+
+}  // namespace cellsync
