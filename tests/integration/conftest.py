@@ -1,0 +1,69 @@
+import os
+from pathlib import Path
+
+import pytest
+from support.deployment import Deployment, example
+from support.proxy import Proxy
+from support.stack import Stack
+
+ACCOUNTS = """
+CREATE TABLE account (id serial PRIMARY KEY, gold bigint NOT NULL DEFAULT 0, note text);
+INSERT INTO account (gold) SELECT 0 FROM generate_series(1, 100);
+"""
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    # CELLSYNC_STACK names a stack that is kept between runs. The tests empty its Redis servers.
+    kept = os.environ.get("CELLSYNC_STACK")
+    servers = Stack(Path(kept) if kept else tmp_path_factory.mktemp("stack"))
+    yield servers
+    if not kept:
+        servers.down()
+
+
+@pytest.fixture
+def deploy(stack, tmp_path):
+    """Makes a pipeline and migrates it. Other keywords are sections of its configuration."""
+    deployments = []
+    stack.empty_redis()
+
+    def make(schema=ACCOUNTS, tables="[tables.account]", migrate=True, **settings):
+        deployment = Deployment(stack, tmp_path, schema, tables)
+        deployments.append(deployment)
+        deployment.configure(**settings)
+        if migrate:
+            deployment.cli("migrate")
+        return deployment
+
+    yield make
+    stack.up()
+    try:
+        for daemon in (daemon for deployment in deployments for daemon in deployment.daemons):
+            print(daemon.log()[-3000:])
+            # A clean stop is also where the sanitizers look for leaks.
+            if daemon.process.poll() is None:
+                daemon.stop()
+            assert "Sanitizer" not in daemon.log()
+            assert "assertion failed" not in daemon.log()
+    finally:
+        for deployment in deployments:
+            deployment.close()
+
+
+@pytest.fixture
+def game(deploy):
+    return deploy(*example("game"))
+
+
+@pytest.fixture
+def proxy():
+    proxies = []
+
+    def make(url):
+        proxies.append(Proxy(url))
+        return proxies[-1]
+
+    yield make
+    for made in proxies:
+        made.close()

@@ -1,0 +1,129 @@
+#include "core/model/model.h"
+#include "core/sql/compile.h"
+#include "core/values/value.h"
+#include "tests/properties/spellings.h"
+
+namespace cellsync {
+namespace {
+
+Table Sample() {
+  Table table{.name = "t"};
+  const Collation collation{.byte_order = true, .case_rules = CaseRules::kPerLetter};
+  for (const auto& [name, type] : std::vector<std::pair<std::string, Type>>{
+           {"s", {.kind = Kind::kSmallint}},
+           {"i", {.kind = Kind::kInteger}},
+           {"l", {.kind = Kind::kBigint}},
+           {"n", {.kind = Kind::kNumeric, .precision = 30, .scale = 3}},
+           {"r", {.kind = Kind::kReal}},
+           {"f", {.kind = Kind::kDouble}},
+           {"x", {.kind = Kind::kText}},
+           {"v", {.kind = Kind::kVarchar, .precision = 5}},
+           {"c", {.kind = Kind::kChar, .precision = 4}},
+           {"b", {.kind = Kind::kBoolean}},
+           {"d", {.kind = Kind::kDate}},
+           {"z", {.kind = Kind::kTimestamptz}},
+           {"p", {.kind = Kind::kInterval}},
+           {"a", {.kind = Kind::kInteger, .array = true}}}) {
+    table.columns.push_back({.name = name, .type = type, .collation = collation});
+  }
+  return table;
+}
+
+std::string Number(Dice& dice, int depth) {
+  if (depth == 0)
+    return Pick(dice, {"s", "i", "l", "n", "n", "r", "f", "0", "3", "(-7)", "2.5", "0.1",
+                       "3000000000", "length(x)", "length(c)", "octet_length(v)", "cardinality(a)",
+                       "array_length(a, 1)"});
+  const std::string left = Number(dice, depth - 1);
+  switch (Below(dice, 6)) {
+    case 0: return fmt::format("{}({})", Pick(dice, {"abs", "-"}), left);
+    case 1:
+      return fmt::format("({})::{}", left,
+                         Pick(dice, {"integer", "bigint", "numeric", "numeric(8,1)", "float8"}));
+    case 2: return fmt::format("({})::numeric % {}", left, Pick(dice, {"i", "n", "7"}));
+    default:
+      return fmt::format("({} {} {})", left, Pick(dice, {"+", "-", "*", "/"}),
+                         Number(dice, depth - 1));
+  }
+}
+
+std::string Condition(Dice& dice, int depth) {
+  const std::string sign = Pick(dice, {"=", "<>", "<", "<=", ">", ">="});
+  const auto text = [&] {
+    return Pick(dice,
+                {"x", "v", "c", "lower(x)", "upper(v)", "btrim(x)", "coalesce(x, 'a')", "i::text"});
+  };
+  switch (Below(dice, depth == 0 ? 6 : 9)) {
+    case 0: return fmt::format("{} {} {}", Number(dice, 0), sign, Number(dice, 0));
+    case 1: return fmt::format("{} {} {}", text(), sign, Pick(dice, {"x", "v", "c"}));
+    case 2:
+      return fmt::format(
+          "{} {}", text(),
+          Pick(dice, {"IS NULL", "IS NOT NULL", "IN ('a', '', NULL)", "NOT IN ('a', 'B')",
+                      "LIKE 'a%'", "NOT LIKE '_한%'", "LIKE '%\\\\%'", "IS DISTINCT FROM 'a'"}));
+    case 3:
+      return fmt::format("{} {}", Pick(dice, {"i", "s", "n"}),
+                         Pick(dice, {"BETWEEN 0 AND 100", "NOT BETWEEN s AND l", "= ANY (a)",
+                                     "> ALL (a)", "IN (0, 1, 2.5)", "<> ALL (ARRAY[1, 5])"}));
+    case 4:
+      return fmt::format("d {} {}", sign,
+                         Pick(dice, {"z", "'2000-01-01'", "z - interval '1 mon 3 days'"}));
+    case 5:
+      return Pick(dice, {"b", "NOT b", "b IS TRUE", "b IS NOT FALSE", "b IS UNKNOWN", "p > '1 day'",
+                         "CASE WHEN b THEN i > 0 ELSE x = '' END"});
+    case 6: return fmt::format("NOT ({})", Condition(dice, depth - 1));
+    default:
+      return fmt::format("({}) {} ({})", Condition(dice, depth - 1), Pick(dice, {"AND", "OR"}),
+                         Condition(dice, depth - 1));
+  }
+}
+
+void CheckExpressions(const std::function<std::string(Dice&)>& make) {
+  const Table table = Sample();
+  const Vocabulary words{.column = [&](const std::vector<std::string>& name) {
+    return table.ColumnExpression(table.FindColumn(name.back()).value());
+  }};
+  Oracle oracle;
+  CheckWithDice([&](Dice& dice) {
+    Row row;
+    std::vector<std::string> columns;
+    std::vector<std::string> parameters;
+    for (const Column& column : table.columns) {
+      const auto value = ParseText(column.type, Spelling(dice, column.type));
+      row.push_back(value.ok() ? Value(*value) : std::nullopt);
+      if (value.ok()) parameters.push_back(SqlText(column.type, *value));
+      columns.push_back(fmt::format("{}::{} AS {}",
+                                    value.ok() ? fmt::format("${}", parameters.size()) : "NULL",
+                                    column.type.Name(), column.name));
+      RC_LOG() << column.name << "=" << Shown(value) << " ";
+    }
+    const std::string sql = make(dice);
+    RC_LOG() << "\n" << sql;
+    const auto expression = Compile(sql, words);
+    RC_ASSERT(expression.status().ToString() == "OK");
+    // OFFSET keeps PostgreSQL from folding the row's values into the expression.
+    RC_ASSERT(
+        Shown(expression->Evaluate(row)) ==
+        Shown(oracle.Ask(fmt::format("SELECT to_jsonb({}) #>> '{{}}' FROM (SELECT {} OFFSET 0) t",
+                                     sql, fmt::join(columns, ", ")),
+                         parameters)));
+  });
+}
+
+TEST(Expression, CalculatesAsPostgresDoes) {
+  CheckExpressions([](Dice& dice) { return Number(dice, 1); });
+}
+
+TEST(Expression, HasThreeValuedLogic) {
+  CheckExpressions([](Dice& dice) { return Condition(dice, 2); });
+}
+
+TEST(Expression, AddsTimesAsPostgresDoes) {
+  CheckExpressions([](Dice& dice) {
+    return Pick(dice, {"p + p", "p - interval '1 day'", "d + s", "d - date '2000-01-01'",
+                       "z + interval '1 mon -2 days 03:00'"});
+  });
+}
+
+}  // namespace
+}  // namespace cellsync

@@ -1,0 +1,99 @@
+"""The real servers, run by scripts/stack."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import redis
+
+ROOT = Path(__file__).resolve().parents[2]
+REDIS_SERVERS = ("common", "finder", "cell1", "cell2", "cell3")
+
+T = TypeVar("T")
+
+
+def eventually(probe: Callable[[], T], what: str = "", timeout: float = 90) -> T:
+    """Returns the first true result. The timeout only keeps a broken test from hanging."""
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"never happened: {what or probe}")
+        time.sleep(0.02)
+    return result
+
+
+def postgres_program(name: str) -> str:
+    found = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
+    return str(max(found, key=lambda path: int(path.parts[-3])))
+
+
+class Stack:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.up()
+        lines = (directory / "env").read_text().splitlines()
+        self.env = dict(line.removeprefix("export ").split("=", 1) for line in lines)
+        self.kafka = self.env["CELLSYNC_KAFKA"]
+        self.postgres = self.env["CELLSYNC_POSTGRES"]
+
+    def up(self, *servers: str) -> None:
+        subprocess.run([ROOT / "scripts/stack", "up", self.directory, *servers], check=True)
+
+    def down(self, *servers: str) -> None:
+        subprocess.run([ROOT / "scripts/stack", "down", self.directory, *servers], check=True)
+
+    def url(self, server: str) -> str:
+        return self.env[f"CELLSYNC_{server.upper()}"]
+
+    def redis(self, server: str) -> Any:
+        return redis.Redis.from_url(self.url(server), decode_responses=True, protocol=2)
+
+    def pid(self, server: str) -> int:
+        return int((self.directory / f"{server}.pid").read_text())
+
+    def family(self, server: str) -> list[int]:
+        """The server's process and its children."""
+        pid = self.pid(server)
+        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+    def kill(self, server: str) -> None:
+        """Ends it with no chance to clean up."""
+        os.kill(self.pid(server), signal.SIGSTOP)
+        pids = self.family(server)
+        signal_all(pids, signal.SIGKILL)
+        eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids), "the end")
+
+    @contextmanager
+    def frozen(self, server: str) -> Iterator[None]:
+        os.kill(self.pid(server), signal.SIGSTOP)
+        pids = self.family(server)
+        signal_all(pids, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            signal_all(pids, signal.SIGCONT)
+
+    @contextmanager
+    def without(self, *servers: str) -> Iterator[None]:
+        self.down(*servers)
+        try:
+            yield
+        finally:
+            self.up(*servers)
+
+    def empty_redis(self) -> None:
+        for server in REDIS_SERVERS:
+            self.redis(server).flushall()
+
+
+def signal_all(pids: list[int], number: int) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            continue

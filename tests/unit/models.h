@@ -1,0 +1,83 @@
+// A small model for tests that have no PostgreSQL to describe one.
+#pragma once
+
+#include <google/protobuf/text_format.h>
+
+#include "core/model/build.h"
+
+namespace cellsync {
+
+// account(id serial, name unique, gold >= 0, guild_id -> guild SET NULL), guild(id) and
+// item(account_id -> account CASCADE, kind, quantity) as an owned map.
+inline schema::Schema SmallSchema() {
+  schema::Schema schema;
+  Require(google::protobuf::TextFormat::ParseFromString(
+      R"pb(
+        cells: [ "1", "2" ]
+        topics: "events"
+        tables {
+          name: "account"
+          sql_name: "account"
+          settings {
+            indexes { name: "by_gold" column: "gold" }
+            counters { name: "guild_gold" by: "guild_id" column: "gold" }
+          }
+          columns {
+            name: "id"
+            base_type: "int8"
+            modifier: -1
+            not_null: true
+            sequence { sql_name: "account_id_seq" start: 1 increment: 1 last: 1000000 }
+          }
+          columns { name: "name" base_type: "text" modifier: -1 }
+          columns { name: "gold" base_type: "int8" modifier: -1 not_null: true default_sql: "0" }
+          columns { name: "guild_id" base_type: "int4" modifier: -1 }
+          indexes { name: "account_pkey" unique: true primary: true keys: "id" }
+          indexes { name: "account_name_key" unique: true keys: "name" }
+          checks { name: "solvent" sql: "(gold >= 0)" }
+          foreign_keys {
+            name: "in_guild"
+            columns: "guild_id"
+            parent: "guild"
+            parent_columns: "id"
+            on_delete: "n"
+          }
+        }
+        tables {
+          name: "guild"
+          sql_name: "guild"
+          columns { name: "id" base_type: "int4" modifier: -1 not_null: true }
+          indexes { name: "guild_pkey" unique: true primary: true keys: "id" }
+        }
+        tables {
+          name: "item"
+          sql_name: "item"
+          settings { layout: "map" owner: "account" }
+          columns { name: "account_id" base_type: "int8" modifier: -1 not_null: true }
+          columns { name: "kind" base_type: "text" modifier: -1 not_null: true }
+          columns { name: "quantity" base_type: "int4" modifier: -1 not_null: true }
+          indexes {
+            name: "item_pkey"
+            unique: true
+            primary: true
+            keys: [ "account_id", "kind" ]
+          }
+          foreign_keys {
+            name: "owned"
+            columns: "account_id"
+            parent: "account"
+            parent_columns: "id"
+            on_delete: "c"
+          }
+        }
+      )pb",
+      &schema));
+  return schema;
+}
+
+inline const Model& SmallModel() {
+  static const Model kModel = BuildModel(SmallSchema()).value();
+  return kModel;
+}
+
+}  // namespace cellsync

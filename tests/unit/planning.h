@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/events/parse.h"
+#include "core/plan/planner.h"
+#include "tests/unit/models.h"
+
+namespace cellsync {
+
+// Plans events on SmallModel, whose tables start empty.
+class Planning {
+ public:
+  Entry Plan(const std::vector<std::string>& events) {
+    for (const std::string& event : events)
+      planner_.Add(ParseEvent(SmallModel(), parser_, {.offset = offset_++, .payload = event}));
+    planner_.Begin(absl::UnixEpoch(), 0);
+    rounds_ = 0;
+    for (auto reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance(), ++rounds_) {
+      for (const Read& read : reads) {
+        if (read.id.kind == FactId::Kind::kReferrers) {
+          planner_.Known().LearnReferrers(read, {}, true);
+        } else {
+          planner_.Known().Learn(read, nullptr);
+        }
+      }
+    }
+    return planner_.Finish();
+  }
+
+  // How often the last batch asked for facts.
+  int Rounds() const { return rounds_; }
+
+ private:
+  JsonParser parser_;
+  Planner planner_{SmallModel(),
+                   {.topics = {"events"}, .remember = absl::Hours(1), .batch_ops = 100'000},
+                   {.cursors = {}, .sequences = {0}}};
+  int64_t offset_ = 0;
+  int rounds_ = 0;
+};
+
+}  // namespace cellsync
