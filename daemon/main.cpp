@@ -114,6 +114,13 @@ class CommandLine {
     get->add_option("KEY", key_,
                     "A value, or a JSON object of the primary key or of a unique constraint")
         ->required();
+
+    CLI::App* query =
+        Add("query", "Answer a SELECT from Redis",
+            R"(query "SELECT name FROM account ORDER BY gold DESC LIMIT 10")",
+            [this](Context& context) { return QueryCommand(context, sql_, explain_); });
+    query->add_option("SQL", sql_)->required();
+    query->add_flag("--explain", explain_, "Print the Redis commands in place of the rows");
   }
 
   void AddRepairCommands() {
@@ -134,6 +141,8 @@ class CommandLine {
   absl::Duration timeout_ = absl::Seconds(60);
   std::string table_;
   std::string key_;
+  std::string sql_;
+  bool explain_ = false;
   std::vector<std::string> roles_;
 };
 

@@ -1,6 +1,5 @@
 #include "core/model/build.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,13 +9,6 @@
 
 namespace cellsync {
 namespace {
-
-std::string TomlKey(const std::string& name) {
-  const bool bare = std::ranges::all_of(name, [](char letter) {
-    return absl::ascii_isalnum(static_cast<unsigned char>(letter)) || letter == '_';
-  });
-  return bare ? name : JsonString(name);
-}
 
 std::string LineToPaste(const Draft& draft, std::string_view setting,
                         const google::protobuf::RepeatedPtrField<std::string>& listed,
@@ -75,7 +67,7 @@ Vocabulary Draft::Words() const {
     if (!found) return Invalid("column {} is not cached", Quoted(name.back()));
     return table.ColumnExpression(*found);
   };
-  return {.column = column, .types = own_types};
+  return {.column = column, .types = table.own_types};
 }
 
 bool Draft::IsUnenforced(const std::string& name) const {

@@ -19,7 +19,6 @@ struct Listing {
 struct Draft {
   const schema::Table& source;
   Table& table;
-  std::map<std::string, Type> own_types{};
   std::vector<std::string> problems{};
   std::vector<Listing> to_exclude{};
   std::vector<Listing> to_leave_unenforced{};

@@ -48,7 +48,7 @@ StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft,
     return Invalid("has the type {}, which cellsync does not support", source.declared_type());
   if (source.collation().nondeterministic()) return Invalid("has a nondeterministic collation");
   for (const schema::OwnType& own : source.own_types()) {
-    draft.own_types.emplace(own.name(), own.of_elements() ? type->Element() : *type);
+    draft.table.own_types.emplace(own.name(), own.of_elements() ? type->Element() : *type);
   }
   Column column{.name = source.name(),
                 .type = *type,

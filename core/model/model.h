@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -117,6 +118,7 @@ struct Table {
   std::vector<Grouping> indexes{};
   std::vector<Grouping> counters{};
   std::vector<std::string> excluded{};
+  std::map<std::string, Type> own_types{};  // The enums and domains of its columns.
 
   std::optional<size_t> FindColumn(std::string_view column) const;
   // "table x has no column y", with a suggestion.

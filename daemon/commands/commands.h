@@ -22,6 +22,7 @@ Task<Status> PublishCommand(Context& context, const PublishOptions& options);
 
 Task<Status> SyncCommand(Context& context, absl::Duration timeout);
 Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key);
+Task<Status> QueryCommand(Context& context, const std::string& sql, bool explain);
 Task<Status> ReplayCommand(Context& context, const std::vector<std::string>& roles);
 
 }  // namespace cellsync

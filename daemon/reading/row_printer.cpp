@@ -18,11 +18,16 @@ std::vector<TablePrinter::Heading> HeadingsOf(const std::vector<Column>& columns
 RowPrinter::RowPrinter(std::vector<Column> columns, bool json)
     : shape_{.name = "", .columns = std::move(columns)},
       json_(json),
-      table_(HeadingsOf(shape_.columns)) {}
+      table_(HeadingsOf(shape_.columns)) {
+  // Of columns with the same name, to_jsonb keeps the last.
+  std::map<std::string, size_t> last;
+  for (size_t i = 0; i < shape_.columns.size(); ++i) last[shape_.columns[i].name] = i;
+  for (const auto& [name, column] : last) in_json_.push_back(column);
+}
 
 void RowPrinter::Add(const Row& row) {
   if (json_) {
-    PrintLine(RowJson(shape_, row));
+    PrintLine(RowJson(shape_, row, in_json_));
   } else {
     table_.Add(row);
   }

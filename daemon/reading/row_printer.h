@@ -19,6 +19,7 @@ class RowPrinter {
  private:
   Table shape_;
   const bool json_;
+  Columns in_json_;
   TablePrinter table_;
 };
 

@@ -3,13 +3,12 @@
 import re
 import statistics
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
+from bench.harness import servers
 from support import tpcb
 from support.deployment import Deployment
-from support.stack import Stack, postgres_program
+from support.stack import postgres_program
 
 SCALE = 10
 EVENTS = 300_000
@@ -51,21 +50,15 @@ def cellsync_rate(deployment: Deployment, seed: int) -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as directory:
-        stack = Stack(Path(directory) / "stack")
-        try:
-            direct, cached = (Deployment(stack, Path(directory), "", tpcb.TABLES) for _ in range(2))
-            cached.configure(postgres={"flush_interval": "1s"})
-            for deployment in (direct, cached):
-                tpcb.initialise(deployment, SCALE)
-            cached.cli("migrate")
-            clients = max((4, 8, 16), key=lambda count: pgbench_rate(direct.url, count))
-            runs = [
-                (pgbench_rate(direct.url, clients), cellsync_rate(cached, run))
-                for run in range(RUNS)
-            ]
-        finally:
-            stack.down()
+    with servers() as deploy:
+        direct, cached = (deploy("", tpcb.TABLES) for _ in range(2))
+        for deployment in (direct, cached):
+            tpcb.initialise(deployment, SCALE)
+        cached.cli("migrate")
+        clients = max((4, 8, 16), key=lambda count: pgbench_rate(direct.url, count))
+        runs = [
+            (pgbench_rate(direct.url, clients), cellsync_rate(cached, run)) for run in range(RUNS)
+        ]
     alone, through = (statistics.median(rates) for rates in zip(*runs, strict=True))
     print(f"pgbench, {clients} clients: {alone:,.0f} a second")
     print(f"cellsync: {through:,.0f} a second ({through / alone:.1f} times)")

@@ -1,6 +1,7 @@
 """Random events through the pipeline, and as SQL transactions on a second database.
 
-CELLSYNC_EVENTS sets how many each schema gets, and CELLSYNC_SEED which.
+After each round, rows, keys, indexes, counters and the answers to random queries are compared.
+CELLSYNC_EVENTS sets how many events each schema gets, and CELLSYNC_SEED which.
 """
 
 import os
@@ -13,11 +14,13 @@ from support.deployment import example
 from support.expected_keys import ExpectedKeys, documented
 from support.oracle import Oracle
 from support.random_events import RandomEvents
+from support.random_queries import RandomQueries
 from support.stack import REDIS_SERVERS, ROOT
 
 EVENTS = int(os.environ.get("CELLSYNC_EVENTS", "5000"))
 SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 ROUND = 1000
+QUERIES_A_ROUND = int(os.environ.get("CELLSYNC_QUERIES", "60"))
 
 # Rounds take turns: all facts cached, none cached in small batches, and flushes of a whole round.
 MODES = [
@@ -52,6 +55,22 @@ def assert_same_state(d, oracle):
     return keys
 
 
+def assert_same_answer(d, oracle, query):
+    """Returns the number of rows."""
+    try:
+        expected = [
+            row for (row,) in oracle.query(f"SELECT to_jsonb(q)::text FROM ({query.reference}) q")
+        ]
+    except psycopg.DataError:
+        d.cli("query", query.sql, code=2)
+        return 0
+    answer = d.cli("query", query.sql, "--json").stdout.split("\n")[:-1]
+    if not query.ordered:
+        answer, expected = sorted(answer), sorted(expected)
+    assert answer == expected, query.sql
+    return len(answer)
+
+
 @pytest.mark.parametrize("name", ["game", "board", "types", "rails", "django"])
 def test_events_have_the_effect_of_sql_transactions(deploy, name):
     schema, tables = schema_named(name)
@@ -59,7 +78,9 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name):
     connection = psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True)
     oracle = Oracle(connection, read_tables(connection, tables))
     generator = RandomEvents(oracle, SEED)
+    queries = RandomQueries(generator, SEED)
     codes = Counter()
+    answered = 0
     for number in range(EVENTS // ROUND):
         d.configure(**MODES[number % len(MODES)])
         daemon = d.spawn()
@@ -76,10 +97,14 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name):
         assert "refused" not in daemon.log()
         assert daemon.roles().count("active") == 1
         keys = assert_same_state(d, oracle)
+        generator.look()
+        for _ in range(QUERIES_A_ROUND):
+            answered += assert_same_answer(d, oracle, queries.query()) > 0
 
     assert d.one("SELECT count(*) FROM cellsync.rejected") == codes.total() - codes["applied"]
     d.cli("replay")
     assert d.keys() == keys
-    print(name, dict(codes))
+    print(name, dict(codes), f"{answered} queries had rows")
+    assert answered > EVENTS // ROUND * QUERIES_A_ROUND / 3
     assert 0.1 < 1 - codes["applied"] / codes.total() < 0.45
     connection.close()

@@ -1,0 +1,258 @@
+#include "core/query/restrictions.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/redis/row_format.h"
+#include "core/values/array.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+using Op = Expression::Op;
+
+constexpr size_t kMaxCombinations = 200'000;
+
+bool KeepsApart(const Type& from, const Type& to) {
+  if (to.precision >= 0) return false;
+  if (from.IsText()) return to.kind == Kind::kText;
+  const bool same_family = (from.IsExact() && to.IsExact()) || (from.IsFloat() && to.IsFloat()) ||
+                           (from.IsMoment() && to.IsMoment());
+  return same_family && to.kind >= from.kind;
+}
+
+// The value of the column's type that equals `value`, if there is one.
+std::optional<std::string> Exactly(const Type& column, const Type& type, const std::string& value) {
+  const auto narrowed = Cast(type, column, value);
+  if (!narrowed.ok()) return std::nullopt;
+  const auto back = Cast(column, type.Unlimited(), *narrowed);
+  if (!back.ok() || Compare(type, *back, value) != 0) return std::nullopt;
+  return *narrowed;
+}
+
+Place PlaceOf(const Type& type, const std::string& value) {
+  return IsOrderedByMember(type) ? Place{.text = KeyText(type.Unlimited(), value)}
+                                 : Place{.score = Score(type, value)};
+}
+
+bool AreSame(const Expression& left, const Expression& right, size_t shift) {
+  if (left.op != right.op || left.type.kind != right.type.kind || left.constant != right.constant ||
+      left.comparison != right.comparison || left.arithmetic != right.arithmetic ||
+      (left.op == Op::kColumn && left.column + shift != right.column)) {
+    return false;
+  }
+  return std::ranges::equal(
+      left.operands, right.operands, [&](const Expression& a, const Expression& b) {
+        const Expression* plain_a = UnderlyingColumn(a);
+        const Expression* plain_b = UnderlyingColumn(b);
+        return plain_a != nullptr && plain_b != nullptr ? AreSame(*plain_a, *plain_b, shift)
+                                                        : AreSame(a, b, shift);
+      });
+}
+
+}  // namespace
+
+bool IsExactScore(const Type& type, double score) {
+  if (type.IsFloat()) return score != HUGE_VAL;
+  if (type.kind == Kind::kNumeric) return type.precision >= 0 && type.precision <= 15;
+  return std::abs(score) < 0x1p53 || (std::isinf(score) && !type.IsNumber());
+}
+
+const Expression* UnderlyingColumn(const Expression& expression) {
+  if (expression.op == Op::kColumn) return &expression;
+  if (expression.op != Op::kCast) return nullptr;
+  const Expression& inner = expression.operands[0];
+  return KeepsApart(inner.type.Element(), expression.type.Element()) ? UnderlyingColumn(inner)
+                                                                     : nullptr;
+}
+
+Restrictions::Restrictions(const Select& select, const Select::From& from)
+    : select_(select), table_(*from.table), first_column_(from.first_column) {
+  for (const Expression& condition : select.conditions) Note(condition);
+}
+
+std::optional<size_t> Restrictions::OwnColumn(const Expression& expression) const {
+  const Expression* column = UnderlyingColumn(expression);
+  if (column == nullptr || column->column < first_column_ ||
+      column->column >= first_column_ + table_.columns.size())
+    return std::nullopt;
+  return column->column - first_column_;
+}
+
+void Restrictions::Note(const Expression& condition) {
+  const Type truth{.kind = Kind::kBoolean};
+  const std::vector<Expression>& operands = condition.operands;
+  if (condition.op == Op::kColumn) {
+    NoteValues(condition, truth, {"true"});
+  } else if (condition.op == Op::kNot && operands[0].op == Op::kColumn) {
+    NoteValues(operands[0], truth, {"false"});
+  } else if (condition.op == Op::kCompare && operands[1].op == Op::kConstant) {
+    NoteComparison(operands[0], condition.comparison, operands[1]);
+  } else if (condition.op == Op::kCompare && operands[0].op == Op::kConstant) {
+    NoteComparison(operands[1], Mirrored(condition.comparison), operands[0]);
+  } else if (condition.op == Op::kAny && condition.comparison == Comparison::kEq) {
+    NoteAny(operands[0], operands[1]);
+  } else if (condition.op == Op::kLike) {
+    if (const auto column = OwnColumn(operands[0]))
+      NotePrefix(*column, condition.constant.value_or(""));
+  }
+}
+
+void Restrictions::NoteValues(const Expression& subject, const Type& type,
+                              const std::vector<Value>& values) {
+  const bool lower = subject.op == Op::kLower;
+  const auto column = OwnColumn(lower ? subject.operands[0] : subject);
+  if (!column ||
+      (lower && subject.collation.case_rules != table_.columns[*column].collation.case_rules))
+    return;
+  std::vector<std::string> possible;
+  for (const Value& value : values) {
+    const Value exact =
+        !value || lower ? value : Exactly(table_.columns[*column].type, type, *value);
+    if (exact) possible.push_back(*exact);
+  }
+  const auto [pinned, fresh] = (lower ? lowered_ : values_).try_emplace(*column, possible);
+  if (!fresh && possible.size() < pinned->second.size()) pinned->second = possible;
+}
+
+void Restrictions::NoteAny(const Expression& left, const Expression& right) {
+  if (right.op == Op::kConstant)
+    return NoteValues(left, right.type.Element(),
+                      Elements(right.type, right.constant.value_or("[]")));
+  const auto column = OwnColumn(right);
+  if (!column || left.op != Op::kConstant) return;
+  const Type& type = table_.columns[*column].type;
+  const Value element =
+      left.constant ? Exactly(type.Element(), left.type, *left.constant) : std::nullopt;
+  elements_[*column] = element ? std::vector{ArrayOf(type, {element})} : std::vector<std::string>();
+}
+
+void Restrictions::NoteComparison(const Expression& subject, Comparison comparison,
+                                  const Expression& constant) {
+  if (comparison == Comparison::kEq || !constant.constant)
+    return NoteValues(subject, constant.type, {constant.constant});
+  const auto column = OwnColumn(subject);
+  if (!column || comparison == Comparison::kNe) return;
+  const Type& type = table_.columns[*column].type;
+  if (type.array || type.kind == Kind::kInet) return;
+  ranges_.try_emplace(*column);
+  // A real's score is of its printed digits, so the bound must be a real's too.
+  const auto bound =
+      type.kind == Kind::kReal ? Cast(constant.type, type, *constant.constant) : *constant.constant;
+  if (!bound.ok()) return;
+  const Place place = PlaceOf(type.kind == Kind::kReal ? type : constant.type, *bound);
+  const bool sharp = IsOrderedByMember(type) || (IsExactScore(type, place.score) &&
+                                                 Exactly(type, constant.type, *constant.constant));
+  const bool strict = comparison == Comparison::kLt || comparison == Comparison::kGt;
+  Narrow(*column, comparison >= Comparison::kGt, {.place = place, .included = !strict || !sharp});
+}
+
+void Restrictions::NotePrefix(size_t column, const std::string& pattern) {
+  std::string prefix;
+  for (size_t i = 0; i < pattern.size() && pattern[i] != '%' && pattern[i] != '_'; ++i)
+    prefix += pattern[pattern[i] == '\\' ? ++i : i];
+  // A pattern that starts with a wildcard narrows nothing, but "%" alone is the empty prefix.
+  if (prefix.empty() && !pattern.empty() && pattern != "%") return;
+  const Place start = PlaceOf(table_.columns[column].type, prefix);
+  Narrow(column, true, {.place = start});
+  // No UTF-8 text has this byte.
+  Narrow(column, false, {.place = {.text = start.text + '\xFF'}, .included = false});
+}
+
+void Restrictions::Narrow(size_t column, bool low, const Range::End& end) {
+  std::optional<Range::End>& current = low ? ranges_[column].low : ranges_[column].high;
+  if (!current || (low ? end.place > current->place : end.place < current->place)) current = end;
+}
+
+std::optional<std::vector<Row>> Restrictions::Combine(
+    const std::vector<std::pair<size_t, const Pins*>>& columns) const {
+  std::vector<Row> rows(1, Row(table_.columns.size()));
+  for (const auto& [column, pins] : columns) {
+    const auto pinned = pins->find(column);
+    if (pinned == pins->end() || rows.size() * pinned->second.size() > kMaxCombinations)
+      return std::nullopt;
+    for (const Row& row : std::exchange(rows, {})) {
+      for (const std::string& value : pinned->second) rows.emplace_back(row)[column] = value;
+    }
+  }
+  return rows;
+}
+
+std::optional<std::vector<Row>> Restrictions::Pinned(const Columns& columns,
+                                                     bool by_element) const {
+  std::vector<std::pair<size_t, const Pins*>> sources;
+  for (const size_t column : columns)
+    sources.emplace_back(column,
+                         by_element && table_.columns[column].type.array ? &elements_ : &values_);
+  return Combine(sources);
+}
+
+std::optional<std::vector<Row>> Restrictions::Pinned(const Unique& unique) const {
+  if (unique.predicate && !Requires(*unique.predicate)) return std::nullopt;
+  std::vector<std::pair<size_t, const Pins*>> sources;
+  sources.reserve(unique.parts.size());
+  for (const Unique::Part& part : unique.parts)
+    sources.emplace_back(part.column,
+                         part.lower && lowered_.contains(part.column) ? &lowered_ : &values_);
+  return Combine(sources);
+}
+
+std::optional<std::vector<Range>> Restrictions::Ranges(size_t column) const {
+  if (const auto pinned = values_.find(column); pinned != values_.end()) {
+    std::vector<Range> ranges;
+    for (const std::string& value : pinned->second) {
+      const Range::End end{.place = PlaceOf(table_.columns[column].type, value)};
+      ranges.push_back({.low = end, .high = end});
+    }
+    return ranges;
+  }
+  const auto range = ranges_.find(column);
+  if (range == ranges_.end()) return std::nullopt;
+  return std::vector{range->second};
+}
+
+bool Restrictions::Requires(const Expression& predicate) const {
+  if (predicate.op == Op::kAnd)
+    return std::ranges::all_of(predicate.operands,
+                               [&](const Expression& part) { return Requires(part); });
+  return std::ranges::any_of(select_.conditions, [&](const Expression& condition) {
+    return AreSame(predicate, condition, first_column_);
+  });
+}
+
+std::optional<std::string> Restrictions::IndexToAdd() const {
+  std::optional<size_t> order;
+  if (!ranges_.empty()) {
+    order = ranges_.begin()->first;
+  } else if (!select_.order.empty() &&
+             select_.Holder(select_.order[0].column).first_column == first_column_) {
+    order = select_.order[0].column - first_column_;
+  }
+  if (order &&
+      (table_.columns[*order].type.array || table_.columns[*order].type.kind == Kind::kInet))
+    order.reset();
+  if (!elements_.empty()) return IndexSetting(table_, elements_.begin()->first, order);
+  for (const auto& [column, values] : values_) {
+    if (!table_.columns[column].type.array)
+      return IndexSetting(table_, column, order == column ? std::nullopt : order);
+  }
+  if (order) return IndexSetting(table_, std::nullopt, order);
+  return std::nullopt;
+}
+
+std::string IndexSetting(const Table& table, std::optional<size_t> by,
+                         std::optional<size_t> order) {
+  std::string name = "by";
+  std::vector<std::string> settings;
+  for (const auto& [setting, column] : {std::pair("by", by), std::pair("order", order)}) {
+    if (!column) continue;
+    name += "_" + table.columns[*column].name;
+    settings.push_back(fmt::format("{} = {}", setting, JsonString(table.columns[*column].name)));
+  }
+  return fmt::format("indexes.{} = {{ {} }}", TomlKey(name), fmt::join(settings, ", "));
+}
+
+}  // namespace cellsync

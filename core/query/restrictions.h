@@ -1,0 +1,75 @@
+// What a query's conditions say of one table's columns, in a form that an index can use.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/query/select.h"
+
+namespace cellsync {
+
+// A place in a sorted index.
+struct Place {
+  double score = 0;
+  std::string text{};                              // Where the index is ordered by member.
+  auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+// Takes in every row that meets its conditions, and perhaps some more.
+struct Range {
+  struct End {
+    Place place;
+    bool included = true;
+  };
+  std::optional<End> low{};
+  std::optional<End> high{};
+};
+
+// Whether all values with this score are equal.
+bool IsExactScore(const Type& type, double score);
+
+// The column under casts that keep values apart and in order. Null if it is anything else.
+const Expression* UnderlyingColumn(const Expression& expression);
+
+class Restrictions {
+ public:
+  Restrictions(const Select& select, const Select::From& from);
+
+  // Every combination of values that the columns can have, as rows with only those; for an array
+  // with `by_element`, the array of one element that it must hold. Unset if one of them is free.
+  std::optional<std::vector<Row>> Pinned(const Columns& columns, bool by_element) const;
+  std::optional<std::vector<Row>> Pinned(const Unique& unique) const;
+  // Unset if the column is free.
+  std::optional<std::vector<Range>> Ranges(size_t column) const;
+  bool Requires(const Expression& predicate) const;
+
+  // A setting for an index that would serve, such as `indexes.by_gold = { order = "gold" }`.
+  std::optional<std::string> IndexToAdd() const;
+
+ private:
+  using Pins = std::map<size_t, std::vector<std::string>>;
+
+  std::optional<size_t> OwnColumn(const Expression& expression) const;
+  void Note(const Expression& condition);
+  void NoteComparison(const Expression& subject, Comparison comparison, const Expression& constant);
+  void NoteAny(const Expression& left, const Expression& right);
+  void NoteValues(const Expression& subject, const Type& type, const std::vector<Value>& values);
+  void NotePrefix(size_t column, const std::string& pattern);
+  void Narrow(size_t column, bool low, const Range::End& end);
+  std::optional<std::vector<Row>> Combine(
+      const std::vector<std::pair<size_t, const Pins*>>& columns) const;
+
+  const Select& select_;
+  const Table& table_;
+  const size_t first_column_;
+  Pins values_;
+  Pins lowered_;   // lower(column) is one of these.
+  Pins elements_;  // The array holds this.
+  std::map<size_t, Range> ranges_;
+};
+
+std::string IndexSetting(const Table& table, std::optional<size_t> by, std::optional<size_t> order);
+
+}  // namespace cellsync

@@ -1,0 +1,246 @@
+#include "daemon/reading/query_runner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/model/row_keys.h"
+#include "core/redis/fetch.h"
+#include "daemon/reading/sorted_walk.h"
+
+namespace cellsync {
+namespace {
+
+using By = Access::By;
+
+constexpr size_t kRowsAtOnce = 1000;
+
+Candidates Slice(const Candidates& all, size_t first, size_t count) {
+  Candidates part;
+  const auto begin = static_cast<ptrdiff_t>(first);
+  const auto end = static_cast<ptrdiff_t>(std::min(first + count, all.keys.size()));
+  part.keys.assign(all.keys.begin() + begin, all.keys.begin() + end);
+  if (!all.servers.empty())
+    part.servers.assign(all.servers.begin() + begin, all.servers.begin() + end);
+  return part;
+}
+
+class Runner {
+ public:
+  Runner(CacheReader& reader, const QueryPlan& plan, const Results::Sink& sink)
+      : reader_(reader),
+        model_(reader.Tables()),
+        plan_(plan),
+        select_(plan.select),
+        access_(plan.access),
+        table_(*select_.from[plan.driver].table),
+        results_(select_, access_.follows_order, sink) {}
+
+  Task<Status> Run() {
+    CO_ASSIGN_OR_RETURN(const bool tallied, co_await ReadTotals());
+    if (!tallied) {
+      const bool sorted = access_.by == By::kSorted || access_.by == By::kSortedGroups;
+      Task<Status> reading = sorted ? WalkIndex() : access_.by <= By::kUnique ? LookUp() : List();
+      CO_RETURN_IF_ERROR(co_await reading);
+    }
+    results_.Finish();
+    co_return OkStatus();
+  }
+
+ private:
+  Task<StatusOr<bool>> ReadTotals() {
+    if (plan_.tallied.empty()) co_return false;
+    const Keys keys(model_);
+    Commands ask;
+    for (const Tallied& tallied : plan_.tallied) {
+      if (tallied.counter == nullptr) {
+        ask.Add({"GET", keys.Count(table_)});
+      } else {
+        AskForTotal(keys, table_, *tallied.counter, tallied.group, ask);
+      }
+    }
+    CO_ASSIGN_OR_RETURN(const Replies replies, co_await reader_.Ask(reader_.Servers().common, ask));
+    Row totals;
+    for (size_t i = 0; i < replies.size(); ++i) {
+      if (replies[i].IsNil() && select_.outputs[i].what == Select::Output::What::kSum)
+        co_return false;
+      totals.emplace_back(replies[i].IsNil() ? "0" : replies[i].text);
+    }
+    results_.SetTotals(std::move(totals));
+    co_return true;
+  }
+
+  Task<StatusOr<Candidates>> KeysOf(const Table& table, const Unique* unique,
+                                    std::vector<std::string> values) {
+    Candidates found;
+    if (unique == nullptr) {
+      found.keys = std::move(values);
+      co_return found;
+    }
+    CO_ASSIGN_OR_RETURN(const auto owners, co_await reader_.Owners(table, *unique, values));
+    for (const Value& owner : owners) {
+      if (owner) found.keys.push_back(*owner);
+    }
+    co_return found;
+  }
+
+  Task<Status> LookUp() {
+    CO_ASSIGN_OR_RETURN(const Candidates found,
+                        co_await KeysOf(table_, access_.unique, access_.values));
+    const Status status = co_await Take(found);
+    co_return status;
+  }
+
+  Task<Status> List() {
+    Listing listing(reader_, table_);
+    if (access_.by == By::kScan) listing.AddWholeTable();
+    if (access_.by == By::kReference)
+      CO_RETURN_IF_ERROR(co_await listing.AddReferrers(*access_.foreign_key, access_.values));
+    for (const std::string& group : access_.values) {
+      if (access_.by == By::kGroups)
+        listing.AddSet(Keys(model_).Index(table_, *access_.index, group));
+    }
+    while (!listing.Done() && results_.Wanted() > 0) {
+      CO_ASSIGN_OR_RETURN(const Candidates found, co_await listing.Next());
+      CO_RETURN_IF_ERROR(co_await Take(found));
+    }
+    co_return OkStatus();
+  }
+
+  // Reads no more rows than are still wanted, but more each time that a filter leaves it short.
+  size_t NextBatchSize() const {
+    return std::min(std::max(static_cast<size_t>(results_.Wanted()), seen_.size()), kRowsAtOnce);
+  }
+
+  Task<Status> WalkIndex() {
+    const Select::SortKey direction = access_.follows_order ? select_.order[0] : Select::SortKey();
+    SortedWalk walk(reader_, table_, access_, direction);
+    Candidates batch;
+    while (results_.Wanted() > 0) {
+      CO_ASSIGN_OR_RETURN(SortedWalk::Tie tie, co_await walk.Next(NextBatchSize()));
+      if (tie.rows.keys.empty()) break;
+      // A tie that its keys alone can order may be cut anywhere. Any other is read whole.
+      const bool can_cut = !access_.follows_order || (tie.exact && KeysBreakTies());
+      for (const size_t i : can_cut ? InOrder(tie.rows.keys) : Numbers(tie.rows.keys.size())) {
+        batch.Add(std::move(tie.rows.keys[i]), tie.rows.servers[i].value_or(0));
+        if (can_cut && batch.keys.size() >= NextBatchSize())
+          CO_RETURN_IF_ERROR(co_await TakeAndClear(batch));
+        if (results_.Wanted() == 0) break;
+      }
+      if (batch.keys.size() >= NextBatchSize()) CO_RETURN_IF_ERROR(co_await TakeAndClear(batch));
+    }
+    const Status status = co_await Take(batch);
+    co_return status;
+  }
+
+  bool KeysBreakTies() const {
+    return plan_.join == nullptr && select_.order[0].column == access_.index->column &&
+           std::all_of(select_.order.begin() + 1, select_.order.end(),
+                       [&](const Select::SortKey& key) { return table_.IsKey(key.column); });
+  }
+
+  static std::vector<size_t> Numbers(size_t count) {
+    std::vector<size_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+  }
+
+  std::vector<size_t> InOrder(const std::vector<std::string>& keys) const {
+    std::vector<size_t> order = Numbers(keys.size());
+    if (!access_.follows_order || keys.size() == 1) return order;
+    std::vector<Row> rows;
+    rows.reserve(keys.size());
+    for (const std::string& key : keys)
+      rows.push_back(KeyColumns(table_, key).value_or(Row(table_.columns.size())));
+    std::ranges::sort(order,
+                      [&](size_t a, size_t b) { return select_.Precedes(rows[a], rows[b]); });
+    return order;
+  }
+
+  Task<Status> TakeAndClear(Candidates& batch) {
+    const Candidates taken = std::exchange(batch, {});
+    const Status status = co_await Take(taken);
+    co_return status;
+  }
+
+  Task<StatusOr<std::vector<Row>>> Read(const Table& table, const Candidates& candidates,
+                                        TextSet& seen) {
+    std::vector<Row> rows;
+    for (size_t first = 0; first < candidates.keys.size(); first += kRowsAtOnce) {
+      const Candidates part = Slice(candidates, first, kRowsAtOnce);
+      CO_ASSIGN_OR_RETURN(const auto found, co_await reader_.Rows(table, part.keys, part.servers));
+      for (size_t i = 0; i < found.size(); ++i) {
+        if (found[i] && seen.insert(part.keys[i]).second) rows.push_back(*found[i]);
+      }
+    }
+    co_return rows;
+  }
+
+  Task<Status> Take(const Candidates& candidates) {
+    CO_ASSIGN_OR_RETURN(std::vector<Row> rows, co_await Read(table_, candidates, seen_));
+    if (plan_.join != nullptr) {
+      CO_ASSIGN_OR_RETURN(rows, co_await Join(rows));
+    }
+    co_return results_.Add(std::move(rows));
+  }
+
+  Value JoinValue(const Row& row, bool of_child) const {
+    return of_child ? Reference(model_, *plan_.join, row) : Referent(model_, *plan_.join, row);
+  }
+
+  Task<StatusOr<Candidates>> FindPartners(const Table& other,
+                                          const std::vector<std::string>& values) {
+    const ForeignKey& key = *plan_.join;
+    if (plan_.driver_is_child) {
+      const Unique* unique = key.parent_unique ? &other.uniques[*key.parent_unique] : nullptr;
+      auto parents = co_await KeysOf(other, unique, values);
+      co_return parents;
+    }
+    Listing listing(reader_, other);
+    CO_RETURN_IF_ERROR(co_await listing.AddReferrers(key, values));
+    auto children = co_await listing.Rest();
+    co_return children;
+  }
+
+  Task<StatusOr<std::vector<Row>>> Join(const std::vector<Row>& rows) {
+    std::map<std::string, std::vector<const Row*>> by_value;
+    for (const Row& row : rows) {
+      if (const Value value = JoinValue(row, plan_.driver_is_child))
+        by_value[*value].push_back(&row);
+    }
+    std::vector<std::string> values;
+    values.reserve(by_value.size());
+    for (const auto& item : by_value) values.push_back(item.first);
+    const Table& other = *select_.from[1 - plan_.driver].table;
+    CO_ASSIGN_OR_RETURN(const Candidates candidates, co_await FindPartners(other, values));
+    TextSet seen;
+    CO_ASSIGN_OR_RETURN(const std::vector<Row> partners, co_await Read(other, candidates, seen));
+    std::vector<Row> joined;
+    for (const Row& partner : partners) {
+      for (const Row* row : by_value[JoinValue(partner, !plan_.driver_is_child).value_or("")]) {
+        Row& both = joined.emplace_back(plan_.driver == 0 ? *row : partner);
+        const Row& second = plan_.driver == 0 ? partner : *row;
+        both.insert(both.end(), second.begin(), second.end());
+      }
+    }
+    co_return joined;
+  }
+
+  CacheReader& reader_;
+  const Model& model_;
+  const QueryPlan& plan_;
+  const Select& select_;
+  const Access& access_;
+  const Table& table_;
+  Results results_;
+  TextSet seen_;  // A page can repeat a key, and a row can be in several groups.
+};
+
+}  // namespace
+
+Task<Status> RunQuery(CacheReader& reader, const QueryPlan& plan, const Results::Sink& sink) {
+  Runner runner(reader, plan, sink);
+  const Status status = co_await runner.Run();
+  co_return status;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,151 @@
+#include "daemon/reading/sorted_walk.h"
+
+#include "core/redis/row_format.h"
+
+namespace cellsync {
+namespace {
+
+std::string ScoreBound(const std::optional<Range::End>& end, bool low) {
+  if (!end) return low ? "-inf" : "+inf";
+  return fmt::format("{}{}", end->included ? "" : "(", end->place.score);
+}
+
+// A text's members are it, a NUL and a row key: after the text, and before it with a 1 added.
+std::string MemberBound(const std::optional<Range::End>& end, bool low) {
+  if (!end) return low ? "-" : "+";
+  return fmt::format("{}{}{}", low ? '[' : '(', end->place.text,
+                     end->included == low ? "" : "\x01");
+}
+
+}  // namespace
+
+SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& access,
+                       const Select::SortKey& direction)
+    : reader_(reader),
+      type_(table.columns[access.index->column.value_or(0)].type),
+      direction_(direction),
+      nulls_(reader, table) {
+  const Keys keys(reader.Tables());
+  for (const std::string& group : access.values) {
+    for (const Range& range : access.ranges.value_or(std::vector<Range>(1))) {
+      for (const size_t server : ServersOf(reader.Servers(), table)) {
+        streams_.push_back(
+            {.server = server, .name = keys.Index(table, *access.index, group), .unread = range});
+      }
+    }
+    if (!access.ranges && !table.columns[access.index->column.value_or(0)].not_null)
+      nulls_.AddSet(keys.Unordered(table, *access.index, group));
+  }
+}
+
+void SortedWalk::Ask(const Stream& stream, const Range& range, std::optional<size_t> most,
+                     Commands& commands) const {
+  const bool by_member = IsOrderedByMember(type_);
+  const auto bound = by_member ? MemberBound : ScoreBound;
+  std::vector<std::string> words = {bound(range.low, true), bound(range.high, false),
+                                    by_member ? "BYLEX" : "BYSCORE"};
+  if (direction_.descending) {
+    std::swap(words[0], words[1]);
+    words.emplace_back("REV");
+  }
+  if (most) words.insert(words.end(), {"LIMIT", "0", std::to_string(*most)});
+  if (!by_member) words.emplace_back("WITHSCORES");
+  commands.Add({"ZRANGE", stream.name}, words);
+}
+
+std::vector<SortedWalk::Member> SortedWalk::Members(Reply reply) const {
+  std::vector<Member> members;
+  for (size_t i = 0; i < reply.elements.size(); ++i) {
+    std::string& member = reply.elements[i].text;
+    if (IsOrderedByMember(type_)) {
+      const size_t end = member.find('\0');
+      members.push_back({.place = {.text = member.substr(0, end)}, .key = member.substr(end + 1)});
+    } else {
+      members.push_back(
+          {.place = {.score = ToNumber<double>(reply.elements.at(++i).text).value_or(0)},
+           .key = std::move(member)});
+    }
+  }
+  return members;
+}
+
+// One more than is wanted shows whether the last of them has a tie.
+Task<Status> SortedWalk::Refill(size_t wanted) {
+  std::vector<Commands> requests(reader_.Servers().servers);
+  std::vector<Stream*> asked;
+  for (Stream& stream : streams_) {
+    if (stream.ended || !stream.members.empty()) continue;
+    Ask(stream, stream.unread, wanted + 1, requests[stream.server]);
+    asked.push_back(&stream);
+  }
+  if (asked.empty()) co_return OkStatus();
+  CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await reader_.AskAll(requests));
+  std::vector<size_t> used(requests.size());
+  for (Stream* stream : asked) {
+    std::ranges::move(Members(std::move(replies[stream->server][used[stream->server]++])),
+                      std::back_inserter(stream->members));
+    stream->ended = stream->members.size() <= wanted;
+  }
+  std::erase_if(streams_,
+                [](const Stream& stream) { return stream.ended && stream.members.empty(); });
+  co_return OkStatus();
+}
+
+Task<StatusOr<SortedWalk::Tie>> SortedWalk::TakeTie(Place place) {
+  Tie tie{.rows = {}, .exact = IsOrderedByMember(type_) || IsExactScore(type_, place.score)};
+  const Range::End here{.place = place};
+  std::vector<Commands> requests(reader_.Servers().servers);
+  for (Stream& stream : streams_) {
+    if (stream.members.empty() || stream.members.front().place != place) continue;
+    (direction_.descending ? stream.unread.high : stream.unread.low) = {.place = place,
+                                                                        .included = false};
+    if (!stream.ended && stream.members.back().place == place) {
+      // The page ended inside the tie.
+      stream.members.clear();
+      Ask(stream, {.low = here, .high = here}, std::nullopt, requests[stream.server]);
+    }
+    for (; !stream.members.empty() && stream.members.front().place == place;
+         stream.members.pop_front()) {
+      tie.rows.Add(std::move(stream.members.front().key), stream.server);
+    }
+  }
+  CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await reader_.AskAll(requests));
+  for (size_t server = 0; server < replies.size(); ++server) {
+    for (Reply& reply : replies[server]) {
+      for (Member& member : Members(std::move(reply))) tie.rows.Add(std::move(member.key), server);
+    }
+  }
+  co_return tie;
+}
+
+Task<StatusOr<SortedWalk::Tie>> SortedWalk::TakeNulls() {
+  Tie tie;
+  CO_ASSIGN_OR_RETURN(tie.rows, co_await nulls_.Rest());
+  co_return tie;
+}
+
+Task<StatusOr<SortedWalk::Tie>> SortedWalk::Next(size_t wanted) {
+  Tie tie;
+  if (direction_.nulls_first) {
+    CO_ASSIGN_OR_RETURN(tie, co_await TakeNulls());
+  }
+  while (tie.rows.keys.empty()) {
+    CO_RETURN_IF_ERROR(co_await Refill(wanted));
+    const Place* first = nullptr;
+    for (const Stream& stream : streams_) {
+      const Place* head = stream.members.empty() ? nullptr : &stream.members.front().place;
+      if (head != nullptr &&
+          (first == nullptr || (direction_.descending ? *head > *first : *head < *first)))
+        first = head;
+    }
+    if (first == nullptr) {
+      auto nulls = co_await TakeNulls();
+      co_return nulls;
+    }
+    const Place place = *first;
+    CO_ASSIGN_OR_RETURN(tie, co_await TakeTie(place));
+  }
+  co_return tie;
+}
+
+}  // namespace cellsync

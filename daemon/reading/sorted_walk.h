@@ -1,0 +1,55 @@
+// Walks a sorted index in order, merging its groups, ranges and cells.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/query/query_plan.h"
+#include "daemon/reading/listing.h"
+
+namespace cellsync {
+
+class SortedWalk {
+ public:
+  // The rows at one place. Redis orders them by bytes, which is not the primary key's order.
+  struct Tie {
+    Candidates rows;
+    bool exact = true;  // Their values are equal, and not only their scores.
+  };
+
+  SortedWalk(CacheReader& reader, const Table& table, const Access& access,
+             const Select::SortKey& direction);
+
+  // `wanted` says how far to read ahead. No rows: the end.
+  Task<StatusOr<Tie>> Next(size_t wanted);
+
+ private:
+  struct Member {
+    Place place;
+    std::string key;
+  };
+
+  struct Stream {
+    size_t server = 0;
+    std::string name;
+    Range unread;
+    std::deque<Member> members{};
+    bool ended = false;
+  };
+
+  void Ask(const Stream& stream, const Range& range, std::optional<size_t> most,
+           Commands& commands) const;
+  std::vector<Member> Members(Reply reply) const;
+  Task<Status> Refill(size_t wanted);
+  Task<StatusOr<Tie>> TakeTie(Place place);
+  Task<StatusOr<Tie>> TakeNulls();
+
+  CacheReader& reader_;
+  const Type& type_;
+  const Select::SortKey direction_;
+  std::vector<Stream> streams_;
+  Listing nulls_;
+};
+
+}  // namespace cellsync
