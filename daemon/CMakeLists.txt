@@ -4,4 +4,10 @@ target_link_libraries(cellsync_daemon PUBLIC cellsync_config cellsync_connectors
 add_executable(cellsync main.cpp)
 target_compile_definitions(cellsync PRIVATE CELLSYNC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cellsync PRIVATE cellsync_daemon)
+# The sanitizers bring their own allocator.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(cellsync PRIVATE PkgConfig::jemalloc)
+  target_link_options(cellsync PRIVATE LINKER:--export-dynamic-symbol=malloc_conf)
+endif()
 set_target_properties(cellsync PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -7,6 +7,11 @@
 #include "daemon/terminal/logging.h"
 #include "daemon/terminal/output.h"
 
+// jemalloc reads this. Cached and dirty rows are many small objects, touched at random: huge pages
+// save most of the address translations.
+// NOLINTNEXTLINE(readability-identifier-naming)
+const char* malloc_conf = "thp:always,metadata_thp:auto,narenas:2";
+
 namespace cellsync {
 namespace {
 

@@ -116,6 +116,7 @@ StatusOr<Expression> CastTo(const Type& type, Expression expression) {
   if (IsConstant(expression) && expression.constant == "[]" && from.array && type.array)
     return Constant(type, "[]");
   if (!CanCast(from, type)) return Invalid("cannot cast {} to {}", from.Name(), type.Name());
+  if (expression.op == Op::kNow && from.IsTimestamp() && from.precision < 0) return Operation(Op::kNow, type, {});
   return Folded(Operation(Op::kCast, type, {std::move(expression)}));
 }
 

@@ -30,7 +30,7 @@ need_packages() {
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache mold pkgconf protobuf-compiler \
     libabsl-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev libgtest-dev \
-    libhiredis-dev libicu-dev libpg-query-dev libpq-dev libpqxx-dev libprotobuf-c-dev \
+    libhiredis-dev libicu-dev libjemalloc-dev libpg-query-dev libpq-dev libpqxx-dev libprotobuf-c-dev \
     libprotobuf-dev librapidcheck-dev librdkafka-dev libre2-dev libsimdjson-dev libspdlog-dev \
     libsystemd-dev libtomlplusplus-dev libuv1-dev zlib1g-dev
 }
