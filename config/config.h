@@ -1,4 +1,4 @@
-// The configuration file, read and checked.
+// The configuration file, read and checked. docs/configuration.md describes each setting.
 #pragma once
 
 #include <absl/time/time.h>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/errors.h"
+#include "core/journal/chain.h"
 #include "core/model/schema.pb.h"
 #include "core/redis/address.h"
 #include "core/redis/placement.h"
@@ -35,6 +36,7 @@ struct Config {
   size_t dirty_bytes = size_t{128} << 20U;
   size_t cache_bytes = size_t{128} << 20U;
   size_t batch_ops = 2000;
+  size_t record_bytes = kMaxPartBytes;  // Of a journal record. Only tests change it.
 
   std::string http_listen;
 

@@ -133,6 +133,41 @@ class CommandLine {
         [this](Context& context) { return ReplayCommand(context, roles_); })
         ->add_option("--only", roles_, "common, finder or a cell's name")
         ->type_name("ROLE");
+    Add("verify", "Compare Redis with PostgreSQL", "verify --repair", [this](Context& context) {
+      return VerifyCommand(context, repair_);
+    })->add_flag("--repair", repair_, "Rebuild the servers that differ");
+
+    const CLI::IsMember action({"list", "retry", "discard"});
+    CLI::App* rejected = Add("rejected", "List, publish again or discard rejected events",
+                             "rejected retry game.events:2:117", [this](Context& context) {
+                               return RejectedCommand(context, rejected_);
+                             });
+    rejected->add_option("ACTION", rejected_.action)->required()->check(action);
+    rejected->add_option("EVENT", rejected_.events, "TOPIC:PARTITION:OFFSET. Default: all");
+    rejected->add_option("--code", rejected_.code, "Only those with this code");
+    rejected->add_flag("--yes", rejected_.yes, "Do discard them");
+    AddDuration(rejected, "--timeout", rejected_.timeout, "How long to wait for an outcome");
+
+    CLI::App* parked = Add("parked", "List, write again or discard rows that PostgreSQL refused",
+                           "parked retry account 3000",
+                           [this](Context& context) { return ParkedCommand(context, parked_); });
+    parked->add_option("ACTION", parked_.action)->required()->check(action);
+    parked->add_option("TABLE", parked_.table, "Default: all");
+    parked->add_option("KEY", parked_.key, "A row key, as `list` prints it. Default: all");
+    parked->add_flag("--overwrite", parked_.overwrite,
+                     "With retry: replace what another writer has put there");
+    parked->add_flag("--yes", parked_.yes, "Do discard or overwrite");
+    AddDuration(parked, "--timeout", parked_.timeout, "How long to wait for the daemon");
+
+    CLI::App* reset =
+        Add("reset", "Make PostgreSQL as it stands the truth", "reset --from latest --yes",
+            [this](Context& context) { return ResetCommand(context, from_, yes_); });
+    reset->add_option("--from", from_, "Where events are read from: stored, latest, or a time")
+        ->required();
+    reset->add_flag("--yes", yes_, "Do discard what PostgreSQL lacks");
+    Add("release", "Hand the tables back: flush, and remove the guards", "release",
+        [this](Context& context) { return ReleaseCommand(context, yes_); })
+        ->add_flag("--yes", yes_, "Even if rows are parked or events unread");
   }
 
   CLI::App app_{"A write-behind cache: events from Kafka, rows in Redis, PostgreSQL as the record.",
@@ -149,6 +184,11 @@ class CommandLine {
   std::string sql_;
   bool explain_ = false;
   std::vector<std::string> roles_;
+  bool repair_ = false;
+  RejectedOptions rejected_;
+  ParkedOptions parked_;
+  std::string from_;
+  bool yes_ = false;
 };
 
 }  // namespace

@@ -42,8 +42,10 @@ class Database : public Pinned {
   virtual Task<StatusOr<Position>> ReadPosition() = 0;
   // `wanted` with what the catalog says of its tables.
   virtual Task<StatusOr<schema::Schema>> Describe(const schema::Schema& wanted) = 0;
-  // The last value that each of the model's sequences gave out, or that a row has.
-  virtual Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model) = 0;
+  // The last value that each of the model's sequences gave out, or that a row has. A surprise
+  // unless the database is still `at` that position.
+  virtual Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model,
+                                                             const Position& at) = 0;
   // The oldest remembered ids after `after_seq`.
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) = 0;
 

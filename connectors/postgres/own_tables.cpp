@@ -128,6 +128,7 @@ Status CreateOwnTables(Sql& sql) {
       topic text, partition int, "offset" bigint, code text NOT NULL, message text NOT NULL, payload bytea,
       seq bigint NOT NULL, rejected_at timestamptz NOT NULL, PRIMARY KEY (topic, partition, "offset"));
     CREATE INDEX ON {0}.rejected (rejected_at);
+    CREATE INDEX ON {0}.rejected (seq);
     CREATE TABLE {0}.parked (
       id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, table_name text NOT NULL, row_key text NOT NULL,
       stored jsonb, wanted jsonb, message text NOT NULL,

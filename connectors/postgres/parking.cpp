@@ -68,6 +68,11 @@ StatusOr<ParkedRows> ReadParked(Sql& sql, const Model& model) {
   return parked;
 }
 
+StatusOr<int64_t> CountParked(Sql& sql) {
+  ASSIGN_OR_RETURN(const Value count, sql.One("SELECT count(*) FROM " + sql.Own("parked")));
+  return IntegerOf(count);
+}
+
 Parking::Parking(Sql& sql, const Model& model, ParkedRows parked)
     : sql_(sql), model_(model), parked_(std::move(parked)) {
   for (const auto& [key, row] : parked_) Pin(key.first, row, 1);

@@ -26,6 +26,7 @@ struct ParkedRow {
 using ParkedRows = std::map<std::pair<size_t, std::string>, ParkedRow>;
 
 StatusOr<ParkedRows> ReadParked(Sql& sql, const Model& model);
+StatusOr<int64_t> CountParked(Sql& sql);
 
 // Works inside a transaction that BeginWriting began.
 class Parking {

@@ -104,9 +104,15 @@ Task<StatusOr<schema::Schema>> PostgresDatabase::Describe(const schema::Schema& 
   return Run<StatusOr<schema::Schema>>([&wanted](Sql& sql) { return ReadCatalog(sql, wanted); });
 }
 
-Task<StatusOr<std::vector<int64_t>>> PostgresDatabase::ReadSequences(const Model& model) {
+Task<StatusOr<std::vector<int64_t>>> PostgresDatabase::ReadSequences(const Model& model,
+                                                                     const Position& at) {
   return Run<StatusOr<std::vector<int64_t>>>(
-      [&model](Sql& sql) { return ReadLastValues(sql, model); });
+      [&model, at](Sql& sql) -> StatusOr<std::vector<int64_t>> {
+        ASSIGN_OR_RETURN(auto values, ReadLastValues(sql, model));
+        ASSIGN_OR_RETURN(const Position position, ReadStoredPosition(sql));
+        if (position != at) return Surprise("PostgreSQL's position has moved");
+        return values;
+      });
 }
 
 Task<StatusOr<std::vector<Remembered>>> PostgresDatabase::ReadOutcomes(uint64_t after_seq,

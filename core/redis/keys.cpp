@@ -58,15 +58,13 @@ const Table* Keys::TableOf(std::string_view key) const {
   return table != nullptr && (!bare || (table->IsCollection() && !table->owner)) ? table : nullptr;
 }
 
-bool Keys::IsNear(std::string_view key) const {
-  return key.starts_with(Start()) || TableOf(key) != nullptr;
-}
+bool Keys::IsNear(std::string_view key) const { return IsOwn(key) || TableOf(key) != nullptr; }
 
 bool Keys::Owns(std::string_view key) const {
   constexpr auto kKinds =
       std::to_array<std::string_view>({"keys", "count", "maxKey", "cell", "keyFinder", "index",
                                        "nulls", "counter", "counterParts", "refs"});
-  if (key.starts_with(Start())) return true;
+  if (IsOwn(key)) return true;
   const Table* table = TableOf(key);
   if (table == nullptr) return false;
   const auto all_parts = Split(key.substr(model_.prefix.size()), ':');

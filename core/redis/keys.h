@@ -19,9 +19,7 @@ class OwnKeys {
   std::string Schema() const { return start_ + "schema"; }
   std::string IdStamps() const { return start_ + "ids"; }
   std::string Outcome(std::string_view id) const;
-
- protected:
-  const std::string& Start() const { return start_; }
+  bool IsOwn(std::string_view key) const { return key.starts_with(start_); }
 
  private:
   std::string start_;

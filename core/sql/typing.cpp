@@ -116,7 +116,8 @@ StatusOr<Expression> CastTo(const Type& type, Expression expression) {
   if (IsConstant(expression) && expression.constant == "[]" && from.array && type.array)
     return Constant(type, "[]");
   if (!CanCast(from, type)) return Invalid("cannot cast {} to {}", from.Name(), type.Name());
-  if (expression.op == Op::kNow && from.IsTimestamp() && from.precision < 0) return Operation(Op::kNow, type, {});
+  if (expression.op == Op::kNow && from.IsTimestamp() && from.precision < 0)
+    return Operation(Op::kNow, type, {});
   return Folded(Operation(Op::kCast, type, {std::move(expression)}));
 }
 

@@ -29,9 +29,12 @@ Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vect
   co_return OkStatus();
 }
 
-Task<Status> CheckJournalTopic(Context& context) {
+Task<Status> CreateTopics(Context& context) {
   const std::string journal = context.config.JournalTopic();
   CO_ASSIGN_OR_RETURN(KafkaAdmin* const kafka, context.Kafka());
+  for (const std::string& topic : context.config.topics)
+    CO_RETURN_IF_ERROR(co_await kafka->CreateEventTopic(topic));
+  CO_RETURN_IF_ERROR(co_await kafka->CreateJournal(journal));
   CO_ASSIGN_OR_RETURN(auto settings, co_await kafka->Describe(journal));
   if (settings["retention.ms"] == "-1" && settings["retention.bytes"] == "-1" &&
       settings["cleanup.policy"] == "delete")

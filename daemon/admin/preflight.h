@@ -11,8 +11,8 @@ namespace cellsync {
 // it.
 Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vector<Model>& ours);
 
-// Unsafe if the journal's settings would let Kafka drop entries.
-Task<Status> CheckJournalTopic(Context& context);
+// Creates those that are missing. Unsafe if the journal's settings would let Kafka drop entries.
+Task<Status> CreateTopics(Context& context);
 
 // Unsafe if the journal has more than claims in it.
 Task<Status> RefuseUsedJournal(Stores& stores);

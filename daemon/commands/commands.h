@@ -8,12 +8,14 @@
 
 namespace cellsync {
 
+constexpr const char* kDefaultKafkaKey = "cellsync";
+
 Task<Status> MigrateCommand(Context& context);
 Task<Status> RunCommand(Context& context);
 
 struct PublishOptions {
   std::string file = "-";
-  std::string key = "cellsync";
+  std::string key = kDefaultKafkaKey;
   std::string topic;
   bool wait = false;
   absl::Duration timeout = absl::Seconds(60);
@@ -24,5 +26,28 @@ Task<Status> SyncCommand(Context& context, absl::Duration timeout);
 Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key);
 Task<Status> QueryCommand(Context& context, const std::string& sql, bool explain);
 Task<Status> ReplayCommand(Context& context, const std::vector<std::string>& roles);
+Task<Status> VerifyCommand(Context& context, bool repair);
+
+struct RejectedOptions {
+  std::string action;
+  std::vector<std::string> events;  // TOPIC:PARTITION:OFFSET. None: all.
+  std::string code;
+  bool yes = false;
+  absl::Duration timeout = absl::Seconds(60);
+};
+Task<Status> RejectedCommand(Context& context, const RejectedOptions& options);
+
+struct ParkedOptions {
+  std::string action;
+  std::string table;
+  std::string key;
+  bool overwrite = false;
+  bool yes = false;
+  absl::Duration timeout = absl::Seconds(60);
+};
+Task<Status> ParkedCommand(Context& context, const ParkedOptions& options);
+
+Task<Status> ResetCommand(Context& context, const std::string& from, bool yes);
+Task<Status> ReleaseCommand(Context& context, bool yes);
 
 }  // namespace cellsync

@@ -1,5 +1,7 @@
 #include "daemon/commands/context.h"
 
+#include "daemon/terminal/output.h"
+
 namespace cellsync {
 
 StatusOr<Stores*> Context::OpenStores() {
@@ -26,6 +28,18 @@ StatusOr<KafkaAdmin*> Context::Kafka() {
 Followers& Context::RedisServers() {
   if (followers_.empty()) followers_ = NewFollowers(connectors, scope, config);
   return followers_;
+}
+
+Status NeedYes(bool yes, std::string_view loss) {
+  return yes ? OkStatus() : Invalid("{}; add --yes to do so", loss);
+}
+
+Status NoneParked(int64_t parked) {
+  return parked == 0
+             ? OkStatus()
+             : AnswerIsNo(
+                   "{} parked, since PostgreSQL refused the write; see `cellsync parked list`",
+                   Counted(parked, "row"));
 }
 
 }  // namespace cellsync

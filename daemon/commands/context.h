@@ -49,4 +49,9 @@ class Context : public Pinned {
   Followers followers_;
 };
 
+// For whatever discards data: bad usage, with `loss` as the cause, unless --yes was given.
+Status NeedYes(bool yes, std::string_view loss);
+// The answer is no while any row is parked.
+Status NoneParked(int64_t parked);
+
 }  // namespace cellsync

@@ -37,7 +37,7 @@ class Migration {
     const std::vector<Model> none;
     CO_RETURN_IF_ERROR(co_await RefuseTakenKeys(stores_, next_.model, none));
     CO_RETURN_IF_ERROR((co_await LookAtFollowers(stores_, 0)).status());
-    CO_RETURN_IF_ERROR(co_await CreateTopics());
+    CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
     CO_RETURN_IF_ERROR(co_await RefuseUsedJournal(stores_));
     CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context_));
     Runtime& chance = context_.loop;
@@ -66,7 +66,7 @@ class Migration {
     }));
     CO_ASSIGN_OR_RETURN(const auto standings,
                         co_await LookAtFollowers(stores_, stored.position.installation));
-    CO_RETURN_IF_ERROR(co_await CreateTopics());
+    CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
     const bool changes = !differences.empty() || !unguarded.empty();
     if (!changes && std::ranges::all_of(standings, [&](const Standing& standing) {
           return standing.ready && standing.position &&
@@ -104,16 +104,6 @@ class Migration {
       CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildModel(former));
     }
     const Status status = co_await RefuseTakenKeys(stores_, next_.model, ours);
-    co_return status;
-  }
-
-  Task<Status> CreateTopics() {
-    CO_ASSIGN_OR_RETURN(KafkaAdmin* const kafka, context_.Kafka());
-    for (const std::string& topic : config_.topics)
-      CO_RETURN_IF_ERROR(co_await kafka->CreateEventTopic(topic));
-    const std::string journal = config_.JournalTopic();
-    CO_RETURN_IF_ERROR(co_await kafka->CreateJournal(journal));
-    const Status status = co_await CheckJournalTopic(context_);
     co_return status;
   }
 

@@ -18,7 +18,8 @@ bool Committer::HasRoom() const {
 
 void Committer::Submit(Entry entry) {
   if (closed_) return;
-  const Framed framed = FrameEntry(entry, stores_.scope.Clock().Random(), head_);
+  const Framed framed =
+      FrameEntry(entry, stores_.scope.Clock().Random(), head_, stores_.config.record_bytes);
   Appending appending{.step = {.from = head_,
                                .to = framed.to,
                                .entry = std::make_shared<const Entry>(std::move(entry))},

@@ -75,7 +75,8 @@ Task<Status> Term::Recover() {
   const RebuildOptions options;
   CO_RETURN_IF_ERROR(co_await MendFollowers(*stores_, installation_, options));
   CO_ASSIGN_OR_RETURN(auto sequences, co_await Persist(scope_, [&] {
-                        return stores_->database->ReadSequences(installation_.model);
+                        return stores_->database->ReadSequences(installation_.model,
+                                                                installation_.stored.position);
                       }));
   CO_ASSIGN_OR_RETURN(auto second_connection, connectors_.NewDatabase(scope_));
   pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, *journal_, *membership_,

@@ -56,6 +56,12 @@ std::string Counted(int64_t count, std::string_view thing) {
   return fmt::format("{} {}{}", digits, thing, count == 1 ? "" : "s");
 }
 
+std::string ValidUtf8(std::string_view bytes) {
+  std::string text;
+  return icu::UnicodeString::fromUTF8({bytes.data(), static_cast<int32_t>(bytes.size())})
+      .toUTF8String(text);
+}
+
 std::string Printable(std::string_view text) {
   const icu::UnicodeString letters =
       icu::UnicodeString::fromUTF8({text.data(), static_cast<int32_t>(text.size())});

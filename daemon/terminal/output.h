@@ -23,6 +23,9 @@ void Say(fmt::format_string<Args...> format, Args&&... args) {
 // "1 row", "12,000 rows".
 std::string Counted(int64_t count, std::string_view thing);
 
+// With U+FFFD for each byte that is not UTF-8.
+std::string ValidUtf8(std::string_view bytes);
+
 // Users' text on one line, with nothing that a terminal would act on.
 std::string Printable(std::string_view text);
 

@@ -9,12 +9,17 @@
 
 namespace cellsync {
 
-// Plans events on SmallModel, whose tables start empty.
+// Plans events on a model whose tables start empty.
 class Planning {
  public:
+  explicit Planning(const Model& model = SmallModel())
+      : model_(model),
+        planner_(model, {.topics = {"events"}, .remember = absl::Hours(1), .batch_ops = 100'000},
+                 {.cursors = {}, .sequences = std::vector<int64_t>(model.sequences.size())}) {}
+
   Entry Plan(const std::vector<std::string>& events) {
     for (const std::string& event : events)
-      planner_.Add(ParseEvent(SmallModel(), parser_, {.offset = offset_++, .payload = event}));
+      planner_.Add(ParseEvent(model_, parser_, {.offset = offset_++, .payload = event}));
     planner_.Begin(absl::UnixEpoch(), 0);
     rounds_ = 0;
     for (auto reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance(), ++rounds_) {
@@ -33,10 +38,9 @@ class Planning {
   int Rounds() const { return rounds_; }
 
  private:
+  const Model& model_;
   JsonParser parser_;
-  Planner planner_{SmallModel(),
-                   {.topics = {"events"}, .remember = absl::Hours(1), .batch_ops = 100'000},
-                   {.cursors = {}, .sequences = {0}}};
+  Planner planner_;
   int64_t offset_ = 0;
   int rounds_ = 0;
 };

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "daemon/pipeline/stores.h"
+
+namespace cellsync {
+
+// Where each partition of the event topics ends now.
+Task<StatusOr<Cursors>> ReadTopicEnds(Stores& stores);
+
+// The offsets from `from` up to `to`: events, and transactions' markers.
+int64_t OffsetsBetween(const Cursors& from, const Cursors& to);
+
+// Waits until all that is now in Kafka is in PostgreSQL and Redis. At the timeout the answer is no.
+Task<Status> AwaitSync(Stores& stores, absl::Duration timeout);
+
+}  // namespace cellsync

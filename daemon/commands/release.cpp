@@ -1,0 +1,42 @@
+#include "connectors/postgres/guards.h"
+#include "connectors/postgres/parking.h"
+#include "daemon/admin/lease.h"
+#include "daemon/admin/sync.h"
+#include "daemon/commands/commands.h"
+#include "daemon/pipeline/recovery.h"
+#include "daemon/terminal/output.h"
+
+namespace cellsync {
+
+Task<Status> ReleaseCommand(Context& context, bool yes) {
+  CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
+  CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(*stores));
+  Stored& stored = installation.stored;
+  CO_RETURN_IF_ERROR((co_await LookAtFollowers(*stores, stored.position.installation)).status());
+  CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context));
+  CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores, *lease.journal, installation));
+  CO_ASSIGN_OR_RETURN(const Cursors ends, co_await ReadTopicEnds(*stores));
+  CO_ASSIGN_OR_RETURN(const int64_t parked, co_await context.WithSql(&CountParked));
+  if (const int64_t unread = OffsetsBetween(stored.cursors, ends); unread > 0 || parked > 0) {
+    CO_RETURN_IF_ERROR(
+        NeedYes(yes, fmt::format("this would discard {}, and leave {} unread in Kafka",
+                                 Counted(parked, "parked row"), Counted(unread, "event"))));
+  }
+
+  // With no tables stored, no daemon becomes active until the next `migrate`.
+  const Position before = stored.position;
+  if (!stored.schema.tables().empty()) stored.former.push_back(stored.schema);
+  stored.schema.clear_tables();
+  const std::function<Status(Sql&)> hand_back = [&](Sql& sql) {
+    RETURN_IF_ERROR(SetGuards(sql, stored.schema));
+    return sql.Do("DELETE FROM " + sql.Own("parked"));
+  };
+  CO_RETURN_IF_ERROR(co_await BeginEpoch(context, before, stored, hand_back));
+  for (const auto& follower : stores->followers)
+    CO_RETURN_IF_ERROR(co_await follower->Seize(std::nullopt));
+  Say("Released {}. Redis keeps its keys, but is no longer marked ready.",
+      Counted(std::ssize(installation.model.tables), "table"));
+  co_return OkStatus();
+}
+
+}  // namespace cellsync

@@ -1,0 +1,38 @@
+"""How long a standby takes to become active, and what an idle daemon costs."""
+
+import signal
+import time
+
+from bench.harness import servers
+from support import load
+
+RUNS = 3
+
+
+def main() -> None:
+    with servers() as deploy:
+        d = deploy(load.SCHEMA, load.TABLES)
+        d.cli("migrate")
+        active = d.start()
+        before = active.cpu_seconds()
+        time.sleep(10)
+        print(f"idle: {10 * (active.cpu_seconds() - before):.1f}% of a core")
+        with load.Trades(d):
+            for blow in (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP):
+                times = []
+                for _ in range(RUNS):
+                    standby = d.spawn().becomes("standing by")
+                    time.sleep(2)
+                    began = time.monotonic()
+                    active.process.send_signal(blow)
+                    standby.becomes("active")
+                    times.append(time.monotonic() - began)
+                    active.kill()
+                    active = standby
+                print(f"{blow.name}: at most {max(times):.1f} s")
+        d.sync()
+        d.cli("verify")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+// What the pipeline relies on, asked of the fakes and of the real servers alike.
+#include <gmock/gmock.h>
+
+#include "daemon/pipeline/stores.h"
+#include "tests/contract/rig.h"
+#include "tests/unit/planning.h"
+
+namespace cellsync {
+namespace {
+
+using testing::ElementsAre;
+
+std::string Shown(const Reply& reply) {
+  if (reply.IsError()) return "error";
+  if (reply.IsNil()) return "nil";
+  if (reply.shape != Reply::Shape::kArray)
+    return reply.shape == Reply::Shape::kText ? reply.text : std::to_string(reply.integer);
+  std::vector<std::string> elements;
+  elements.reserve(reply.elements.size());
+  for (const Reply& element : reply.elements) elements.push_back(Shown(element));
+  return fmt::format("[{}]", fmt::join(elements, " "));
+}
+
+class Contract : public testing::TestWithParam<std::string> {
+ protected:
+  // Commands are parted by ';', and a word that starts with '@' is a key. Returns the last reply.
+  std::string Send(Redis& redis, std::string_view script) {
+    Commands commands;
+    for (const std::string_view command : Split(script, ';')) {
+      std::vector<std::string> words;
+      for (const std::string_view word : Split(Trim(command), ' '))
+        words.push_back((word[0] == '@' ? config.wanted.prefix() : "") + std::string(word));
+      commands.Add({}, words);
+    }
+    return Shown(rig->Await(redis.Send(commands)).value().back());
+  }
+
+  void Until(Signal& signal, const std::function<bool()>& done) {
+    for (int turns = 0; !done(); ++turns) {
+      ASSERT_LT(turns, 600);
+      ASSERT_TRUE(rig->Await(scope.Wait(signal, absl::Milliseconds(100))).ok());
+    }
+  }
+
+  // Reads the journal from `offset` to its end, or to an error.
+  std::vector<std::string> ReadJournal(int64_t offset) {
+    const auto consumer = servers.NewConsumer({journal}).value();
+    EXPECT_TRUE(consumer->Assign(0, 0, offset).ok());
+    std::vector<std::string> seen;
+    bool ended = false;
+    Until(consumer->Arrivals(), [&] {
+      const auto records = consumer->Poll(100);
+      if (IsSurprise(records.status())) seen.emplace_back("surprise");
+      for (const EventRecord& record : records.value_or(std::vector<EventRecord>())) {
+        seen.push_back(fmt::format("{} {}", record.offset, record.payload.value_or("end")));
+        ended = record.marks_end;
+      }
+      return ended || !records.ok();
+    });
+    return seen;
+  }
+
+  Flush FlushOf(const Model& model, const Position& from, const std::vector<std::string>& events) {
+    Step step{
+        .from = from, .to = from, .entry = std::make_shared<const Entry>(planning.Plan(events))};
+    ++step.to.offset;
+    Dirty dirty(model, from);
+    dirty.Add(step);
+    return dirty.Take();
+  }
+
+  const std::unique_ptr<Rig> rig = GetParam() == "real" ? NewRealRig() : NewFakeRig();
+  Connectors& servers = rig->Servers();
+  const Config& config = rig->Settings();
+  const std::string journal = config.JournalTopic();
+  Scope scope{rig->Clock()};
+  Planning planning;
+};
+
+TEST_P(Contract, RedisKeepsWhatIsWrittenAndDropsEmptyKeys) {
+  const auto redis = servers.NewRedis(scope, 0);
+  EXPECT_EQ(Send(*redis, "HSET @h a 1 b x; HINCRBY @h a -3; HGETALL @h"), "[a -2 b x]");
+  EXPECT_EQ(Send(*redis, "HDEL @h b; HRANDFIELD @h 5"), "[a]");
+  EXPECT_EQ(Send(*redis, "HDEL @h a; GET @h"), "nil");
+  EXPECT_EQ(Send(*redis, "SADD @s m; SMOVE @s @t m; SRANDMEMBER @s 5"), "[]");
+  EXPECT_EQ(Send(*redis, "SISMEMBER @t m"), "1");
+  EXPECT_EQ(Send(*redis, "ZADD @z 1 m 2.5 m; ZSCORE @z m"), "2.5");
+  EXPECT_EQ(Send(*redis, "MSET @a 1 @b 2; INCRBY @a 4; UNLINK @b; MGET @a @b @z"), "[5 nil nil]");
+}
+
+TEST_P(Contract, AFailedCommandInsideExecUndoesNothing) {
+  const auto redis = servers.NewRedis(scope, 0);
+  EXPECT_EQ(Send(*redis, "SET @a 1; MULTI; HSET @a f v; GET @a; EXEC"), "[error 1]");
+}
+
+TEST_P(Contract, AWatchGuardsOneExecOfItsConnection) {
+  const auto first = servers.NewRedis(scope, 0);
+  const auto second = servers.NewRedis(scope, 0);
+  Send(*first, "WATCH @p");
+  Send(*second, "DEL @p");
+  EXPECT_EQ(Send(*first, "MULTI; GET @p; EXEC"), "[nil]");
+  Send(*first, "WATCH @p");
+  EXPECT_EQ(Send(*second, "SET @p 1; MULTI; GET @p; EXEC"), "[1]");
+  EXPECT_EQ(Send(*first, "MULTI; GET @p; EXEC"), "nil");
+  EXPECT_EQ(Send(*first, "MULTI; GET @p; EXEC"), "[1]");
+}
+
+TEST_P(Contract, TheJournalKeepsOrderAndSkipsNothing) {
+  const auto producer = servers.NewJournalProducer(scope).value();
+  const auto cluster = servers.NewCluster(scope).value();
+  const auto first = producer->Send("a");
+  EXPECT_EQ(rig->Await(producer->Send("b")).value(), 2);
+  EXPECT_EQ(rig->Await(first).value(), 1);
+  EXPECT_THAT(ReadJournal(1), ElementsAre("1 a", "2 b", "3 end"));
+  EXPECT_TRUE(rig->Await(cluster->Trim(journal, 2)).ok());
+  EXPECT_THAT(rig->Await(cluster->Starts(journal)).value(), ElementsAre(2));
+  EXPECT_THAT(rig->Await(cluster->Ends(journal)).value(), ElementsAre(3));
+  EXPECT_THAT(rig->Await(cluster->OffsetsAt(journal, rig->Clock().Now() + absl::Hours(1))).value(),
+              ElementsAre(3));
+  EXPECT_THAT(ReadJournal(1), ElementsAre("surprise"));
+  EXPECT_THAT(ReadJournal(9), ElementsAre("surprise"));
+  EXPECT_TRUE(IsUnsafe(rig->Await(cluster->Ends("no-such-topic")).status()));
+}
+
+TEST_P(Contract, TheGroupHandsOverWhenItsLeaderLeaves) {
+  auto first = servers.JoinGroup().value();
+  Until(first->Changes(), [&] { return first->Leads(); });
+  const auto second = servers.JoinGroup().value();
+  EXPECT_TRUE(rig->Await(scope.Sleep(absl::Seconds(2))).ok());
+  EXPECT_TRUE(first->Leads());
+  EXPECT_FALSE(second->Leads());
+  first.reset();
+  Until(second->Changes(), [&] { return second->Leads(); });
+}
+
+TEST_P(Contract, AFlushIsConditionalAndASnapshotStandsStill) {
+  const auto stores = Stores::Open(servers, scope, config).value();
+  Database& database = *stores->database;
+  const Installation installation = rig->Await(ReadInstallation(*stores)).value();
+  const Model& model = installation.model;
+  const Flush first =
+      FlushOf(model, installation.stored.position,
+              {R"({"op": "insert", "table": "guild", "set": {"id": 7}})",
+               R"({"id": "x", "op": "insert", "table": "account", "set": {"guild_id": 7}})"});
+  const Flush second =
+      FlushOf(model, first.to, {R"({"op": "delete", "table": "guild", "key": 7})"});
+  EXPECT_TRUE(IsSurprise(rig->Await(database.Store(model, second))));
+  for (int attempt = 0; attempt < 2; ++attempt)
+    EXPECT_EQ(rig->Await(database.Store(model, first)), OkStatus());
+  const auto before = rig->Await(database.OpenSnapshot(model, first.to.epoch)).value();
+  EXPECT_EQ(rig->Await(database.Store(model, second)), OkStatus());
+  const auto after = rig->Await(database.OpenSnapshot(model, first.to.epoch)).value();
+
+  EXPECT_EQ(before->State().position, first.to);
+  EXPECT_THAT(rig->Await(before->NextRows(model.tables[0])).value(),
+              ElementsAre(Row{"1", std::nullopt, "0", "7"}));
+  EXPECT_THAT(rig->Await(before->NextRows(model.tables[0])).value(), testing::IsEmpty());
+  EXPECT_THAT(rig->Await(after->NextRows(model.tables[0])).value(),
+              ElementsAre(Row{"1", std::nullopt, "0", std::nullopt}));
+  EXPECT_EQ(after->State().seq, 3U);
+  EXPECT_EQ(after->State().cursors.at({.topic = "events", .number = 0}).next, 3);
+  EXPECT_THAT(rig->Await(database.ReadSequences(model, second.to)).value(), ElementsAre(1));
+  EXPECT_TRUE(IsSurprise(rig->Await(database.ReadSequences(model, first.to)).status()));
+  EXPECT_EQ(rig->Await(database.ReadOutcomes(0, 10)).value().at(0).id, "x");
+  EXPECT_TRUE(IsSurprise(rig->Await(database.OpenSnapshot(model, 0)).status()));
+}
+
+TEST_P(Contract, NothingGoesOnOnceItsScopeHasEnded) {
+  const auto stores = Stores::Open(servers, scope, config).value();
+  const auto producer = servers.NewJournalProducer(scope).value();
+  const auto looking = Start(rig->Clock(), stores->followers[0]->Look());
+  const auto appending = producer->Send("a");
+  scope.End(OkStatus());
+  EXPECT_TRUE(absl::IsCancelled(rig->Await(looking).status()));
+  EXPECT_TRUE(absl::IsCancelled(rig->Await(appending).status()));
+  EXPECT_TRUE(absl::IsCancelled(rig->Await(stores->database->ReadPosition()).status()));
+  EXPECT_TRUE(absl::IsCancelled(rig->Await(stores->cluster->Ends(journal)).status()));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Contract, testing::Values("fake", "real"),
+                         [](const auto& parameter) { return parameter.param; });
+
+}  // namespace
+}  // namespace cellsync

@@ -1,0 +1,2 @@
+add_folder_library(cellsync_fakes)
+target_link_libraries(cellsync_fakes PUBLIC cellsync_daemon)

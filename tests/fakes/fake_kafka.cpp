@@ -1,0 +1,206 @@
+#include "tests/fakes/fake_kafka.h"
+
+#include <algorithm>
+
+namespace cellsync {
+namespace {
+
+constexpr absl::Duration kHeartbeat = absl::Milliseconds(250);
+constexpr absl::Duration kSessionTimeout = absl::Seconds(1);
+
+using Offsets = StatusOr<std::vector<int64_t>>;
+
+}  // namespace
+
+// One append can fail while the next lands, and a success can carry a false offset.
+class FakeKafka::FakeProducer final : public Producer {
+ public:
+  FakeProducer(FakeKafka& kafka, Process& process, Scope& scope, std::string topic)
+      : kafka_(kafka), wire_(process, scope, kafka.up), topic_(std::move(topic)) {}
+
+  Future<StatusOr<int64_t>> Send(std::string_view bytes) override {
+    return wire_.Call<StatusOr<int64_t>>(
+        bytes, [&kafka = kafka_, topic = topic_, record = std::string(bytes)] {
+          const int64_t offset = kafka.Append(topic, 0, record);
+          return kafka.world_.Fault(4) ? offset + 1 : offset;
+        });
+  }
+
+ private:
+  FakeKafka& kafka_;
+  Wire wire_;
+  const std::string topic_;
+};
+
+class FakeKafka::FakeConsumer final : public Consumer {
+ public:
+  FakeConsumer(FakeKafka& kafka, std::vector<std::string> names)
+      : kafka_(kafka), names_(std::move(names)) {
+    kafka.consumers_.push_back(arrivals_);
+  }
+
+  Status Assign(size_t topic, int32_t partition, int64_t offset) override {
+    places_.push_back({.topic = topic, .partition = partition, .first = offset, .next = offset});
+    return OkStatus();
+  }
+
+  StatusOr<std::vector<EventRecord>> Poll(size_t most) override {
+    std::vector<EventRecord> records;
+    if (!kafka_.up) return records;
+    std::ranges::rotate(
+        places_, places_.begin() + static_cast<ptrdiff_t>(kafka_.world_.Below(places_.size())));
+    for (Place& place : places_) {
+      const Log& log = kafka_.topics.at(names_[place.topic]).at(place.partition);
+      if (place.next < log.start || place.next > std::ssize(log.records))
+        return Surprise("the offset is out of range");
+      if (place.next > std::max(place.first, log.start) && kafka_.world_.Fault(4)) --place.next;
+      for (; records.size() < most && place.next < std::ssize(log.records); ++place.next) {
+        const auto& [bytes, time] = log.records[place.next];
+        records.push_back({.topic = place.topic,
+                           .partition = place.partition,
+                           .offset = place.next,
+                           .published_ms = absl::ToUnixMillis(time),
+                           .payload = bytes});
+      }
+      if (records.size() < most && std::exchange(place.end_told, place.next) != place.next) {
+        records.push_back({.topic = place.topic,
+                           .partition = place.partition,
+                           .offset = place.next,
+                           .marks_end = true});
+      }
+    }
+    return records;
+  }
+
+  Signal& Arrivals() override { return *arrivals_; }
+
+ private:
+  struct Place {
+    size_t topic;
+    int32_t partition;
+    int64_t first;
+    int64_t next;
+    int64_t end_told = -1;
+  };
+
+  FakeKafka& kafka_;
+  const std::vector<std::string> names_;
+  std::vector<Place> places_;
+  std::shared_ptr<Signal> arrivals_ = std::make_shared<Signal>();
+};
+
+class FakeKafka::FakeCluster final : public Cluster {
+ public:
+  FakeCluster(FakeKafka& kafka, Process& process, Scope& scope)
+      : kafka_(kafka), wire_(process, scope, kafka.up) {}
+
+  Task<Offsets> Starts(std::string topic) override {
+    return OffsetsAt(std::move(topic), absl::InfinitePast());
+  }
+  Task<Offsets> Ends(std::string topic) override {
+    return OffsetsAt(std::move(topic), absl::InfiniteFuture());
+  }
+
+  Task<Offsets> OffsetsAt(std::string topic, absl::Time time) override {
+    return wire_.Ask<Offsets>(topic, [&kafka = kafka_, topic, time]() -> Offsets {
+      if (!kafka.topics.contains(topic)) return Unsafe("Kafka has no topic {}", topic);
+      std::vector<int64_t> offsets;
+      for (const Log& log : kafka.topics[topic]) {
+        const auto first = std::ranges::lower_bound(
+            log.records, time, {}, [](const auto& record) { return record.second; });
+        offsets.push_back(std::max(log.start, first - log.records.begin()));
+      }
+      return offsets;
+    });
+  }
+
+  Task<Status> Trim(std::string topic, int64_t offset) override {
+    return wire_.Ask<Status>("trim", [&log = kafka_.topics.at(topic).at(0), offset] {
+      log.start = std::max(log.start, offset);
+      return OkStatus();
+    });
+  }
+
+ private:
+  FakeKafka& kafka_;
+  Wire wire_;
+};
+
+class FakeKafka::FakeMembership final : public Membership {
+ public:
+  explicit FakeMembership(std::shared_ptr<Member> member) : member_(std::move(member)) {}
+  ~FakeMembership() override { member_->left = !member_->process->crashed; }
+
+  bool Leads() const override { return member_->believes_it_leads; }
+  Signal& Changes() override { return member_->changes; }
+  void Commit(const Cursors& /*cursors*/) override {}
+
+ private:
+  std::shared_ptr<Member> member_;
+};
+
+int64_t FakeKafka::Append(const std::string& topic, size_t partition, std::string bytes) {
+  auto& records = topics.at(topic).at(partition).records;
+  records.emplace_back(std::move(bytes), world_.Now());
+  world_.At(world_.Latency(), [this] { WakeConsumers(); });
+  return std::ssize(records) - 1;
+}
+
+void FakeKafka::WakeConsumers() {
+  std::erase_if(consumers_, [](const auto& consumer) { return consumer.expired(); });
+  for (const auto& consumer : consumers_) consumer.lock()->Notify();
+}
+
+void FakeKafka::Tell(const std::shared_ptr<Member>& member, bool leads, absl::Duration delay) {
+  world_.At(delay, [this, member, leads] {
+    member->process->Post([this, member, leads] {
+      if (!leads && member == leader_) return;
+      member->believes_it_leads = leads;
+      member->changes.Notify();
+    });
+  });
+}
+
+void FakeKafka::WatchGroup() {
+  world_.At(kHeartbeat, [this] { WatchGroup(); });
+  WakeConsumers();
+  if (!up) return;
+  const auto is_silent = [](const auto& member) {
+    return member->left || member->process->Silence() > kSessionTimeout;
+  };
+  if (leader_ && is_silent(leader_))
+    Tell(std::exchange(leader_, nullptr), false, world_.UpTo(absl::Seconds(8)));
+  std::erase_if(members_, [&](const auto& member) {
+    return member->left || (member->process->crashed && is_silent(member));
+  });
+  const auto next = std::ranges::find_if_not(members_, is_silent);
+  if (leader_ || next == members_.end()) return;
+  leader_ = *next;
+  Tell(leader_, true, absl::ZeroDuration());
+}
+
+void FakeKafka::SplitGroup() {
+  if (!leader_) return;
+  std::ranges::stable_partition(members_, [&](const auto& member) { return member != leader_; });
+  Tell(std::exchange(leader_, nullptr), false, world_.UpTo(absl::Seconds(5)));
+}
+
+std::unique_ptr<Producer> FakeKafka::NewProducer(Process& process, Scope& scope,
+                                                 const std::string& topic) {
+  return std::make_unique<FakeProducer>(*this, process, scope, topic);
+}
+
+std::unique_ptr<Consumer> FakeKafka::NewConsumer(std::vector<std::string> names) {
+  return std::make_unique<FakeConsumer>(*this, std::move(names));
+}
+
+std::unique_ptr<Cluster> FakeKafka::NewCluster(Process& process, Scope& scope) {
+  return std::make_unique<FakeCluster>(*this, process, scope);
+}
+
+std::unique_ptr<Membership> FakeKafka::Join(Process& process) {
+  return std::make_unique<FakeMembership>(
+      members_.emplace_back(std::make_shared<Member>(Member{.process = &process})));
+}
+
+}  // namespace cellsync

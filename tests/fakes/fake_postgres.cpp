@@ -1,0 +1,180 @@
+#include "tests/fakes/fake_postgres.h"
+
+#include <algorithm>
+
+#include "core/model/row_keys.h"
+
+namespace cellsync {
+namespace {
+
+using Outcomes = StatusOr<std::vector<Remembered>>;
+using DataPtr = std::shared_ptr<const FakePostgres::Data>;
+
+constexpr size_t kChunkRows = 3;
+
+Outcomes OutcomesAfter(const FakePostgres::Data& data, uint64_t seq, size_t most) {
+  std::vector<Remembered> outcomes;
+  for (const Remembered& outcome : data.outcomes) {
+    if (outcome.seq > seq && outcomes.size() < most) outcomes.push_back(outcome);
+  }
+  return outcomes;
+}
+
+}  // namespace
+
+class FakePostgres::FakeSnapshot final : public Snapshot {
+ public:
+  FakeSnapshot(Process& process, Scope& scope, const bool& up, DataPtr data)
+      : wire_(process, scope, up), data_(std::move(data)) {}
+
+  const Stored& State() const override { return data_->stored; }
+  const std::vector<int64_t>& Sequences() const override { return data_->sequences; }
+  int64_t ExpectedRows() const override { return 0; }
+
+  Task<StatusOr<std::vector<Row>>> NextRows(const Table& table) override {
+    std::vector<Row> rows;
+    const auto& all = data_->tables[table.id];
+    for (auto next = all.upper_bound(after_); next != all.end() && rows.size() < kChunkRows; ++next)
+      rows.push_back(next->second);
+    after_ = rows.empty() ? "" : RowKey(table, rows.back());
+    return wire_.Ask<StatusOr<std::vector<Row>>>("rows", [rows] { return rows; });
+  }
+
+  Task<Outcomes> ReadOutcomes(uint64_t after_seq, size_t most) override {
+    return wire_.Ask<Outcomes>("outcomes", [data = data_, after_seq, most] {
+      return OutcomesAfter(*data, after_seq, most);
+    });
+  }
+
+ private:
+  Wire wire_;
+  DataPtr data_;
+  std::string after_;
+};
+
+class FakePostgres::Client final : public Database {
+ public:
+  Client(FakePostgres& server, Process& process, Scope& scope)
+      : server_(server), process_(process), scope_(scope), wire_(process, scope, server.up) {}
+
+  Task<StatusOr<Stored>> ReadStored() override {
+    return Read<Stored>([](const DataPtr& now) { return now->stored; });
+  }
+  Task<StatusOr<Position>> ReadPosition() override {
+    return Read<Position>([](const DataPtr& now) { return now->stored.position; });
+  }
+
+  Task<StatusOr<schema::Schema>> Describe(const schema::Schema& /*wanted*/) override {
+    return Read<schema::Schema>([](const DataPtr& now) { return now->stored.schema; });
+  }
+
+  Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& /*model*/,
+                                                     const Position& at) override {
+    return Read<std::vector<int64_t>>([at](const DataPtr& now) -> StatusOr<std::vector<int64_t>> {
+      if (now->stored.position != at) return Surprise("PostgreSQL is elsewhere");
+      return now->sequences;
+    });
+  }
+
+  Task<Outcomes> ReadOutcomes(uint64_t after_seq, size_t most) override {
+    return Read<std::vector<Remembered>>(
+        [=](const DataPtr& now) { return OutcomesAfter(*now, after_seq, most); });
+  }
+
+  Task<Status> Store(const Model& /*model*/, const Flush& flush) override {
+    return wire_.Ask<Status>(flush.to.Text(),
+                             [&server = server_, flush] { return server.Store(flush); });
+  }
+
+  Task<StatusOr<size_t>> RetryParked(const Model& /*model*/, uint64_t /*epoch*/) override {
+    co_return 0;
+  }
+  Task<Status> DropRejected(absl::Time /*before*/) override { co_return OkStatus(); }
+
+  Task<StatusOr<std::unique_ptr<Snapshot>>> OpenSnapshot(const Model& /*model*/,
+                                                         uint64_t epoch) override {
+    Task<StatusOr<DataPtr>> read = Read<DataPtr>([](const DataPtr& now) { return now; });
+    CO_ASSIGN_OR_RETURN(const DataPtr now, co_await read);
+    if (now->stored.position.epoch != epoch) co_return Surprise("another epoch");
+    co_return std::unique_ptr<Snapshot>(
+        std::make_unique<FakeSnapshot>(process_, scope_, server_.up, now));
+  }
+
+ private:
+  template <typename T>
+  Task<StatusOr<T>> Read(std::function<StatusOr<T>(const DataPtr&)> read) {
+    return wire_.Ask<StatusOr<T>>(
+        "read", [&server = server_, read = std::move(read)] { return read(server.data); });
+  }
+
+  FakePostgres& server_;
+  Process& process_;
+  Scope& scope_;
+  Wire wire_;
+};
+
+std::unique_ptr<Database> FakePostgres::Connect(Process& process, Scope& scope) {
+  return std::make_unique<Client>(*this, process, scope);
+}
+
+Status FakePostgres::Store(const Flush& flush) {
+  if (data->stored.position == flush.to) return OkStatus();
+  if (data->stored.position != flush.from) return Surprise("PostgreSQL is elsewhere");
+  auto next = std::make_shared<Data>(*data);
+  for (const Statement& statement : Schedule(model_, flush.writes)) {
+    const bool written = std::ranges::all_of(statement.rows, [&](const RowWrite* write) {
+      return Write(statement, *write, next->tables);
+    });
+    if (!written || !SettleReferences(statement.verb == Statement::Verb::kDelete, next->tables)) {
+      world_.Fail("PostgreSQL refused a write to " + model_.tables[statement.table].name);
+    }
+  }
+  next->stored.position = flush.to;
+  next->stored.seq = flush.seq.value_or(next->stored.seq);
+  for (const auto& [partition, cursor] : flush.cursors) next->stored.cursors[partition] = cursor;
+  for (const auto& [sequence, last] : flush.sequences)
+    next->sequences[sequence] = std::max(next->sequences[sequence], last);
+  next->outcomes.insert(next->outcomes.end(), flush.outcomes.begin(), flush.outcomes.end());
+  std::erase_if(next->outcomes,
+                [&](const Remembered& outcome) { return outcome.seq <= flush.forgotten_through; });
+  next->rejected += flush.rejected.size();
+  data = next;
+  if (on_commit) on_commit();
+  return OkStatus();
+}
+
+bool FakePostgres::Write(const Statement& statement, const RowWrite& write, Tables& tables) const {
+  const Table& table = model_.tables[write.table];
+  auto& rows = tables[write.table];
+  const auto found = rows.find(write.key);
+  if ((found != rows.end()) != (write.before != nullptr)) return false;
+  if (!write.after) return rows.extract(found).mapped() == *write.before;
+  Row& row = rows.try_emplace(write.key, *write.after).first->second;
+  for (const size_t column : statement.columns) {
+    if (std::exchange(row[column], (*write.after)[column]) != (*write.before)[column]) return false;
+  }
+  return std::ranges::all_of(table.uniques, [&](const Unique& unique) {
+    const Value value = UniqueValue(table, unique, row);
+    return !value || std::ranges::count_if(rows, [&](const auto& other) {
+                       return UniqueValue(table, unique, other.second) == value;
+                     }) == 1;
+  });
+}
+
+// One level of actions on primary keys is all that the small model has.
+bool FakePostgres::SettleReferences(bool deleted, Tables& tables) const {
+  for (const ForeignKey& key : model_.foreign_keys) {
+    auto& children = tables[key.table];
+    for (auto child = children.begin(); child != children.end();) {
+      const Value parent = Reference(model_, key, child->second);
+      const bool orphan = parent && !tables[key.parent].contains(*parent);
+      if (orphan && !deleted) return false;
+      if (orphan && key.on_delete == Action::kSetNull) child->second[key.columns[0]].reset();
+      child =
+          orphan && key.on_delete == Action::kCascade ? children.erase(child) : std::next(child);
+    }
+  }
+  return true;
+}
+
+}  // namespace cellsync

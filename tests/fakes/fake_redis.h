@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "connectors/redis/redis.h"
+#include "core/redis/effects.h"
+#include "tests/fakes/world.h"
+
+namespace cellsync {
+
+// The commands that the pipeline sends.
+class FakeRedisServer {
+ public:
+  struct Key {
+    Atom::Shape shape = Atom::Shape::kString;
+    std::map<std::string, std::string> members;
+    bool operator==(const Key&) const = default;
+  };
+  using Data = std::map<std::string, Key>;
+
+  std::unique_ptr<Redis> Connect(Process& process, Scope& scope, std::string identity);
+
+  // A restart or a failover: every connection is lost.
+  void Replace(Data replacement);
+  void FlushAll();
+  // Outside any connection.
+  void Write(const Commands& commands);
+
+  Data data;
+  bool up = true;
+  std::function<void(std::string_view channel, std::string_view message)> on_publish;
+
+ private:
+  class Client;
+
+  struct Session {
+    std::optional<uint64_t> incarnation;
+    std::map<std::string, uint64_t> watched;
+  };
+
+  StatusOr<Replies> Serve(Session& session, const Commands& commands);
+  Reply Execute(const std::vector<std::string_view>& words);
+  Reply ReadMembers(const std::vector<std::string_view>& words) const;
+  Reply Change(const std::vector<std::string_view>& words);
+  bool Apply(const Effect& effect);
+
+  uint64_t incarnation_ = 0;
+  std::map<std::string, uint64_t> versions_;
+};
+
+}  // namespace cellsync

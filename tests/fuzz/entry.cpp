@@ -1,0 +1,26 @@
+// Whatever decodes as an entry can be turned into Redis commands and SQL statements.
+#include "core/flush/schedule.h"
+#include "core/journal/chain.h"
+#include "core/journal/codec.h"
+#include "core/redis/writer.h"
+#include "tests/fuzz/every_type.h"
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  using namespace cellsync;
+  const google::protobuf::LogSilencer silence;
+  const Model& model = ModelOfEveryType();
+  Chain chain(model, {.offset = 0});
+  Require(chain.Feed({.offset = 0, .bytes = ClaimRecord(0, 0)}).ok());
+  chain.Feed({.offset = 1, .bytes = {data, size}}).IgnoreError();
+
+  auto entry = DecodeEntry(model, {data, size});
+  if (!entry.ok()) return 0;
+  const Topology topology{.cells = {{"1", {}}}};
+  const Placement placement(topology, DealBuckets({"1"}));
+  Writer(model, placement).WriteEntry(*entry);
+  Dirty dirty(model, {});
+  dirty.Add({.from = {}, .to = {}, .entry = std::make_shared<const Entry>(*std::move(entry))});
+  Schedule(model, dirty.Take().writes);
+  return 0;
+}

@@ -1,0 +1,225 @@
+#include "tests/simulation/referee.h"
+
+#include <set>
+
+#include "core/model/fingerprint.h"
+#include "core/plan/totals.h"
+#include "core/redis/writer.h"
+#include "daemon/pipeline/follower.h"
+#include "tests/unit/planning.h"
+
+namespace cellsync {
+namespace {
+
+constexpr size_t kItems = 2;
+
+// Events without an id have no outcome to tell their order by. So each only adds its offset + 1 to
+// its partition's item of account 1, which nothing else touches.
+std::string TallyKey(size_t partition) { return fmt::format("1:p{}", partition); }
+
+uint64_t SeqOf(const std::string& outcome) {
+  return std::stoull(outcome.substr(outcome.find("seq") + 5));
+}
+
+std::string WithoutSeq(std::string outcome) {
+  const size_t start = outcome.find("seq");
+  return outcome.erase(start, outcome.find(',', start) - start);
+}
+
+}  // namespace
+
+Referee::Referee(World& world, FakeServers& servers)
+    : world_(world), servers_(servers), ids_(FakeServers::kPartitions) {
+  auto data = std::make_shared<FakePostgres::Data>(*servers.postgres.data);
+  data->tables[0]["1"] = {"1", std::nullopt, "0", std::nullopt};
+  data->sequences = {1};
+  commits_.push_back(servers.postgres.data = data);
+  servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
+  servers.redis[servers.config.topology.common].on_publish = [this](std::string_view channel,
+                                                                    std::string_view outcome) {
+    Observe(std::string(channel.substr(channel.rfind(':') + 1)), std::string(outcome));
+  };
+}
+
+std::string Referee::RandomOp() {
+  const size_t account = 2 + world_.Below(6);
+  const size_t guild = world_.Below(2);
+  const size_t name = world_.Below(8);
+  const auto update = [&](const std::string& rest) {
+    return fmt::format(R"({{"op": "update", "table": "account", "key": {}, {}}})", account, rest);
+  };
+  const std::string item =
+      fmt::format(R"("table": "item", "key": {{"account_id": {}, "kind": "k{}"}})", account, guild);
+  switch (world_.Below(14)) {
+    case 0:
+      return fmt::format(
+          R"({{"op": "insert", "table": "account", "set": {{"name": "n{}", "gold": 5}}}})", name);
+    case 1:
+    case 2:
+      return fmt::format(
+          R"({{"op": "upsert", "table": "account", "key": {}, "incr": {{"gold": 7}}}})", account);
+    case 3: return fmt::format(R"({{"op": "delete", "table": "account", "key": {}}})", account);
+    case 4: return update(fmt::format(R"("set": {{"name": "n{}"}})", name));
+    case 5: return update(fmt::format(R"("set": {{"guild_id": {}}})", guild));
+    case 6: return fmt::format(R"({{"op": "upsert", "table": "guild", "key": {}}})", guild);
+    case 7:
+      return fmt::format(R"({{"op": "{}", "table": "guild", "key": {}}})",
+                         name < 4 ? "delete" : "upsert", guild);
+    case 8:
+    case 9: return R"({"op": "upsert", "incr": {"quantity": 1}, )" + item + "}";
+    case 10: return R"({"op": "delete", "optional": true, )" + item + "}";
+    case 11:
+      return fmt::format(
+          R"({{"op": "update", "table": "account", "key": {{"name": "n{}"}}, "incr": {{"gold": 1}}, "optional": true}})",
+          name);
+    default: return update(R"("incr": {"gold": -3})");
+  }
+}
+
+void Referee::PublishOne() {
+  const size_t partition = world_.Below(ids_.size());
+  std::string id;
+  std::string event = fmt::format(
+      R"({{"op": "upsert", "table": "item", "key": {{"account_id": 1, "kind": "p{}"}}, "incr": {{"quantity": {}}}}})",
+      partition, ids_[partition].size() + 1);
+  if (world_.Below(4) > 0) {
+    // Now and then a producer sends an earlier event again.
+    id = std::to_string(world_.Below(6) == 0 ? world_.Below(events_.size() + 1) : events_.size());
+    std::string ops = RandomOp();
+    if (world_.Below(3) == 0) ops += "," + RandomOp();
+    event = events_.try_emplace(id, fmt::format(R"({{"id": "{}", "ops": [{}]}})", id, ops))
+                .first->second;
+  }
+  ids_[partition].push_back(id);
+  servers_.kafka.Append("events", partition, event);
+}
+
+void Referee::Observe(const std::string& id, const std::string& outcome) {
+  const std::string& first = outcomes_.try_emplace(id, outcome).first->second;
+  if (first != outcome)
+    world_.Fail(fmt::format("the outcome of {} was {}, and then {}", id, first, outcome));
+}
+
+bool Referee::Settled() const {
+  const Stored& stored = servers_.postgres.data->stored;
+  for (int32_t partition = 0; partition < std::ssize(ids_); ++partition) {
+    const auto cursor = stored.cursors.find({.topic = "events", .number = partition});
+    if ((cursor == stored.cursors.end() ? 0 : cursor->second.next) != std::ssize(ids_[partition]))
+      return false;
+  }
+  return std::ranges::all_of(servers_.redis, [&](const FakeRedisServer& server) {
+    const auto position = server.data.find("cellsync::position");
+    return server.data.contains("cellsync::ready") && position != server.data.end() &&
+           position->second.members.at("").find(stored.position.Text()) != std::string::npos;
+  });
+}
+
+void Referee::Judge() {
+  for (const auto& commit : commits_) {
+    for (const Remembered& remembered : commit->outcomes)
+      Observe(remembered.id, remembered.outcome);
+  }
+  if (outcomes_.size() != events_.size()) return world_.Fail("an event has no outcome");
+  const std::map<uint64_t, Tables> states = RunOneAtATime();
+  for (const auto& commit : commits_) JudgePrefix(*commit, states);
+  JudgeOrder();
+  JudgeRedis();
+  const auto rejected =
+      std::ranges::count_if(outcomes_, [](const auto& item) { return !IsApplied(item.second); });
+  if (servers_.postgres.data->rejected != static_cast<size_t>(rejected))
+    world_.Fail("rejected events are not stored once each");
+}
+
+std::map<uint64_t, Tables> Referee::RunOneAtATime() {
+  std::map<uint64_t, std::string> order;
+  for (const auto& [id, outcome] : outcomes_) {
+    if (!order.emplace(SeqOf(outcome), id).second) world_.Fail("two events have one seq");
+  }
+  Planning planning;
+  planning.Plan({R"({"op": "insert", "table": "account"})"});
+  Tables tables = commits_[0]->tables;
+  std::map<uint64_t, Tables> states = {{0, tables}};
+  for (const auto& [seq, id] : order) {
+    const Entry entry = planning.Plan({events_[id]});
+    const std::string& expected = entry.outcomes.at(0).outcome;
+    if (WithoutSeq(expected) != WithoutSeq(outcomes_[id]))
+      world_.Fail(fmt::format("{} gave {}, not {}", events_[id], outcomes_[id], expected));
+    for (const Change& change : entry.changes) {
+      tables[change.table].erase(change.key);
+      if (change.after) tables[change.table][change.key] = *change.after;
+    }
+    states[seq] = tables;
+  }
+  return states;
+}
+
+// At every commit PostgreSQL holds the result of exactly the events below its offsets.
+void Referee::JudgePrefix(const FakePostgres::Data& commit,
+                          const std::map<uint64_t, Tables>& states) {
+  const auto last = std::prev(states.upper_bound(commit.stored.seq));
+  Tables expected = last->second;
+  std::set<std::string> consumed;
+  for (const auto& [partition, cursor] : commit.stored.cursors) {
+    int64_t tally = 0;
+    for (int64_t offset = 0; offset < cursor.next; ++offset) {
+      const std::string& id = ids_[partition.number][offset];
+      tally += id.empty() ? offset + 1 : 0;
+      if (!id.empty()) consumed.insert(id);
+    }
+    if (tally > 0)
+      expected[kItems][TallyKey(partition.number)] = {"1", fmt::format("p{}", partition.number),
+                                                      std::to_string(tally)};
+  }
+  const bool is_prefix = std::ssize(consumed) == std::distance(states.begin(), last) &&
+                         std::ranges::all_of(consumed, [&](const std::string& id) {
+                           return SeqOf(outcomes_[id]) <= commit.stored.seq;
+                         });
+  if (!is_prefix || commit.tables != expected)
+    world_.Fail(
+        fmt::format("PostgreSQL at seq {} is not the result of the events below its offsets",
+                    commit.stored.seq));
+}
+
+void Referee::JudgeOrder() {
+  std::map<std::string, int> times_sent;
+  for (const auto& partition : ids_) {
+    for (const std::string& id : partition) ++times_sent[id];
+  }
+  for (const auto& partition : ids_) {
+    uint64_t last = 0;
+    for (const std::string& id : partition) {
+      if (id.empty() || times_sent[id] > 1) continue;
+      if (std::exchange(last, SeqOf(outcomes_[id])) > SeqOf(outcomes_[id]))
+        world_.Fail("a partition's events changed places");
+    }
+  }
+}
+
+void Referee::JudgeRedis() {
+  const FakePostgres::Data& data = *servers_.postgres.data;
+  const Placement placement(servers_.config.topology, data.stored.buckets);
+  Writer writer(SmallModel(), placement);
+  for (const Table& table : SmallModel().tables) {
+    for (const auto& [key, row] : data.tables[table.id]) writer.WriteRow(table, key, nullptr, &row);
+  }
+  const Table& account = SmallModel().tables[0];
+  std::map<std::string, std::string> totals;
+  for (const auto& [key, row] : data.tables[0])
+    AddDifferences(account, account.counters[0], nullptr, &row, totals);
+  for (const auto& [group, total] : totals) writer.WriteTally({.group = group, .total = total});
+  for (const Remembered& remembered : data.outcomes) writer.Remember(remembered);
+  writer.WriteSequence(0, data.sequences[0]);
+  writer.WriteDescription(SchemaToJson(data.stored.schema));
+  const std::vector<Commands> writes = writer.Finish();
+  for (size_t server = 0; server < writes.size(); ++server) {
+    FakeRedisServer expected;
+    expected.Write(writes[server]);
+    FakeRedisServer::Data actual = servers_.redis[server].data;
+    actual.erase("cellsync::position");
+    actual.erase("cellsync::ready");
+    if (actual != expected.data)
+      world_.Fail(ServerName(servers_.config, server) + " differs from PostgreSQL");
+  }
+}
+
+}  // namespace cellsync

@@ -1,0 +1,189 @@
+#include "tests/simulation/simulation.h"
+
+#include <list>
+
+#include "daemon/pipeline/daemon.h"
+#include "daemon/pipeline/replay.h"
+#include "tests/simulation/referee.h"
+
+namespace cellsync {
+namespace {
+
+constexpr absl::Duration kStorm = absl::Seconds(20);
+constexpr absl::Duration kTimeToSettle = absl::Seconds(120);
+constexpr int kEvents = 120;
+
+Config RandomConfig(World& world) {
+  Config config = FakeConfig(std::array{"abcd", "abcd", "aabc", "abac", "aaaa"}.at(world.Below(5)));
+  config.batch_ops = 1 + world.Below(20);
+  config.cache_bytes = world.Below(3) * 1000;
+  config.dirty_bytes = 2000 << world.Below(8);
+  config.record_bytes = 100 << world.Below(6);
+  config.flush_interval = world.UpTo(absl::Seconds(3));
+  if (world.Below(3) == 0) config.keep_journal = absl::Seconds(1);
+  return config;
+}
+
+class Simulation {
+ public:
+  explicit Simulation(uint64_t seed)
+      : world_(seed),
+        config_(RandomConfig(world_)),
+        servers_(world_, config_),
+        referee_(world_, servers_) {}
+
+  SimulationResult Run() {
+    world_.one_fault_in = 40 << world_.Below(6);
+    for (size_t daemons = 1 + world_.Below(3); daemons > 0; --daemons) StartDaemon();
+    // In bursts, so that batches have more than one event.
+    for (int sent = 0; sent < kEvents;) {
+      const absl::Duration start = world_.UpTo(kStorm);
+      for (size_t burst = 1 + world_.Below(12); burst > 0; --burst, ++sent) {
+        world_.At(start + world_.UpTo(absl::Milliseconds(100)), [this] { referee_.PublishOne(); });
+      }
+    }
+    for (size_t faults = world_.Below(25); faults > 0; --faults)
+      world_.At(world_.UpTo(kStorm), [this] { Strike(); });
+    world_.RunUntil([] { return false; }, kStorm + absl::Seconds(1));
+    world_.one_fault_in = 0;
+    // Requests that are still on their way arrive first.
+    world_.RunUntil([] { return false; }, absl::Seconds(10));
+    if (world_.RunUntil([this] { return referee_.Settled(); }, kTimeToSettle)) {
+      referee_.Judge();
+    } else {
+      world_.Fail("the stores never settled");
+    }
+    ending_ = true;
+    for (Host& host : hosts_) Crash(host);
+    Require(world_.RunUntil([this] { return running_ == 0; }, kTimeToSettle));
+    return {.failures = world_.failures, .trace = world_.TraceHash(), .terms = terms_};
+  }
+
+ private:
+  // A process that runs a daemon or a replay.
+  struct Host {
+    Host(World& world, FakeServers& servers) : process(world), connectors(servers, process) {}
+
+    Process process;
+    FakeConnectors connectors;
+    std::function<void()> abort;
+    std::function<void()> stop;
+    bool asked_to_stop = false;
+  };
+
+  Host& NewHost() {
+    Host& host = hosts_.emplace_back(world_, servers_);
+    host.process.before_step = [this, &host] {
+      if (world_.Fault(20)) Crash(host);
+      if (world_.Fault(20)) host.process.Pause(world_.UpTo(absl::Seconds(6)));
+    };
+    return host;
+  }
+
+  static void Crash(Host& host) {
+    host.process.crashed = true;
+    if (host.abort) host.abort();
+  }
+
+  void StartDaemon() {
+    if (!ending_) RunDaemon(NewHost());
+  }
+
+  Detached RunDaemon(Host& host) {
+    ++running_;
+    const RoleListener count_terms = [this](Role role) { terms_ += role == Role::kActive ? 1 : 0; };
+    Daemon daemon(host.process, host.connectors, config_, count_terms);
+    host.abort = [&daemon] { daemon.Abort(OkStatus()); };
+    host.stop = [&daemon] { daemon.Stop(); };
+    const Status status = co_await daemon.Run();
+    host.abort = host.stop = nullptr;
+    const bool expected = host.process.crashed || (host.asked_to_stop && !IsUnsafe(status));
+    if (!expected) world_.Fail("a daemon exited: " + status.ToString());
+    if (expected) world_.At(world_.UpTo(absl::Seconds(2)), [this] { StartDaemon(); });
+    --running_;
+  }
+
+  static Task<Status> ReplayServer(Stores& stores, size_t server) {
+    CO_ASSIGN_OR_RETURN(const Installation installation, co_await ReadInstallation(stores));
+    const std::vector<size_t> servers = {server};
+    const RebuildOptions options;
+    const Status status = co_await Replay(stores, installation, servers, options);
+    co_return status;
+  }
+
+  // It may fail, as it would for an operator, but whatever it leaves must be safe.
+  Detached RunReplay(Host& host, size_t server) {
+    ++running_;
+    Scope scope(host.process);
+    const auto stores = Stores::Open(host.connectors, scope, config_).value();
+    host.abort = [&scope] { scope.End(OkStatus()); };
+    const Status status = co_await scope.Run(ReplayServer(*stores, server));
+    world_.Trace(status.ToString());
+    host.abort = nullptr;
+    --running_;
+  }
+
+  void TakeDown(bool& up) {
+    up = false;
+    world_.At(world_.UpTo(absl::Seconds(3)), [&up] { up = true; });
+  }
+
+  void StrikeHost() {
+    std::vector<Host*> alive;
+    for (Host& host : hosts_) {
+      if (host.stop && !host.process.crashed) alive.push_back(&host);
+    }
+    if (alive.empty()) return;
+    Host& host = *alive[world_.Below(alive.size())];
+    switch (world_.Below(3)) {
+      case 0: return Crash(host);
+      case 1: return host.process.Pause(world_.UpTo(absl::Seconds(6)));
+      default:
+        host.asked_to_stop = true;
+        host.process.Post([&host] {
+          if (host.stop) host.stop();
+        });
+    }
+  }
+
+  void RestorePostgres() {
+    // A backup older than the journal is a stop by design.
+    if (config_.keep_journal < absl::Hours(1)) return;
+    servers_.postgres.data = referee_.Commits()[world_.Below(referee_.Commits().size())];
+  }
+
+  void Strike() {
+    const size_t server = world_.Below(servers_.redis.size());
+    FakeRedisServer& redis = servers_.redis[server];
+    switch (world_.Below(13)) {
+      case 0: return redis.FlushAll();
+      case 1: return redis.Replace({});
+      case 2:
+      case 3:
+        return world_.At(world_.UpTo(absl::Seconds(3)),
+                         [&redis, stale = redis.data] { redis.Replace(stale); });
+      case 4: return TakeDown(redis.up);
+      case 5: return TakeDown(servers_.postgres.up);
+      case 6: return TakeDown(servers_.kafka.up);
+      case 7: return RestorePostgres();
+      case 8: return servers_.kafka.SplitGroup();
+      case 9: RunReplay(NewHost(), server); return;
+      default: return StrikeHost();
+    }
+  }
+
+  std::list<Host> hosts_;
+  World world_;
+  const Config config_;
+  FakeServers servers_;
+  Referee referee_;
+  int running_ = 0;
+  int terms_ = 0;
+  bool ending_ = false;
+};
+
+}  // namespace
+
+SimulationResult Simulate(uint64_t seed) { return Simulation(seed).Run(); }
+
+}  // namespace cellsync

@@ -1,0 +1,19 @@
+// One run of the real pipeline on fake servers. The seed picks the settings, the events, the faults
+// and the order in which everything completes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cellsync {
+
+struct SimulationResult {
+  std::vector<std::string> failures;
+  uint64_t trace = 0;
+  int terms = 0;
+};
+
+SimulationResult Simulate(uint64_t seed);
+
+}  // namespace cellsync
