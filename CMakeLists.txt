@@ -9,10 +9,6 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(CTest)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
-# g++ 12 warns, wrongly, inside std::string once that is inlined.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-Wno-stringop-overflow -Wno-restrict)
-endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 

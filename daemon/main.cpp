@@ -1,6 +1,7 @@
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
+#include <functional>
 #include <iostream>
 
 #include "daemon/commands/commands.h"
@@ -45,6 +46,7 @@ class CommandLine {
         "Exit status: 0 done; 1 the answer is no; 2 bad usage or configuration; 3 a store is out "
         "of reach or unsafe to use.");
     AddEverydayCommands();
+    AddRebalance();
     AddRepairCommands();
   }
 
@@ -94,8 +96,9 @@ class CommandLine {
   }
 
   void AddEverydayCommands() {
-    Add("migrate", "Take the tables over, or take up a changed schema or configuration", "migrate",
-        MigrateCommand);
+    Add("migrate", "Take the tables over, or take up a changed schema or configuration",
+        "migrate --dry-run", [this](Context& context) { return MigrateCommand(context, dry_run_); })
+        ->add_flag("--dry-run", dry_run_, "Only show the plan");
     Add("run", "Run the daemon", "run", RunCommand);
 
     CLI::App* publish =
@@ -126,6 +129,18 @@ class CommandLine {
             [this](Context& context) { return QueryCommand(context, sql_, explain_); });
     query->add_option("SQL", sql_)->required();
     query->add_flag("--explain", explain_, "Print the Redis commands in place of the rows");
+  }
+
+  void AddRebalance() {
+    CLI::App* rebalance =
+        Add("rebalance", "Move rows between cells while the daemon runs", "rebalance --drain 2",
+            [this](Context& context) { return RebalanceCommand(context, rebalance_); });
+    rebalance->add_option("--drain", rebalance_.drain, "Empty this cell")->type_name("CELL");
+    rebalance->add_option("--rate", rebalance_.rows_per_second, "Rows a second, at most")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+    rebalance->add_flag("--dry-run", rebalance_.dry_run, "Only show the plan");
+    AddDuration(rebalance, "--timeout", rebalance_.timeout, "How long to wait for the next move");
   }
 
   void AddRepairCommands() {
@@ -184,6 +199,8 @@ class CommandLine {
   std::string sql_;
   bool explain_ = false;
   std::vector<std::string> roles_;
+  bool dry_run_ = false;
+  RebalanceOptions rebalance_;
   bool repair_ = false;
   RejectedOptions rejected_;
   ParkedOptions parked_;

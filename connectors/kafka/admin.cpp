@@ -1,5 +1,8 @@
 #include <array>
 #include <chrono>
+#include <functional>
+#include <map>
+#include <span>
 #include <thread>
 
 #include "connectors/kafka/handle.h"

@@ -1,3 +1,5 @@
+#include <span>
+
 #include "connectors/kafka/handle.h"
 
 namespace cellsync {

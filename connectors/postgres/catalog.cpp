@@ -28,6 +28,7 @@ LATERAL (
                              (SELECT pg_get_expr(typdefaultbin, 0) FROM types WHERE depth = 0)) AS sql)
   SELECT jsonb_build_object(
     'name', a.attname,
+    'number', a.attnum,
     'declared_type', format_type(a.atttypid, a.atttypmod),
     'base_type', CASE WHEN flat AND typnamespace = 'pg_catalog'::regnamespace THEN typname END,
     'modifier', modifier,
@@ -136,7 +137,7 @@ const std::string& DescribeQuery() {
   static const std::string kQuery =
       fmt::format(R"sql(
     SELECT jsonb_build_object('tables', jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
-      'sql_name', t.oid::regclass::text, 'columns', ({}), 'indexes', ({}), 'checks', ({}), 'foreign_keys', ({}), 'obstacles', ({}),
+      'sql_name', t.oid::regclass::text, 'oid', t.oid::bigint, 'columns', ({}), 'indexes', ({}), 'checks', ({}), 'foreign_keys', ({}), 'obstacles', ({}),
       'partitions', (SELECT jsonb_agg(p::regclass::text ORDER BY p::regclass::text COLLATE "C") FROM unnest(t.tree) p WHERE p <> t.oid))) ORDER BY t.n))
     FROM (SELECT oid, n, oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(oid))
           FROM unnest($1::oid[]) WITH ORDINALITY u(oid, n)) t(oid, n, tree))sql",

@@ -1,6 +1,7 @@
 // What the pipeline needs of PostgreSQL.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -34,6 +35,12 @@ class Snapshot : public Pinned {
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) = 0;
 };
 
+// What `cellsync rebalance` has asked for, and is not yet flushed.
+struct WantedMoves {
+  std::map<size_t, std::string> cells;  // By bucket.
+  int64_t rows_per_second = 0;
+};
+
 // One connection; calls on it run one after another.
 class Database : public Pinned {
  public:
@@ -48,6 +55,8 @@ class Database : public Pinned {
                                                              const Position& at) = 0;
   // The oldest remembered ids after `after_seq`.
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) = 0;
+
+  virtual Task<StatusOr<WantedMoves>> ReadWantedMoves() = 0;
 
   // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`.
   virtual Task<Status> Store(const Model& model, const Flush& flush) = 0;

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 
 #include <array>
+#include <utility>
 
 #include "core/model/fingerprint.h"
 #include "core/sql/syntax.h"
@@ -93,6 +94,7 @@ Status WriteRejected(Sql& sql, const std::vector<Rejected>& rejected) {
 
 // A sequence never goes back.
 Status AdvanceSequence(Sql& sql, const Sequence& sequence, int64_t last) {
+  if (sequence.sql_name.empty()) return OkStatus();
   return sql.Do(fmt::format("SELECT setval($1, $2) FROM {} WHERE $2 {} last_value",
                             sequence.sql_name, sequence.increment > 0 ? ">=" : "<="),
                 {sequence.sql_name, std::to_string(last)});
@@ -122,6 +124,7 @@ Status CreateOwnTables(Sql& sql) {
     CREATE TABLE {0}.offsets (
       topic text, partition int, next_offset bigint NOT NULL, last_offset bigint NOT NULL,
       last_published_ms bigint NOT NULL, PRIMARY KEY (topic, partition));
+    CREATE TABLE {0}.moves (bucket int PRIMARY KEY, cell text NOT NULL, rows_per_second bigint NOT NULL);
     CREATE TABLE {0}.outcomes (
       seq bigint PRIMARY KEY, id text NOT NULL, published_ms bigint NOT NULL, decided_ms bigint NOT NULL, outcome text NOT NULL);
     CREATE TABLE {0}.rejected (
@@ -193,7 +196,8 @@ Status WriteStored(Sql& sql, const Stored& stored) {
              {std::to_string(kFormat), stored.position.Text(), std::to_string(stored.seq),
               ArrayLiteral({stored.buckets.begin(), stored.buckets.end()}),
               SchemaToJson(stored.schema), std::move(former).Finish()}));
-  RETURN_IF_ERROR(sql.Do("DELETE FROM " + sql.Own("offsets")));
+  RETURN_IF_ERROR(
+      sql.Do(fmt::format("DELETE FROM {}; DELETE FROM {}", sql.Own("offsets"), sql.Own("moves"))));
   return WriteCursors(sql, stored.cursors);
 }
 
@@ -227,6 +231,13 @@ StatusOr<Position> BeginWriting(Sql& sql) {
 
 Status WriteProgress(Sql& sql, const Model& model, const Flush& flush) {
   RETURN_IF_ERROR(WriteCursors(sql, flush.cursors));
+  for (const auto& [bucket, cell] : flush.moved) {
+    RETURN_IF_ERROR(sql.Do(fmt::format("UPDATE {} SET buckets[$1::int + 1] = $2", sql.Own("state")),
+                           {std::to_string(bucket), cell}));
+    RETURN_IF_ERROR(
+        sql.Do(fmt::format("DELETE FROM {} WHERE bucket = $1 AND cell = $2", sql.Own("moves")),
+               {std::to_string(bucket), cell}));
+  }
   RETURN_IF_ERROR(WriteOutcomes(sql, flush));
   RETURN_IF_ERROR(WriteRejected(sql, flush.rejected));
   for (const auto& [sequence, last] : flush.sequences)
@@ -236,6 +247,31 @@ Status WriteProgress(Sql& sql, const Model& model, const Flush& flush) {
           "UPDATE {} SET position = $1, seq = greatest(seq, $2), flushed_at = clock_timestamp()",
           sql.Own("state")),
       {flush.to.Text(), std::to_string(flush.seq.value_or(0))});
+}
+
+StatusOr<WantedMoves> ReadMoves(Sql& sql) {
+  ASSIGN_OR_RETURN(
+      const auto rows,
+      sql.Rows(fmt::format(
+          "SELECT bucket, cell, rows_per_second FROM {}, {} WHERE cell <> buckets[bucket + 1]",
+          sql.Own("moves"), sql.Own("state"))));
+  WantedMoves moves;
+  for (const Row& row : rows) {
+    moves.cells[IntegerOf(row[0])] = row[1].value_or("");
+    moves.rows_per_second = IntegerOf(row[2]);
+  }
+  return moves;
+}
+
+Status WriteMoves(Sql& sql, const WantedMoves& moves) {
+  RETURN_IF_ERROR(sql.Do("DELETE FROM " + sql.Own("moves")));
+  Batch<3> batch(
+      sql, fmt::format("INSERT INTO {} SELECT * FROM unnest($1::int[], $2::text[], $3::bigint[])",
+                       sql.Own("moves")));
+  for (const auto& [bucket, cell] : moves.cells)
+    RETURN_IF_ERROR(
+        batch.Add({std::to_string(bucket), cell, std::to_string(moves.rows_per_second)}));
+  return batch.Send();
 }
 
 StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model) {

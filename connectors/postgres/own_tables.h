@@ -23,6 +23,10 @@ StatusOr<Position> BeginWriting(Sql& sql);
 // All of a flush but its rows.
 Status WriteProgress(Sql& sql, const Model& model, const Flush& flush);
 
+StatusOr<WantedMoves> ReadMoves(Sql& sql);
+// Replaces those that were wanted before.
+Status WriteMoves(Sql& sql, const WantedMoves& moves);
+
 StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model);
 StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most);
 

@@ -1,6 +1,8 @@
 #include "connectors/postgres/parking.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "connectors/postgres/statements.h"
 #include "core/model/row_keys.h"
@@ -42,7 +44,7 @@ StatusOr<RowPtr> Target(const Table& table, const ParkedRow& parked, const RowPt
     };
     if (parked.stored && parked.wanted && (*parked.stored)[column] == (*parked.wanted)[column])
       continue;
-    if (is(parked.wanted)) continue;
+    if (is(parked.wanted) || table.columns[column].stored_name.empty()) continue;
     if (!is(parked.stored)) return conflict;
     if (parked.wanted) row[column] = (*parked.wanted)[column];
   }

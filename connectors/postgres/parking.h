@@ -2,6 +2,7 @@
 // tables and the parked rows together always hold the result of a prefix of the events.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <string>

@@ -121,6 +121,10 @@ Task<StatusOr<std::vector<Remembered>>> PostgresDatabase::ReadOutcomes(uint64_t 
       [=](Sql& sql) { return ReadRemembered(sql, after_seq, most); });
 }
 
+Task<StatusOr<WantedMoves>> PostgresDatabase::ReadWantedMoves() {
+  return Run<StatusOr<WantedMoves>>(ReadMoves);
+}
+
 Task<Status> PostgresDatabase::Store(const Model& model, const Flush& flush) {
   return Run<Status>([&model, &flush](Sql& sql) { return StoreFlush(sql, model, flush); });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "connectors/postgres/database.h"
 #include "connectors/postgres/sql.h"
 
@@ -16,6 +18,7 @@ class PostgresDatabase final : public Database {
   Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model,
                                                      const Position& at) override;
   Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) override;
+  Task<StatusOr<WantedMoves>> ReadWantedMoves() override;
   Task<Status> Store(const Model& model, const Flush& flush) override;
   Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) override;
   Task<Status> DropRejected(absl::Time before) override;

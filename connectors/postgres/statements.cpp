@@ -14,7 +14,8 @@ constexpr size_t kChunkRows = 5000;
 constexpr size_t kChunkBytes = size_t{16} << 20U;
 
 std::string AsText(const Column& column) {
-  const std::string name = QuoteIdentifier(column.name);
+  if (column.stored_name.empty()) return "NULL";
+  const std::string name = QuoteIdentifier(column.stored_name);
   const Type& type = column.type;
   if (type.array || type.kind == Kind::kJson) return fmt::format("to_jsonb({})", name);
   if (type.IsMoment() || type.IsFloat()) return fmt::format("to_jsonb({}) #>> '{{}}'", name);
@@ -64,7 +65,9 @@ class Source {
     return fmt::format("{}", fmt::join(tests, " AND "));
   }
 
-  std::string Name(size_t index) const { return QuoteIdentifier(table_.columns[index].name); }
+  std::string Name(size_t index) const {
+    return QuoteIdentifier(table_.columns[index].stored_name);
+  }
   std::string Unnest() const {
     return fmt::format("unnest({}) v({})", fmt::join(arrays_, ", "), fmt::join(names_, ", "));
   }
@@ -78,11 +81,20 @@ class Source {
   std::vector<std::string> names_;
 };
 
+// The columns besides the key that the statement names. Values of dropped ones go with them.
+Columns ColumnsOf(const Table& table, const Statement& statement) {
+  Columns columns = statement.verb == Statement::Verb::kUpdate ? statement.columns : table.others;
+  std::erase_if(columns, [&](size_t column) { return table.columns[column].stored_name.empty(); });
+  return columns;
+}
+
 std::string Compose(const Table& table, const Statement& statement, Source& source) {
+  Columns columns = ColumnsOf(table, statement);
   if (statement.verb == Statement::Verb::kInsert) {
     std::vector<std::string> names;
     std::vector<std::string> values;
-    for (size_t index = 0; index < table.columns.size(); ++index) {
+    columns.insert(columns.end(), table.key.begin(), table.key.end());
+    for (const size_t index : columns) {
       names.push_back(source.Name(index));
       values.push_back(source.Add(index, &RowWrite::after));
     }
@@ -91,15 +103,15 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
                        source.Unnest());
   }
   if (statement.verb == Statement::Verb::kDelete) {
-    const std::string match = source.MatchBefore(table.others);
+    const std::string match = source.MatchBefore(columns);
     return fmt::format("DELETE FROM {} t USING {} WHERE {}", table.sql_name, source.Unnest(),
                        match);
   }
   std::vector<std::string> assignments;
-  for (const size_t index : statement.columns)
+  for (const size_t index : columns)
     assignments.push_back(
         fmt::format("{} = {}", source.Name(index), source.Add(index, &RowWrite::after)));
-  const std::string match = source.MatchBefore(statement.columns);
+  const std::string match = source.MatchBefore(columns);
   return fmt::format("UPDATE {} t SET {} FROM {} WHERE {}", table.sql_name,
                      fmt::join(assignments, ", "), source.Unnest(), match);
 }
@@ -123,11 +135,12 @@ std::string SelectRows(const Table& table) {
 }
 
 StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like) {
+  if (table.sql_name.empty()) return RowPtr();
   std::vector<std::string> tests;
   Sql::Parameters key;
   for (const size_t index : table.key) {
     key.push_back(like[index].value_or(""));
-    tests.push_back(fmt::format("t.{} = ${}::{}", QuoteIdentifier(table.columns[index].name),
+    tests.push_back(fmt::format("t.{} = ${}::{}", QuoteIdentifier(table.columns[index].stored_name),
                                 key.size(), table.columns[index].cast_type));
   }
   ASSIGN_OR_RETURN(
@@ -138,6 +151,9 @@ StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like) {
 
 Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
                     std::span<const RowWrite* const> rows) {
+  if (table.sql_name.empty() ||
+      (statement.verb == Statement::Verb::kUpdate && ColumnsOf(table, statement).empty()))
+    return OkStatus();
   while (!rows.empty()) {
     const size_t count = ChunkSize(rows);
     Source source(table, rows.first(count));

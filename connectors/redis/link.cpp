@@ -3,6 +3,9 @@
 #include <hiredis/async.h>
 #include <hiredis/hiredis.h>
 
+#include <span>
+#include <utility>
+
 namespace cellsync {
 namespace {
 

@@ -32,7 +32,7 @@ template <typename T = int64_t>
 std::optional<T> ToNumber(std::string_view text) {
   T number{};
   const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number);
+  const auto result = std::from_chars(end - text.size(), end, number);
   if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
   return number;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/model/row_keys.h"
 #include "core/values/value.h"

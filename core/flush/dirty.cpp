@@ -1,6 +1,7 @@
 #include "core/flush/dirty.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/model/row_keys.h"
 
@@ -31,6 +32,7 @@ void Dirty::Add(const Step& step) {
   if (!step.entry) return;
   const Entry& entry = *step.entry;
   flush_.seq = entry.seq;
+  if (entry.move) flush_.moved[entry.move->bucket] = entry.move->to;
   for (const auto& [partition, cursor] : entry.cursors) flush_.cursors[partition] = cursor;
   for (const auto& [sequence, last] : entry.sequences) flush_.sequences[sequence] = last;
   flush_.forgotten_through = std::max(flush_.forgotten_through, entry.forgotten_through);

@@ -1,6 +1,7 @@
 // The entries past PostgreSQL's position, coalesced.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ struct Flush {
   Cursors cursors{};
   std::vector<RowWrite> writes{};
   std::map<size_t, int64_t> sequences{};
+  std::map<size_t, std::string> moved{};  // Bucket to cell.
   uint64_t forgotten_through = 0;
   std::vector<Remembered> outcomes{};
   std::vector<Rejected> rejected{};
@@ -45,6 +47,7 @@ class Dirty {
   Flush Take();
 
   bool Empty() const { return flush_.from == flush_.to; }
+  bool HasMoves() const { return !flush_.moved.empty(); }
   size_t Rows() const { return latest_.size(); }
   size_t Bytes() const { return bytes_; }
 

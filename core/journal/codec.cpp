@@ -2,6 +2,7 @@
 
 #include "core/journal/journal.pb.h"
 #include "core/model/row_keys.h"
+#include "core/redis/placement.h"
 
 namespace cellsync {
 namespace {
@@ -99,6 +100,17 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
   return change;
 }
 
+StatusOr<Move> Decode(const Model& model, const journal::Move& in) {
+  if (in.bucket() >= kBuckets) return Damaged();
+  Move move{.bucket = in.bucket(), .from = in.from(), .to = in.to()};
+  for (const journal::Change& encoded : in.rows()) {
+    ASSIGN_OR_RETURN(Change row, Decode(model, {}, encoded));
+    if (!row.after) return Damaged();
+    move.rows.push_back(std::move(row));
+  }
+  return move;
+}
+
 Remembered Decode(const journal::Remembered& in) {
   return {.id = in.id(),
           .seq = in.seq(),
@@ -151,6 +163,13 @@ std::string EncodeEntry(const Entry& entry) {
   for (const Remembered& outcome : entry.outcomes) Encode(outcome, *out.add_outcomes());
   for (const Remembered& outcome : entry.repeated) Encode(outcome, *out.add_repeated());
   for (const Rejected& rejected : entry.rejected) Encode(rejected, *out.add_rejected());
+  if (entry.move) {
+    journal::Move& move = *out.mutable_move();
+    move.set_bucket(static_cast<uint32_t>(entry.move->bucket));
+    move.set_from(entry.move->from);
+    move.set_to(entry.move->to);
+    for (const Change& row : entry.move->rows) Encode(row, *move.add_rows());
+  }
   return out.SerializeAsString();
 }
 
@@ -181,6 +200,9 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
   for (const journal::Sequence& sequence : in.sequences()) {
     if (sequence.sequence() >= model.sequences.size()) return Damaged();
     entry.sequences[sequence.sequence()] = sequence.last();
+  }
+  if (in.has_move()) {
+    ASSIGN_OR_RETURN(entry.move, Decode(model, in.move()));
   }
   entry.forgotten.assign(in.forgotten().begin(), in.forgotten().end());
   entry.forgotten_through = in.forgotten_through();

@@ -1,5 +1,7 @@
 #include "core/journal/entry.h"
 
+#include <utility>
+
 namespace cellsync {
 
 void LinkChanges(std::vector<Change>& changes) {

@@ -69,7 +69,16 @@ struct Rejected {
   std::optional<std::string> payload;
 };
 
+// A bucket goes to another cell with all its rows, in an entry that changes nothing else.
+struct Move {
+  size_t bucket = 0;
+  std::string from;
+  std::string to;
+  std::vector<Change> rows{};  // As if each were inserted.
+};
+
 struct Entry {
+  std::optional<Move> move;
   uint64_t seq = 0;  // Of the last event so far.
   Cursors cursors;
   std::vector<Change> changes;

@@ -84,8 +84,10 @@ StatusOr<Model> BuildModel(const schema::Schema& schema) {
     const auto twin = std::ranges::find(model.tables, source.sql_name(), &Table::sql_name);
     if (twin != model.tables.end())
       return Invalid("tables {} and {} are both {}", twin->name, source.name(), source.sql_name());
-    model.tables.push_back(
-        {.name = source.name(), .sql_name = source.sql_name(), .id = model.tables.size()});
+    model.tables.push_back({.name = source.name(),
+                            .sql_name = source.sql_name(),
+                            .oid = source.oid(),
+                            .id = model.tables.size()});
     drafts.push_back({.source = source, .table = model.tables.back()});
     AddColumns(drafts.back(), model.sequences);
     AddConstraints(drafts.back());

@@ -52,6 +52,8 @@ StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft,
   }
   Column column{.name = source.name(),
                 .type = *type,
+                .stored_name = source.name(),
+                .number = source.number(),
                 .cast_type = source.cast_type(),
                 .collation = CollationOf(source.collation()),
                 .not_null = source.not_null(),

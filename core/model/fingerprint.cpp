@@ -14,13 +14,18 @@ using google::protobuf::RepeatedPtrField;
 using google::protobuf::util::MessageDifferencer;
 using Sentences = std::vector<std::string>;
 
-// Without what may change at any time: plain indexes, and names that a restored dump makes anew.
-schema::Table Essentials(schema::Table table) {
+// Without what may change at any time: plain indexes, and names and numbers that a restored dump
+// makes anew.
+schema::Table Essentials(schema::Table table, bool restored) {
   auto& indexes = *table.mutable_indexes();
   indexes.erase(std::stable_partition(indexes.begin(), indexes.end(),
                                       [](const schema::Index& index) { return index.unique(); }),
                 indexes.end());
   for (schema::ForeignKey& key : *table.mutable_foreign_keys()) key.clear_trigger();
+  for (schema::Column& column : *table.mutable_columns()) {
+    if (restored) column.clear_number();
+  }
+  table.clear_oid();
   return table;
 }
 
@@ -82,11 +87,26 @@ StatusOr<schema::Schema> SchemaFromJson(const std::string& json) {
   return schema;
 }
 
+schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current) {
+  for (schema::Table& table : *current.mutable_tables()) {
+    const schema::Table* old = Find(stored.tables(), table.name());
+    auto& columns = *table.mutable_columns();
+    const auto matters = [&](const schema::Column& column) {
+      const bool fills_itself =
+          !column.not_null() || !column.default_sql().empty() || column.has_sequence();
+      return old == nullptr || Find(old->columns(), column.name()) != nullptr || !fills_itself;
+    };
+    columns.erase(std::stable_partition(columns.begin(), columns.end(), matters), columns.end());
+  }
+  return current;
+}
+
 std::vector<std::string> Differences(const schema::Schema& stored, const schema::Schema& current) {
   Sentences out;
   for (const schema::Table& table : current.tables()) {
     if (const schema::Table* old = Find(stored.tables(), table.name())) {
-      CompareTables(Essentials(*old), Essentials(table), out);
+      const bool restored = old->oid() != table.oid();
+      CompareTables(Essentials(*old, restored), Essentials(table, restored), out);
     } else {
       out.push_back(fmt::format("table {} is new in the configuration", table.name()));
     }

@@ -15,4 +15,7 @@ StatusOr<schema::Schema> SchemaFromJson(const std::string& json);
 // One sentence for each difference that changes what is stored or accepted.
 std::vector<std::string> Differences(const schema::Schema& stored, const schema::Schema& current);
 
+// `current` without the new columns that writes can leave out.
+schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current);
+
 }  // namespace cellsync

@@ -19,7 +19,7 @@ using RowPtr = std::shared_ptr<const Row>;
 using Columns = std::vector<size_t>;
 
 struct Sequence {
-  std::string sql_name;
+  std::string sql_name;  // Empty if it was dropped since `migrate`.
   int64_t start = 1;
   int64_t increment = 1;
   int64_t last = 0;
@@ -32,6 +32,10 @@ struct Sequence {
 struct Column {
   std::string name;
   Type type{};
+  // What the table calls it, which differs only if it was renamed since `migrate`. Empty if it was
+  // dropped.
+  std::string stored_name{};
+  int number = 0;
   std::string cast_type{};
   Collation collation{};
   bool not_null = false;
@@ -101,7 +105,8 @@ enum class Layout : uint8_t { kHash, kJson, kMap, kSet };
 
 struct Table {
   std::string name;
-  std::string sql_name{};
+  std::string sql_name{};  // Empty if it was dropped since `migrate`.
+  uint32_t oid = 0;
   size_t id = 0;  // In Model::tables.
   std::vector<Column> columns{};
   Columns key{};

@@ -1,6 +1,7 @@
 #include "core/plan/facts.h"
 
 #include <set>
+#include <utility>
 
 #include "core/journal/entry.h"
 

@@ -1,6 +1,8 @@
 #include "core/plan/ledger.h"
 
+#include <map>
 #include <set>
+#include <utility>
 
 #include "core/model/row_keys.h"
 #include "core/plan/totals.h"

@@ -1,5 +1,7 @@
 #include "core/plan/planner.h"
 
+#include <utility>
+
 #include "core/plan/event_runner.h"
 
 namespace cellsync {
@@ -76,6 +78,14 @@ std::vector<Read> Planner::Advance() {
     waiting_.pop_front();
   }
   return {};
+}
+
+std::vector<Read> Planner::Gather(Move& move) {
+  for (Change& row : move.rows)
+    row.after = facts_.Get(FactId::OfRow(model_.tables[row.table], row.key));
+  std::vector<Read> reads = facts_.TakeReads();
+  if (reads.empty()) std::erase_if(move.rows, [](const Change& row) { return !row.after; });
+  return reads;
 }
 
 Entry Planner::Finish() {

@@ -52,6 +52,10 @@ class Planner {
   std::vector<Read> Advance();
   Entry Finish();
 
+  // In place of Advance: puts in `move` those of its rows, given by table and key, that exist.
+  // Returns the reads that it needs first.
+  std::vector<Read> Gather(Move& move);
+
   Facts& Known() { return facts_; }
   const Cursors& Consumed() const { return cursors_; }
 

@@ -1,6 +1,8 @@
 #include "core/plan/transaction.h"
 
 #include <algorithm>
+#include <map>
+#include <span>
 
 #include "core/model/row_keys.h"
 #include "core/plan/row_rules.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace cellsync {
 namespace {
@@ -18,9 +19,9 @@ StatusOr<bool> Meets(const std::vector<Expression>& conditions, const Row& row) 
 
 }  // namespace
 
-Results::Results(const Select& select, bool in_order, Sink sink)
+Results::Results(const Select& select, Sink sink)
     : select_(select),
-      streams_(!select.Aggregates() && (in_order || select.order.empty())),
+      streams_(!select.Aggregates() && select.order.empty()),
       sink_(std::move(sink)),
       end_(select.offset + std::min(select.limit.value_or(kAll), kAll - select.offset)) {
   for (const Select::Output& output : select.outputs)
@@ -29,12 +30,15 @@ Results::Results(const Select& select, bool in_order, Sink sink)
 
 int64_t Results::Wanted() const { return streams_ ? std::max<int64_t>(end_ - passed_, 0) : kAll; }
 
-Status Results::Add(std::vector<Row> batch) {
-  std::vector<Row> rows;
-  for (Row& row : batch) {
+Status Results::Filter(std::vector<Row>& rows) const {
+  for (Row& row : std::exchange(rows, {})) {
     ASSIGN_OR_RETURN(const bool met, Meets(select_.conditions, row));
     if (met) rows.push_back(std::move(row));
   }
+  return OkStatus();
+}
+
+void Results::Add(std::vector<Row> rows) {
   if (select_.Aggregates()) {
     for (const Row& row : rows) Total(row);
   } else if (streams_) {
@@ -42,7 +46,6 @@ Status Results::Add(std::vector<Row> batch) {
   } else {
     Hold(std::move(rows));
   }
-  return OkStatus();
 }
 
 void Results::Total(const Row& row) {

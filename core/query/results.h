@@ -12,15 +12,18 @@ class Results {
  public:
   using Sink = std::function<void(const Row&)>;
 
-  // `in_order`: no row of a batch belongs before a row of an earlier one.
-  Results(const Select& select, bool in_order, Sink sink);
+  Results(const Select& select, Sink sink);
 
-  Status Add(std::vector<Row> batch);
+  // Removes the rows that fail a condition.
+  Status Filter(std::vector<Row>& rows) const;
+  void Add(std::vector<Row> rows);
   // In place of rows, for a query of count and sum.
   void SetTotals(Row totals) { totals_ = std::move(totals); }
   void Finish();
 
-  // How many more rows would end it, at least. 0: it is complete.
+  // OFFSET plus LIMIT.
+  int64_t End() const { return end_; }
+  // How many more rows, in any order, would end it. 0: it is complete.
   int64_t Wanted() const;
 
  private:
@@ -32,7 +35,7 @@ class Results {
   const Select& select_;
   const bool streams_;
   const Sink sink_;
-  const int64_t end_;  // OFFSET plus LIMIT.
+  const int64_t end_;
   int64_t passed_ = 0;
   std::vector<Row> held_;
   Row totals_;

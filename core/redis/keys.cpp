@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/model/row_keys.h"
 #include "core/values/value.h"
@@ -60,22 +61,23 @@ const Table* Keys::TableOf(std::string_view key) const {
 
 bool Keys::IsNear(std::string_view key) const { return IsOwn(key) || TableOf(key) != nullptr; }
 
-bool Keys::Owns(std::string_view key) const {
+const Table* Keys::Holder(std::string_view key) const {
   constexpr auto kKinds =
       std::to_array<std::string_view>({"keys", "count", "maxKey", "cell", "keyFinder", "index",
                                        "nulls", "counter", "counterParts", "refs"});
-  if (IsOwn(key)) return true;
   const Table* table = TableOf(key);
-  if (table == nullptr) return false;
+  if (table == nullptr) return nullptr;
   const auto all_parts = Split(key.substr(model_.prefix.size()), ':');
   const auto parts = std::span(all_parts).subspan(1);
-  if (parts.empty()) return true;
-  if (parts[0].empty()) return parts.size() > 1 && std::ranges::count(kKinds, parts[1]) > 0;
-  if (table->IsCollection()) return false;
-  if (IsRowKey(*table, parts)) return true;
+  if (parts.empty()) return table;
+  if (parts[0].empty())
+    return parts.size() > 1 && std::ranges::count(kKinds, parts[1]) > 0 ? table : nullptr;
+  if (table->IsCollection()) return nullptr;
+  if (IsRowKey(*table, parts)) return table;
   const Table* owned = parts.size() == 2 ? model_.FindTable(parts[1]) : nullptr;
-  return owned != nullptr && owned->IsCollection() && owned->owner == table->id &&
-         IsRowKey(*table, parts.first(1));
+  const bool fits = owned != nullptr && owned->IsCollection() && owned->owner == table->id &&
+                    IsRowKey(*table, parts.first(1));
+  return fits ? owned : nullptr;
 }
 
 }  // namespace cellsync

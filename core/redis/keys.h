@@ -17,6 +17,7 @@ class OwnKeys {
   std::string Ready() const { return start_ + "ready"; }
   std::string Cells() const { return start_ + "cells"; }
   std::string Schema() const { return start_ + "schema"; }
+  std::string Buckets() const { return start_ + "buckets"; }
   std::string IdStamps() const { return start_ + "ids"; }
   std::string Outcome(std::string_view id) const;
   bool IsOwn(std::string_view key) const { return key.starts_with(start_); }
@@ -63,7 +64,9 @@ class Keys : public OwnKeys {
 
   // Whether the name could be taken for one of these; and whether it has exactly such a shape.
   bool IsNear(std::string_view key) const;
-  bool Owns(std::string_view key) const;
+  bool Owns(std::string_view key) const { return IsOwn(key) || Holder(key) != nullptr; }
+  // The table that such a key belongs to.
+  const Table* Holder(std::string_view key) const;
 
  private:
   std::string Of(const Table& table, std::string_view what, std::string_view name = {},

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/model/model.h"
+#include "core/journal/entry.h"
 
 namespace cellsync {
 
@@ -25,8 +25,14 @@ struct Topology {
 
   // Such as "common,finder" or "2".
   std::string RolesOf(size_t server) const;
-  // The groups in which an entry is applied: cells, then the finder, then common.
-  std::vector<std::vector<size_t>> Phases() const;
+  // The groups in which an entry is applied: cells, then the finder, then common. For a move, the
+  // new cell and then the finder come first, so a reader who asks the finder again never misses.
+  std::vector<std::vector<size_t>> Phases(const Entry* entry = nullptr) const;
+  // Whether it has every cell that is named.
+  bool Knows(const std::vector<std::string>& names) const;
+  bool CanApply(const Entry& entry) const {
+    return !entry.move || Knows({entry.move->from, entry.move->to});
+  }
 };
 
 constexpr size_t kBuckets = 1024;
@@ -35,12 +41,21 @@ constexpr size_t kBuckets = 1024;
 using Buckets = std::vector<std::string>;
 
 Buckets DealBuckets(const std::vector<std::string>& cells);
+// The fewest moves after which these cells have even shares: bucket to cell.
+std::map<size_t, std::string> PlanMoves(const Buckets& buckets,
+                                        const std::vector<std::string>& cells);
+// As Redis holds them.
+std::string BucketsText(const Buckets& buckets);
+Buckets ParseBuckets(std::string_view text);
 size_t BucketOf(const Table& table, std::string_view row_key);
 
 class Placement {
  public:
   // Every cell in `buckets` is in `topology`.
   Placement(const Topology& topology, Buckets buckets);
+
+  // Follows the entry's move, if it has one.
+  void Advance(const Entry& entry);
 
   const Topology& Servers() const { return topology_; }
   const Buckets& AllBuckets() const { return buckets_; }

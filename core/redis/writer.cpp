@@ -37,6 +37,7 @@ std::vector<std::string> Without(const std::vector<std::string>& groups,
 }  // namespace
 
 void Writer::WriteEntry(const Entry& entry) {
+  if (entry.move) WriteMove(*entry.move);
   // Readers see the entry as a whole, so only each row's first and last state matter.
   std::vector<const Change*> last(entry.changes.size());
   std::vector<size_t> first(entry.changes.size());
@@ -77,19 +78,76 @@ void Writer::WriteRow(const Table& table, const std::string& key, const Row* bef
                          .before = before,
                          .after = after,
                          .home = servers_[placement_.ServerOf(table, key)]};
+  WriteAtHome(change);
+  if (before == nullptr || after == nullptr) WriteExistence(change);
+  WriteUniqueValues(change);
+}
+
+void Writer::WriteMove(const Move& move) {
+  const Topology& topology = placement_.Servers();
+  WriteSet& from = servers_[topology.cells.at(move.from).server];
+  WriteSet& to = servers_[topology.cells.at(move.to).server];
+  for (const Change& row : move.rows) {
+    const Table& table = model_.tables[row.table];
+    if (!table.owner) servers_[topology.finder].Set(keys_.Finder(table, row.key), move.to);
+    if (&from == &to) continue;
+    WriteAtHome(
+        {.table = table, .key = row.key, .before = nullptr, .after = row.after.get(), .home = to});
+    WriteAtHome({.table = table,
+                 .key = row.key,
+                 .before = row.after.get(),
+                 .after = nullptr,
+                 .home = from});
+    const std::string listed(table.IsCollection() ? OwnerKey(row.key) : row.key);
+    to.Add(Verb::kSadd, keys_.KeySet(table), listed);
+    from.Add(Verb::kSrem, keys_.KeySet(table), listed);
+  }
+  Buckets buckets = placement_.AllBuckets();
+  buckets[move.bucket] = move.to;
+  WriteBuckets(buckets);
+}
+
+void Writer::WriteBuckets(const Buckets& buckets) {
+  for (WriteSet& server : servers_) server.Set(keys_.Buckets(), BucketsText(buckets));
+}
+
+void Writer::RewriteRow(const Table& table, const std::string& key, const Row& row) {
+  WriteSet& home = servers_[placement_.ServerOf(table, key)];
+  if (table.layout == Layout::kHash) home.Delete(keys_.Row(table, key));
+  WriteValue({.table = table, .key = key, .before = nullptr, .after = &row, .home = home});
+}
+
+void Writer::WriteDerived(const Table& table, const std::string& key, const Row& row) {
+  const RowChange change{.table = table,
+                         .key = key,
+                         .before = nullptr,
+                         .after = &row,
+                         .home = servers_[placement_.ServerOf(table, key)]};
+  WriteIndexes(change);
+  WriteUniqueValues(change);
+}
+
+void Writer::WriteAtHome(const RowChange& change) {
+  WriteValue(change);
+  WriteIndexes(change);
+}
+
+void Writer::WriteValue(const RowChange& change) {
+  const auto& [table, key, before, after, home] = change;
   if (table.IsCollection()) {
     WriteField(change);
   } else if (after == nullptr) {
-    change.home.Delete(keys_.Row(table, key));
+    home.Delete(keys_.Row(table, key));
   } else if (table.layout == Layout::kJson) {
-    change.home.Set(keys_.Row(table, key), RowJson(table, *after));
+    home.Set(keys_.Row(table, key), RowJson(table, *after));
   } else {
     WriteHash(change);
   }
-  if (before == nullptr || after == nullptr) WriteExistence(change);
-  WriteUniqueValues(change);
+}
+
+void Writer::WriteIndexes(const RowChange& change) {
   WriteReferences(change);
-  for (const Grouping& index : table.indexes) {
+  for (const Grouping& index : change.table.indexes) {
     if (index.column) {
       WriteSortedIndex(change, index, *index.column);
     } else {

@@ -17,16 +17,23 @@ class Writer {
   Writer(const Model& model, const Placement& placement)
       : model_(model), placement_(placement), keys_(model), servers_(placement.Servers().servers) {}
 
+  // The placement is the one before the entry.
   void WriteEntry(const Entry& entry);
 
   // A row with all that follows from it alone: key set, finder, unique values and indexes. Each row
   // is written at most once.
   void WriteRow(const Table& table, const std::string& key, const Row* before, const Row* after);
+  // For a row that is there already: its value anew, and what `table` derives from it.
+  void RewriteRow(const Table& table, const std::string& key, const Row& row);
+  void WriteDerived(const Table& table, const std::string& key, const Row& row);
   void WriteTally(const Tally& tally);
   void WriteSequence(size_t sequence, int64_t last);
   void Remember(const Remembered& remembered);
   // What common says of the installation, apart from its rows.
   void WriteDescription(const std::string& schema_json);
+
+  // Each server keeps the placement that goes with its position.
+  void WriteBuckets(const Buckets& buckets);
 
   // By server.
   std::vector<Commands> Finish();
@@ -41,6 +48,11 @@ class Writer {
   };
 
   WriteSet& Common() { return servers_[placement_.Servers().common]; }
+  void WriteMove(const Move& move);
+  // What is in the row's own cell.
+  void WriteAtHome(const RowChange& change);
+  void WriteValue(const RowChange& change);
+  void WriteIndexes(const RowChange& change);
   void WriteHash(const RowChange& change);
   void WriteField(const RowChange& change);
   void WriteExistence(const RowChange& change);
@@ -54,7 +66,7 @@ class Writer {
   const Keys keys_;
   std::vector<WriteSet> servers_;
   std::map<size_t, int64_t> added_rows_;
-  // Whether each owner that was touched has a map or set in the end, by table.
+  // Whether each owner that was touched has a map or set in the end, by table. Not for moves.
   std::map<std::pair<size_t, std::string>, bool> owners_;
 };
 

@@ -1,6 +1,7 @@
 #include "core/values/decimal.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/errors.h"
 #include "core/base/text.h"

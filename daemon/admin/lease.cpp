@@ -1,6 +1,9 @@
 #include "daemon/admin/lease.h"
 
+#include <functional>
+
 #include "connectors/postgres/own_tables.h"
+#include "connectors/postgres/retarget.h"
 #include "core/model/build.h"
 #include "daemon/pipeline/recovery.h"
 #include "daemon/terminal/output.h"
@@ -33,10 +36,13 @@ Task<StatusOr<Lease>> TakeLease(Context& context) {
   co_return lease;
 }
 
-Task<StatusOr<Installation>> ReadInstallationAsStored(Stores& stores) {
+Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context) {
+  CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
   Installation installation;
-  CO_ASSIGN_OR_RETURN(installation.stored, co_await stores.database->ReadStored());
+  CO_ASSIGN_OR_RETURN(installation.stored, co_await stores->database->ReadStored());
   CO_ASSIGN_OR_RETURN(installation.model, BuildModel(installation.stored.schema));
+  CO_RETURN_IF_ERROR(
+      co_await context.WithSql([&](Sql& sql) { return Retarget(sql, installation.model); }));
   co_return installation;
 }
 

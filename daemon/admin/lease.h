@@ -1,6 +1,7 @@
 // Commands that change what a daemon relies on take a term of their own.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "daemon/commands/context.h"
@@ -16,8 +17,8 @@ struct Lease {
 // Unsafe if a daemon is active. One that has died is waited out.
 Task<StatusOr<Lease>> TakeLease(Context& context);
 
-// The stored state with the model that it was stored for, whatever the tables look like now.
-Task<StatusOr<Installation>> ReadInstallationAsStored(Stores& stores);
+// The stored state with the model that it was stored for, aimed at the tables as they are now.
+Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context);
 
 // Stores `next` in a new epoch, which shuts out all that was planned before and leaves every Redis
 // follower unsound. `also` runs in the same transaction. A surprise unless PostgreSQL is at

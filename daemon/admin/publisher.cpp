@@ -1,5 +1,7 @@
 #include "daemon/admin/publisher.h"
 
+#include <utility>
+
 #include "core/events/parse.h"
 
 namespace cellsync {

@@ -51,11 +51,16 @@ int64_t OffsetsBetween(const Cursors& from, const Cursors& to) {
 }
 
 Task<Status> AwaitSync(Stores& stores, absl::Duration timeout) {
-  const absl::Duration deadline = stores.scope.Clock().Elapsed() + timeout;
   CO_ASSIGN_OR_RETURN(const Stored stored, co_await stores.database->ReadStored());
   CO_RETURN_IF_ERROR((co_await LookAtFollowers(stores, stored.position.installation)).status());
   CO_ASSIGN_OR_RETURN(const Cursors goal, co_await ReadTopicEnds(stores));
   // A server that has answered once is waited for.
+  const Status status = co_await AwaitOffsets(stores, goal, timeout);
+  co_return status;
+}
+
+Task<Status> AwaitOffsets(Stores& stores, const Cursors& goal, absl::Duration timeout) {
+  const absl::Duration deadline = stores.scope.Clock().Elapsed() + timeout;
   for (std::optional<Position> flushed;;) {
     const Status status = co_await CheckProgress(stores, goal, flushed);
     if (!absl::IsNotFound(status) && !absl::IsUnavailable(status)) co_return status;

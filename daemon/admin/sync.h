@@ -10,6 +10,9 @@ Task<StatusOr<Cursors>> ReadTopicEnds(Stores& stores);
 // The offsets from `from` up to `to`: events, and transactions' markers.
 int64_t OffsetsBetween(const Cursors& from, const Cursors& to);
 
+// Waits until PostgreSQL has the events below `goal`, and Redis all that PostgreSQL had then.
+Task<Status> AwaitOffsets(Stores& stores, const Cursors& goal, absl::Duration timeout);
+
 // Waits until all that is now in Kafka is in PostgreSQL and Redis. At the timeout the answer is no.
 Task<Status> AwaitSync(Stores& stores, absl::Duration timeout);
 

@@ -10,7 +10,7 @@ namespace cellsync {
 
 constexpr const char* kDefaultKafkaKey = "cellsync";
 
-Task<Status> MigrateCommand(Context& context);
+Task<Status> MigrateCommand(Context& context, bool dry_run);
 Task<Status> RunCommand(Context& context);
 
 struct PublishOptions {
@@ -46,6 +46,14 @@ struct ParkedOptions {
   absl::Duration timeout = absl::Seconds(60);
 };
 Task<Status> ParkedCommand(Context& context, const ParkedOptions& options);
+
+struct RebalanceOptions {
+  std::vector<std::string> drain;
+  int64_t rows_per_second = 20'000;
+  bool dry_run = false;
+  absl::Duration timeout = absl::Seconds(60);
+};
+Task<Status> RebalanceCommand(Context& context, const RebalanceOptions& options);
 
 Task<Status> ResetCommand(Context& context, const std::string& from, bool yes);
 Task<Status> ReleaseCommand(Context& context, bool yes);

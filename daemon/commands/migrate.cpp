@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/guards.h"
@@ -8,6 +10,7 @@
 #include "daemon/admin/lease.h"
 #include "daemon/admin/preflight.h"
 #include "daemon/commands/commands.h"
+#include "daemon/pipeline/catch_up.h"
 #include "daemon/pipeline/recovery.h"
 #include "daemon/terminal/output.h"
 
@@ -16,8 +19,8 @@ namespace {
 
 class Migration {
  public:
-  Migration(Context& context, Stores& stores)
-      : context_(context), stores_(stores), config_(context.config) {}
+  Migration(Context& context, Stores& stores, bool dry_run)
+      : context_(context), stores_(stores), config_(context.config), dry_run_(dry_run) {}
 
   Task<Status> Run() {
     const auto described = co_await stores_.database->Describe(config_.wanted);
@@ -37,6 +40,11 @@ class Migration {
     const std::vector<Model> none;
     CO_RETURN_IF_ERROR(co_await RefuseTakenKeys(stores_, next_.model, none));
     CO_RETURN_IF_ERROR((co_await LookAtFollowers(stores_, 0)).status());
+    if (dry_run_) {
+      Say("- create the schema {}, and the topics that are missing", config_.own_schema);
+      for (const Table& table : next_.model.tables) Say("- guard and load table {}", table.name);
+      co_return OkStatus();
+    }
     CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
     CO_RETURN_IF_ERROR(co_await RefuseUsedJournal(stores_));
     CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context_));
@@ -66,35 +74,94 @@ class Migration {
     }));
     CO_ASSIGN_OR_RETURN(const auto standings,
                         co_await LookAtFollowers(stores_, stored.position.installation));
-    CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
+    if (!dry_run_) CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
     const bool changes = !differences.empty() || !unguarded.empty();
-    if (!changes && std::ranges::all_of(standings, [&](const Standing& standing) {
-          return standing.ready && standing.position &&
-                 standing.position->epoch == stored.position.epoch;
-        })) {
+    std::vector<std::string> steps;
+    for (const auto& follower : stores_.followers) {
+      const Standing& standing = standings[follower->Server()];
+      if (!standing.ready || !standing.position ||
+          standing.position->epoch != stored.position.epoch)
+        steps.push_back("load " + follower->Name());
+    }
+    if (!changes && steps.empty()) {
       Say("Nothing to do: the tables, the configuration and Redis agree.");
       co_return OkStatus();
     }
-    for (const std::string& cell : stored.buckets) {
-      if (!config_.topology.cells.contains(cell))
-        co_return Unsafe("cell {} still has rows; put it back in the configuration", cell);
-    }
+    CO_RETURN_IF_ERROR(CheckCells(stored));
     if (changes) CO_RETURN_IF_ERROR(co_await CheckNewNames(stored));
+    CO_ASSIGN_OR_RETURN(const Amendment amendment,
+                        Amendment::Between(stored.schema, schema_, unguarded));
+    for (const std::string& difference : differences) Say("Changed: {}", difference);
+    for (const auto* list : {&amendment.Steps(), &std::as_const(steps)}) {
+      for (const std::string& step : *list) Say("- {}", step);
+    }
+    if (dry_run_) co_return OkStatus();
 
     CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context_));
-    CO_ASSIGN_OR_RETURN(Installation current, co_await ReadInstallationAsStored(stores_));
+    CO_ASSIGN_OR_RETURN(Installation current, co_await ReadInstallationAsStored(context_));
+    if (current.stored.position.epoch != stored.position.epoch)
+      co_return Surprise("another `migrate` or `reset` has run meanwhile");
     CO_RETURN_IF_ERROR(co_await ClaimAndFlush(stores_, *lease.journal, current));
+    // The flush may have stored moves.
+    CO_RETURN_IF_ERROR(CheckCells(current.stored));
     next_.stored = current.stored;
-    if (changes) {
-      for (const std::string& difference : differences) Say("- {}", difference);
-      next_.stored.former.push_back(std::exchange(next_.stored.schema, schema_));
-      CO_RETURN_IF_ERROR(co_await AddNewTopics());
-      const std::function<Status(Sql&)> guard = [this](Sql& sql) { return Guard(sql); };
-      CO_RETURN_IF_ERROR(
-          co_await BeginEpoch(context_, current.stored.position, next_.stored, guard));
-    }
+    if (changes) CO_RETURN_IF_ERROR(co_await Change(current, amendment));
     const Status status = co_await Load();
     co_return status;
+  }
+
+  Status CheckCells(const Stored& stored) const {
+    for (const std::string& cell : stored.buckets) {
+      if (config_.topology.cells.contains(cell)) continue;
+      return Unsafe(
+          "cell {0} still has rows; put it back in the configuration, and run `cellsync rebalance "
+          "--drain {0}`",
+          cell);
+    }
+    return OkStatus();
+  }
+
+  // Once the new epoch is stored every server is unsound, so if this is killed the next `migrate`
+  // or daemon rebuilds them all. Each that is amended moves to the new epoch last.
+  Task<Status> Change(const Installation& current, const Amendment& amendment) {
+    CO_RETURN_IF_ERROR(
+        co_await context_.WithSql([&](Sql& sql) { return RefuseParked(sql, amendment); }));
+    std::vector<RebuildTarget> sound;
+    if (current.model.prefix == next_.model.prefix) {
+      CO_ASSIGN_OR_RETURN(const auto unsound, co_await CatchUpSound(stores_, current));
+      for (Follower* follower : InOrderOfApplying(stores_)) {
+        if (std::ranges::count(unsound, follower, &RebuildTarget::follower) > 0) continue;
+        sound.push_back(
+            {.follower = follower, .judged = follower->PositionText(current.stored.position)});
+      }
+    }
+    next_.stored.former.push_back(std::exchange(next_.stored.schema, schema_));
+    CO_RETURN_IF_ERROR(co_await AddNewTopics());
+    const std::function<Status(Sql&)> guard = [this](Sql& sql) { return Guard(sql); };
+    CO_RETURN_IF_ERROR(co_await BeginEpoch(context_, current.stored.position, next_.stored, guard));
+    if (sound.empty()) co_return OkStatus();
+    ProgressBar bar("Amending", "row");
+    const RebuildOptions options{
+        .amendment = &amendment,
+        .on_progress = [&](int64_t rows, int64_t expected) { bar.Show(rows, expected); }};
+    const auto amended = co_await Rebuild(stores_, next_, sound, options);
+    rows_read_ = bar.Done();
+    co_return amended.status();
+  }
+
+  // A parked row is kept in the columns that its table had.
+  static Status RefuseParked(Sql& sql, const Amendment& amendment) {
+    ASSIGN_OR_RETURN(const auto tables, sql.Rows("SELECT table_name, min(message) FROM " +
+                                                 sql.Own("parked") + " GROUP BY 1"));
+    for (const Row& table : tables) {
+      if (!amendment.Reshapes(table[0].value_or(""))) continue;
+      return Unsafe(
+          "table {} has parked rows, and its columns have changed: {}. Mend the table so that "
+          "`cellsync parked retry` gets them in, "
+          "or undo the change and discard them",
+          table[0].value_or(""), table[1].value_or(""));
+    }
+    return OkStatus();
   }
 
   Task<Status> CheckNewNames(const Stored& stored) {
@@ -128,23 +195,25 @@ class Migration {
 
   Task<Status> Load() {
     CO_ASSIGN_OR_RETURN(const int64_t rows, co_await LoadRedis(context_, next_));
-    Say("Migrated {}; loaded {} into Redis.", Counted(std::ssize(next_.model.tables), "table"),
-        Counted(rows, "row"));
+    Say("Migrated {}; read {} for Redis.", Counted(std::ssize(next_.model.tables), "table"),
+        Counted(rows_read_ + rows, "row"));
     co_return OkStatus();
   }
 
   Context& context_;
   Stores& stores_;
   const Config& config_;
+  const bool dry_run_;
   schema::Schema schema_;
   Installation next_;
+  int64_t rows_read_ = 0;
 };
 
 }  // namespace
 
-Task<Status> MigrateCommand(Context& context) {
+Task<Status> MigrateCommand(Context& context, bool dry_run) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
-  Migration migration(context, *stores);
+  Migration migration(context, *stores, dry_run);
   const Status status = co_await migration.Run();
   co_return status;
 }

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/statements.h"
@@ -169,9 +171,8 @@ class ParkedTool {
 }  // namespace
 
 Task<Status> ParkedCommand(Context& context, const ParkedOptions& options) {
-  CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
   // Dropping the trigger or constraint that parked a row is one way to let it in.
-  CO_ASSIGN_OR_RETURN(const Installation installation, co_await ReadInstallationAsStored(*stores));
+  CO_ASSIGN_OR_RETURN(const Installation installation, co_await ReadInstallationAsStored(context));
   if (!options.table.empty() && installation.model.FindTable(options.table) == nullptr)
     co_return Invalid("{}", installation.model.NoSuchTable(options.table));
   ParkedTool tool(context, installation, options);

@@ -1,6 +1,8 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include <functional>
+
 #include "daemon/commands/commands.h"
 #include "daemon/reading/query_runner.h"
 #include "daemon/reading/row_printer.h"

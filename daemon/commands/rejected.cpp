@@ -1,6 +1,8 @@
 #include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "connectors/postgres/own_tables.h"
 #include "core/events/event.h"
 #include "core/values/array.h"

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/parking.h"
 #include "daemon/admin/lease.h"
@@ -10,7 +12,7 @@ namespace cellsync {
 
 Task<Status> ReleaseCommand(Context& context, bool yes) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
-  CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(*stores));
+  CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(context));
   Stored& stored = installation.stored;
   CO_RETURN_IF_ERROR((co_await LookAtFollowers(*stores, stored.position.installation)).status());
   CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context));

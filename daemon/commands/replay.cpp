@@ -1,5 +1,6 @@
 #include "daemon/pipeline/replay.h"
 
+#include <map>
 #include <numeric>
 
 #include "daemon/commands/commands.h"

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "connectors/postgres/parking.h"
 #include "core/journal/chain.h"
 #include "core/model/fingerprint.h"
@@ -64,7 +66,7 @@ Task<StatusOr<uint64_t>> LastDecided(Stores& stores, const Installation& install
 
 Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
-  CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(*stores));
+  CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(context));
   Stored& stored = installation.stored;
   const Position before = stored.position;
   CO_RETURN_IF_ERROR(co_await CreateTopics(context));

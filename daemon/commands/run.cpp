@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <functional>
 
 #include "connectors/systemd/notify.h"
 #include "daemon/commands/commands.h"

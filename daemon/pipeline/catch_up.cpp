@@ -1,6 +1,7 @@
 #include "daemon/pipeline/catch_up.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/model/fingerprint.h"
 #include "core/redis/writer.h"
@@ -8,34 +9,87 @@
 
 namespace cellsync {
 
-Task<Status> CatchUp(Stores& stores, const Installation& installation,
-                     std::vector<Lagging>& followers, int64_t last) {
+namespace {
+
+// A follower on its way, with the placement that goes with its position.
+struct Traveller {
+  Lagging& lagging;
+  Chain chain;
+  Placement placement;
+  std::optional<Step> step{};
+};
+
+Task<Status> Join(Stores& stores, const Model& model, Lagging& lagging,
+                  std::map<size_t, Traveller>& travellers) {
+  const Commands ask{"GET", Keys(model).Buckets()};
+  Standing standing;
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await lagging.follower->Read(ask, standing));
+  if (!standing.position || standing.position->epoch != lagging.position.epoch)
+    co_return Surprise("{} is not where it was", lagging.follower->Name());
+  lagging.position = *standing.position;
+  const Topology& topology = stores.config.topology;
+  const Buckets buckets = ParseBuckets(replies[0].text);
+  lagging.lost = buckets.size() != kBuckets || !topology.Knows(buckets);
+  if (lagging.lost) co_return OkStatus();
+  travellers.emplace(lagging.follower->Server(),
+                     Traveller{.lagging = lagging,
+                               .chain = Chain(model, lagging.position),
+                               .placement = Placement(topology, buckets)});
+  co_return OkStatus();
+}
+
+Status Feed(const Topology& topology, const JournalRecord& record, Traveller& traveller) {
+  traveller.step.reset();
+  Lagging& lagging = traveller.lagging;
+  if (lagging.lost || record.offset < lagging.position.offset) return OkStatus();
+  auto fed = traveller.chain.Feed(record);
+  lagging.lost = absl::IsDataLoss(fed.status()) ||
+                 (fed.ok() && *fed && (*fed)->entry && !topology.CanApply(*(*fed)->entry));
+  if (lagging.lost) return OkStatus();
+  ASSIGN_OR_RETURN(traveller.step, std::move(fed));
+  return OkStatus();
+}
+
+Task<Status> TakeStep(const Model& model, Traveller& traveller) {
+  const Step& step = *traveller.step;
+  Follower& follower = *traveller.lagging.follower;
+  Writer writer(model, traveller.placement);
+  if (step.entry) writer.WriteEntry(*step.entry);
+  const std::vector<Commands> writes = writer.Finish();
+  CO_RETURN_IF_ERROR(co_await follower.Apply(step, writes[follower.Server()]));
+  if (step.entry) traveller.placement.Advance(*step.entry);
+  traveller.lagging.position = step.to;
+  co_return OkStatus();
+}
+
+}  // namespace
+
+Task<Status> CatchUp(Stores& stores, const Model& model, std::vector<Lagging>& followers,
+                     int64_t last) {
+  const Topology& topology = stores.config.topology;
+  std::map<size_t, Traveller> travellers;
+  for (Lagging& lagging : followers)
+    CO_RETURN_IF_ERROR(co_await Join(stores, model, lagging, travellers));
   CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
-  const Placement placement(stores.config.topology, installation.stored.buckets);
-  std::vector<Chain> chains;
   int64_t first = last + 1;
   for (Lagging& lagging : followers) {
-    chains.emplace_back(installation.model, lagging.position);
-    lagging.lost = lagging.position.offset < start;
+    lagging.lost = lagging.lost || lagging.position.offset < start;
     if (!lagging.lost && lagging.position.offset < last)
       first = std::min(first, lagging.position.offset);
   }
   for (JournalReader reader(stores, first, last); !reader.Done();) {
     CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
-    for (size_t i = 0; i < followers.size(); ++i) {
-      Lagging& lagging = followers[i];
-      if (lagging.lost || record.offset < lagging.position.offset) continue;
-      const auto fed = chains[i].Feed(record);
-      lagging.lost = absl::IsDataLoss(fed.status());
-      if (lagging.lost) continue;
-      CO_ASSIGN_OR_RETURN(const std::optional<Step> step, fed);
-      if (!step) continue;
-      Writer writer(installation.model, placement);
-      if (step->entry) writer.WriteEntry(*step->entry);
-      const std::vector<Commands> writes = writer.Finish();
-      CO_RETURN_IF_ERROR(
-          co_await lagging.follower->Apply(*step, writes[lagging.follower->Server()]));
-      lagging.position = step->to;
+    const Entry* entry = nullptr;
+    for (auto& item : travellers) {
+      CO_RETURN_IF_ERROR(Feed(topology, record, item.second));
+      if (item.second.step) entry = item.second.step->entry.get();
+    }
+    for (const auto& phase : topology.Phases(entry)) {
+      for (const size_t server : phase) {
+        const auto found = travellers.find(server);
+        if (found != travellers.end() && found->second.step)
+          CO_RETURN_IF_ERROR(co_await TakeStep(model, found->second));
+      }
     }
   }
   co_return OkStatus();

@@ -13,10 +13,9 @@ struct Lagging {
   bool lost = false;  // The journal does not continue its position.
 };
 
-// Applies the journal up to offset `last`, moving each `position` along. `followers` is in the
-// order of Topology::Phases.
-Task<Status> CatchUp(Stores& stores, const Installation& installation,
-                     std::vector<Lagging>& followers, int64_t last);
+// Applies the journal up to offset `last`, moving each `position` along.
+Task<Status> CatchUp(Stores& stores, const Model& model, std::vector<Lagging>& followers,
+                     int64_t last);
 
 // Lets readers in, once the follower is at `position` or past it.
 Task<Status> MarkReady(Stores& stores, const Installation& installation, Follower& follower,

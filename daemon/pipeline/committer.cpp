@@ -56,6 +56,7 @@ Task<Status> Committer::ApplyToRedis() {
   for (;;) {
     while (committed_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
     CO_RETURN_IF_ERROR(co_await Apply(committed_.front()));
+    placement_.Advance(*committed_.front().entry);
     applied_ = committed_.front().to;
     ++applied_entries_;
     committed_.pop_front();
@@ -68,7 +69,7 @@ Task<Status> Committer::Apply(const Step& step) {
   Writer writer(model_, placement_);
   writer.WriteEntry(*step.entry);
   const std::vector<Commands> writes = writer.Finish();
-  for (const auto& phase : stores_.config.topology.Phases()) {
+  for (const auto& phase : stores_.config.topology.Phases(step.entry.get())) {
     std::vector<Task<Status>> applies;
     applies.reserve(phase.size());
     for (const size_t server : phase)

@@ -10,8 +10,9 @@ namespace cellsync {
 
 class Committer : public Pinned {
  public:
-  // `progress` is notified when an entry has been committed or applied.
-  Committer(Stores& stores, const Installation& installation, const Placement& placement,
+  // `progress` is notified when an entry has been committed or applied. `placement` follows what is
+  // applied.
+  Committer(Stores& stores, const Installation& installation, Placement& placement,
             Producer& journal, Flusher& flusher, Signal& progress)
       : stores_(stores),
         model_(installation.model),
@@ -47,7 +48,7 @@ class Committer : public Pinned {
 
   Stores& stores_;
   const Model& model_;
-  const Placement& placement_;
+  Placement& placement_;
   Producer& journal_;
   Flusher& flusher_;
   Signal& progress_;

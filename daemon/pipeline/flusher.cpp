@@ -6,7 +6,7 @@ void Flusher::Add(const Step& step) {
   const bool was_clean = dirty_.Empty();
   if (was_clean) dirty_since_ = stores_.scope.Clock().Elapsed();
   dirty_.Add(step);
-  if (was_clean || UntilDue() <= absl::ZeroDuration()) due_changed_.Notify();
+  if (was_clean || dirty_.HasMoves() || UntilDue() <= absl::ZeroDuration()) due_changed_.Notify();
 }
 
 void Flusher::Hurry() {
@@ -19,7 +19,11 @@ void Flusher::Hurry() {
 absl::Duration Flusher::UntilDue() const {
   if (dirty_.Empty()) return absl::InfiniteDuration();
   if (hurried_ || dirty_.Bytes() >= stores_.config.dirty_bytes / 2) return absl::ZeroDuration();
-  return dirty_since_ + stores_.config.flush_interval - stores_.scope.Clock().Elapsed();
+  // `rebalance` reads its progress from PostgreSQL.
+  const absl::Duration interval =
+      std::min(stores_.config.flush_interval,
+               dirty_.HasMoves() ? absl::Seconds(1) : absl::InfiniteDuration());
+  return dirty_since_ + interval - stores_.scope.Clock().Elapsed();
 }
 
 Task<Status> Flusher::Run() {
@@ -42,7 +46,9 @@ Task<Status> Flusher::Attempt(const Flush& flush) {
     last_failure_ = status;
   }
   progress_.Notify();
-  co_return status;
+  // The tables may have been altered. If so the next term says how, and otherwise it meets this
+  // again.
+  co_return IsUnsafe(status) ? Surprise("{}", Message(status)) : status;
 }
 
 }  // namespace cellsync

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "core/model/fingerprint.h"
+
 namespace cellsync {
 namespace {
 
 constexpr absl::Duration kLookInterval = absl::Seconds(1);
+constexpr absl::Duration kSchemaInterval = absl::Seconds(2);
 constexpr absl::Duration kParkedInterval = absl::Seconds(30);
 constexpr size_t kIdsAtOnce = 2000;
 constexpr size_t kMaxSightings = 64;
@@ -27,6 +30,7 @@ void Housekeeper::Start() {
   Scope& scope = stores_.scope;
   for (const auto& follower : stores_.followers) scope.Spawn(WatchFollower(*follower));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckPostgres));
+  scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckSchema));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::ForgetIds));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_journal), &Housekeeper::TrimJournal));
@@ -63,10 +67,27 @@ Task<Status> Housekeeper::WatchFollower(Follower& follower) {
 
 Task<Status> Housekeeper::CheckPostgres() {
   const Position stored = flusher_.Stored();
-  CO_ASSIGN_OR_RETURN(const Position position, co_await database_->ReadPosition());
+  CO_ASSIGN_OR_RETURN(const Position position, co_await database_.ReadPosition());
   co_return position.Covers(stored)
       ? OkStatus()
       : Surprise("PostgreSQL is not where it was: its position is {}", position.Text());
+}
+
+// The next term stops with the difference, and `migrate` flushes what this one leaves.
+Task<Status> Housekeeper::CheckSchema() {
+  const auto current = co_await database_.Describe(stores_.config.wanted);
+  if (absl::IsUnavailable(current.status()) || absl::IsCancelled(current.status()))
+    co_return current.status();
+  if (!current.ok()) co_return Surprise("{}", Message(current.status()));
+  const schema::Schema& stored = installation_.stored.schema;
+  const std::vector<std::string> differences = Differences(stored, *current);
+  if (differences.empty()) co_return OkStatus();
+  if (!Differences(stored, WithoutHarmlessColumns(stored, *current)).empty())
+    co_return Surprise("{}", differences[0]);
+  WarnRarely(
+      fmt::format("{}. This term goes on without it, but no other starts before `cellsync migrate`",
+                  differences[0]));
+  co_return OkStatus();
 }
 
 Task<Status> Housekeeper::CheckTopics() {
@@ -88,7 +109,7 @@ Task<Status> Housekeeper::ForgetIds() {
   };
   for (size_t most = 1;; most = kIdsAtOnce) {
     CO_ASSIGN_OR_RETURN(std::vector<Remembered> oldest,
-                        co_await database_->ReadOutcomes(forgotten_through_, most));
+                        co_await database_.ReadOutcomes(forgotten_through_, most));
     oldest.erase(std::ranges::find_if(oldest, is_needed), oldest.end());
     if (oldest.empty()) co_return OkStatus();
     const bool is_all = oldest.size() < most;
@@ -112,7 +133,7 @@ Task<Status> Housekeeper::TrimJournal() {
 }
 
 Task<Status> Housekeeper::DropRejected() {
-  return database_->DropRejected(stores_.scope.Clock().Now() - stores_.config.keep_rejected);
+  return database_.DropRejected(stores_.scope.Clock().Now() - stores_.config.keep_rejected);
 }
 
 Task<Status> Housekeeper::RetryParked() {

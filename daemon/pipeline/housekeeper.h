@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <memory>
 
 #include "daemon/pipeline/intake.h"
 
@@ -10,12 +9,11 @@ namespace cellsync {
 
 class Housekeeper : public Pinned {
  public:
-  // `database` is a connection of its own, since a flush can be held up for long.
-  Housekeeper(Stores& stores, const Installation& installation, std::unique_ptr<Database> database,
-              EventFeed& feed, Intake& intake, const Committer& committer, const Flusher& flusher)
+  Housekeeper(Stores& stores, const Installation& installation, Database& database, EventFeed& feed,
+              Intake& intake, const Committer& committer, const Flusher& flusher)
       : stores_(stores),
         installation_(installation),
-        database_(std::move(database)),
+        database_(database),
         feed_(feed),
         intake_(intake),
         committer_(committer),
@@ -35,6 +33,7 @@ class Housekeeper : public Pinned {
   Task<Status> Repeat(absl::Duration interval, Chore chore);
   Task<Status> WatchFollower(Follower& follower);
   Task<Status> CheckPostgres();
+  Task<Status> CheckSchema();
   Task<Status> CheckTopics();
   Task<Status> ForgetIds();
   Task<Status> TrimJournal();
@@ -43,7 +42,7 @@ class Housekeeper : public Pinned {
 
   Stores& stores_;
   const Installation& installation_;
-  std::unique_ptr<Database> database_;
+  Database& database_;
   EventFeed& feed_;
   Intake& intake_;
   const Committer& committer_;

@@ -1,5 +1,7 @@
 #include "daemon/pipeline/intake.h"
 
+#include <utility>
+
 #include "core/events/parse.h"
 #include "daemon/pipeline/fetching.h"
 
@@ -34,6 +36,10 @@ Task<Status> Intake::Run() {
   for (;;) {
     while (!committer_.HasRoom() || flusher_.IsFull())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+    if (move_) {
+      CO_RETURN_IF_ERROR(co_await PlanMove());
+      continue;
+    }
     CO_RETURN_IF_ERROR(Fill());
     if (planner_.Idle()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
@@ -62,18 +68,58 @@ Status Intake::Fill() {
   return OkStatus();
 }
 
-Task<Status> Intake::PlanBatch() {
-  // The planner remembers what later entries change, so a server may be anywhere from here on.
-  const Position applied = committer_.Applied();
-  const StandingTest in_step = [&](const Standing& standing) {
-    return standing.position && standing.position->Covers(applied);
+Task<StatusOr<size_t>> Intake::MoveBucket(size_t bucket, std::string cell) {
+  move_ = {.bucket = bucket, .from = placement_.AllBuckets()[bucket], .to = std::move(cell)};
+  feed_.Arrivals().Notify();
+  while (move_) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  co_return rows_moved_;
+}
+
+Task<Status> Intake::Learn(std::vector<Read> reads) {
+  // The planner remembers what later entries change, so a server may be anywhere from there on.
+  const StandingTest in_step = [this](const Standing& standing) {
+    return standing.position && standing.position->Covers(planned_at_);
   };
+  const Fetch fetch(model_, placement_, std::move(reads));
+  const Status status = co_await FetchFacts(stores_, fetch, in_step, planner_.Known());
+  co_return status;
+}
+
+Task<Status> Intake::PlanBatch() {
+  planned_at_ = committer_.Applied();
   planner_.Begin(stores_.scope.Clock().Now(), committer_.AppliedEntries());
   for (std::vector<Read> reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance()) {
-    const Fetch fetch(model_, placement_, std::move(reads));
-    CO_RETURN_IF_ERROR(co_await FetchFacts(stores_, fetch, in_step, planner_.Known()));
+    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
-  committer_.Submit(planner_.Finish());
+  Entry entry = planner_.Finish();
+  for (const Change& change : entry.changes) {
+    if (noted_ == nullptr || change.before || model_.tables[change.table].on_common) continue;
+    const auto rows = noted_->find(BucketOf(model_.tables[change.table], change.key));
+    if (rows != noted_->end()) rows->second.emplace(change.table, change.key);
+  }
+  committer_.Submit(std::move(entry));
+  co_return OkStatus();
+}
+
+Task<Status> Intake::PlanMove() {
+  Move move = *move_;
+  for (const auto& [table, key] : noted_->at(move.bucket))
+    move.rows.push_back({.table = table, .key = key});
+  planned_at_ = committer_.Applied();
+  planner_.Begin(stores_.scope.Clock().Now(), committer_.AppliedEntries());
+  for (std::vector<Read> reads = planner_.Gather(move); !reads.empty();
+       reads = planner_.Gather(move)) {
+    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
+  }
+  rows_moved_ = move.rows.size();
+  Entry entry = planner_.Finish();
+  entry.move = std::move(move);
+  committer_.Submit(std::move(entry));
+  // Until every server has it, a read could look for a row in the wrong cell.
+  while (committer_.Applied() != committer_.Head())
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  move_.reset();
+  progress_.Notify();
   co_return OkStatus();
 }
 

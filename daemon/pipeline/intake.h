@@ -1,6 +1,9 @@
 // Fetch and plan: turns events into entries, as fast as the followers take them.
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "core/plan/planner.h"
 #include "core/values/json.h"
 #include "daemon/pipeline/committer.h"
@@ -18,11 +21,20 @@ class Intake : public Pinned {
 
   // Returns once an entry that forgets these ids is on its way.
   Task<Status> Forget(std::vector<Remembered> expired);
+  // From now on, notes in `rows` each row that is inserted into one of its buckets.
+  using BucketRows = std::map<size_t, std::set<std::pair<size_t, std::string>>>;
+  void NoteInserts(BucketRows* rows) { noted_ = rows; }
+  // Moves a noted bucket between two batches. Returns how many rows it had, once Redis has the
+  // move.
+  Task<StatusOr<size_t>> MoveBucket(size_t bucket, std::string cell);
+
   const Cursors& Consumed() const { return planner_.Consumed(); }
 
  private:
   Status Fill();
+  Task<Status> Learn(std::vector<Read> reads);
   Task<Status> PlanBatch();
+  Task<Status> PlanMove();
 
   Stores& stores_;
   const Model& model_;
@@ -34,6 +46,10 @@ class Intake : public Pinned {
   JsonParser parser_;
   Planner planner_;
   std::vector<Remembered> expired_;
+  BucketRows* noted_ = nullptr;
+  std::optional<Move> move_;
+  size_t rows_moved_ = 0;
+  Position planned_at_;  // What every Redis follower had when the batch began.
 };
 
 }  // namespace cellsync

@@ -1,6 +1,8 @@
 #include "daemon/pipeline/rebuild.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
@@ -35,15 +37,22 @@ class Rebuilder {
     for (const schema::Schema& schema : snapshot_->State().former) {
       CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildModel(schema));
     }
-    std::vector<Task<Status>> wipes;
-    wipes.reserve(held_.size());
-    for (RebuildTarget& target : held_) wipes.push_back(Wipe(target));
-    CO_RETURN_IF_ERROR(co_await stores_.scope.All(std::move(wipes)));
+    const bool readers_stay = options_.amendment != nullptr && options_.amendment->KeepsReaders();
+    Commands start;
+    if (!readers_stay) start.Add({"DEL", Keys(model_).Ready()});
+    for (RebuildTarget& target : held_) CO_RETURN_IF_ERROR(co_await Write(target, start));
+    if (!readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
     for (const Table& table : model_.tables) {
-      if (Concerns(table)) CO_RETURN_IF_ERROR(co_await Load(table, placement));
+      const TableWork work = options_.amendment != nullptr ? options_.amendment->WorkOn(table)
+                                                           : TableWork::Whole(table);
+      if (work.Any() && Concerns(table, placement))
+        CO_RETURN_IF_ERROR(co_await Load(work, placement));
     }
-    if (Includes(stores_.config.topology.common))
-      CO_RETURN_IF_ERROR(co_await LoadCommon(placement));
+    if (options_.amendment == nullptr && Includes(stores_.config.topology.common))
+      CO_RETURN_IF_ERROR(co_await LoadOutcomes(placement));
+    // Only from here on does `query` use what is new, and no longer what is to go.
+    CO_RETURN_IF_ERROR(co_await Describe(placement));
+    if (readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
     const Position position = snapshot_->State().position;
     const Commands nothing;
     for (const RebuildTarget& target : held_) {
@@ -59,8 +68,15 @@ class Rebuilder {
         held_, [&](const RebuildTarget& target) { return target.follower->Server() == server; });
   }
 
-  bool Concerns(const Table& table) const {
-    return !table.on_common || Includes(stores_.config.topology.common);
+  // A new cell has no rows, so nothing is read for it.
+  bool Concerns(const Table& table, const Placement& placement) const {
+    const Topology& topology = placement.Servers();
+    const auto is_held = [&](const std::string& cell) {
+      return Includes(topology.cells.at(cell).server);
+    };
+    return Includes(topology.common) ||
+           (!table.on_common &&
+            (Includes(topology.finder) || std::ranges::any_of(placement.AllBuckets(), is_held)));
   }
 
   Task<Status> Write(RebuildTarget& target, const Commands& writes) {
@@ -78,15 +94,24 @@ class Rebuilder {
     co_return status;
   }
 
-  bool IsOurs(const std::string& key) const {
+  bool MustGo(const std::string& key) const {
+    if (options_.amendment != nullptr) return options_.amendment->IsStale(key);
     const auto owns = [&](const Model& model) { return Keys(model).Owns(key); };
     return key != Keys(model_).Position() && (owns(model_) || std::ranges::any_of(former_, owns));
   }
 
+  Task<Status> WipeAll() {
+    std::vector<Task<Status>> wipes;
+    for (RebuildTarget& target : held_) {
+      if (options_.amendment == nullptr || options_.amendment->DeletesKeys())
+        wipes.push_back(Wipe(target));
+    }
+    const Status status = co_await stores_.scope.All(std::move(wipes));
+    co_return status;
+  }
+
   Task<Status> Wipe(RebuildTarget& target) {
     Redis& redis = target.follower->Reader();
-    const Commands unready{"DEL", Keys(model_).Ready()};
-    CO_RETURN_IF_ERROR(co_await Write(target, unready));
     const Commands ask_size{"DBSIZE"};
     CO_ASSIGN_OR_RETURN(const Replies size, co_await redis.Send(ask_size));
     // A cursor means nothing to another server, so a lost connection is not retried here.
@@ -96,7 +121,7 @@ class Rebuilder {
       cursor = page[0].elements.at(0).text == "0" ? "" : page[0].elements.at(0).text;
       std::vector<std::string> ours;
       for (Reply& key : page[0].elements.at(1).elements) {
-        if (IsOurs(key.text)) ours.push_back(std::move(key.text));
+        if (MustGo(key.text)) ours.push_back(std::move(key.text));
       }
       Commands unlink;
       if (!ours.empty()) unlink.Add({"UNLINK"}, ours);
@@ -106,11 +131,12 @@ class Rebuilder {
   }
 
   // PostgreSQL reads the next chunk while Redis writes this one.
-  Task<Status> Load(const Table& table, const Placement& placement) {
+  Task<Status> Load(const TableWork& work, const Placement& placement) {
+    const Table& table = model_.tables[work.derived.id];
     CO_ASSIGN_OR_RETURN(std::vector<Row> rows, co_await snapshot_->NextRows(table));
     while (!rows.empty()) {
       const auto reading = Start(stores_.scope.Clock(), snapshot_->NextRows(table));
-      const Status written = co_await LoadChunk(table, rows, placement);
+      const Status written = co_await LoadChunk(work, rows, placement);
       auto next = co_await reading;
       CO_RETURN_IF_ERROR(written);
       CO_ASSIGN_OR_RETURN(rows, std::move(next));
@@ -118,12 +144,21 @@ class Rebuilder {
     co_return OkStatus();
   }
 
-  Task<Status> LoadChunk(const Table& table, const std::vector<Row>& rows,
+  Task<Status> LoadChunk(const TableWork& work, const std::vector<Row>& rows,
                          const Placement& placement) {
     Writer writer(model_, placement);
-    for (const Row& row : rows) writer.WriteRow(table, RowKey(table, row), nullptr, &row);
+    const Table& table = model_.tables[work.derived.id];
+    for (const Row& row : rows) {
+      const std::string key = RowKey(table, row);
+      if (work.rows == TableWork::Rows::kRewrite) writer.RewriteRow(table, key, row);
+      if (work.rows == TableWork::Rows::kLoad) {
+        writer.WriteRow(table, key, nullptr, &row);
+      } else {
+        writer.WriteDerived(work.derived, key, row);
+      }
+    }
     if (Includes(stores_.config.topology.common))
-      CO_RETURN_IF_ERROR(co_await Count(table, rows, placement, writer));
+      CO_RETURN_IF_ERROR(co_await Count(table, work.counters, rows, placement, writer));
     CO_RETURN_IF_ERROR(co_await WriteAll(writer));
     rows_ += std::ssize(rows);
     if (options_.on_progress) options_.on_progress(rows_, snapshot_->ExpectedRows());
@@ -131,11 +166,11 @@ class Rebuilder {
   }
 
   // The running totals are in Redis, so that memory does not grow with the number of groups.
-  Task<Status> Count(const Table& table, const std::vector<Row>& rows, const Placement& placement,
-                     Writer& writer) {
+  Task<Status> Count(const Table& table, const std::vector<size_t>& counters,
+                     const std::vector<Row>& rows, const Placement& placement, Writer& writer) {
     Facts facts(0);
     std::vector<std::pair<FactId, std::string>> additions;
-    for (size_t counter = 0; counter < table.counters.size(); ++counter) {
+    for (const size_t counter : counters) {
       std::map<std::string, std::string> differences;
       for (const Row& row : rows)
         AddDifferences(table, table.counters[counter], nullptr, &row, differences);
@@ -160,17 +195,21 @@ class Rebuilder {
     co_return OkStatus();
   }
 
-  Task<Status> LoadCommon(const Placement& placement) {
+  Task<Status> LoadOutcomes(const Placement& placement) {
     for (uint64_t after = 0;;) {
       CO_ASSIGN_OR_RETURN(const auto outcomes,
                           co_await snapshot_->ReadOutcomes(after, kOutcomesAtOnce));
-      if (outcomes.empty()) break;
+      if (outcomes.empty()) co_return OkStatus();
       after = outcomes.back().seq;
       Writer writer(model_, placement);
       for (const Remembered& outcome : outcomes) writer.Remember(outcome);
       CO_RETURN_IF_ERROR(co_await WriteAll(writer));
     }
+  }
+
+  Task<Status> Describe(const Placement& placement) {
     Writer writer(model_, placement);
+    writer.WriteBuckets(placement.AllBuckets());
     for (size_t sequence = 0; sequence < model_.sequences.size(); ++sequence)
       writer.WriteSequence(sequence, snapshot_->Sequences()[sequence]);
     writer.WriteDescription(SchemaToJson(snapshot_->State().schema));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "core/redis/amendment.h"
 #include "daemon/pipeline/stores.h"
 
 namespace cellsync {
@@ -14,12 +15,14 @@ struct RebuildTarget {
 };
 
 struct RebuildOptions {
+  // If set, the servers hold the snapshot's rows under an earlier model, and only this is done.
+  const Amendment* amendment = nullptr;
   std::function<void(int64_t rows, int64_t expected)> on_progress{};
 };
 
-// Leaves the servers at the snapshot's position, which it returns, and not yet ready. While it
-// works each holds a token in place of a position, which moves with every write: whoever else
-// writes there makes this a surprise.
+// Leaves the servers at the snapshot's position, which it returns. They are not ready, unless an
+// amendment keeps them so. While it works each holds a token in place of a position, which moves
+// with every write: whoever else writes there makes this a surprise.
 Task<StatusOr<Position>> Rebuild(Stores& stores, const Installation& installation,
                                  const std::vector<RebuildTarget>& targets,
                                  const RebuildOptions& options);

@@ -121,8 +121,8 @@ Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& inst
                                                      : Surprise("PostgreSQL's position has moved");
 }
 
-Task<Status> MendFollowers(Stores& stores, const Installation& installation,
-                           const RebuildOptions& options) {
+Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
+                                                        const Installation& installation) {
   const Position& head = installation.stored.position;
   CO_ASSIGN_OR_RETURN(const std::vector<Standing> standings,
                       co_await AwaitOtherRebuilds(stores, head.installation));
@@ -139,13 +139,21 @@ Task<Status> MendFollowers(Stores& stores, const Installation& installation,
       CO_RETURN_IF_ERROR(co_await Condemn(stores, head.offset, target, unsound));
     }
   }
-  CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation, lagging, head.offset));
+  CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation.model, lagging, head.offset));
   for (const Lagging& one : lagging) {
-    if (one.position == head) continue;
+    if (one.position == head && !one.lost) continue;
     const RebuildTarget target{.follower = one.follower,
                                .judged = one.follower->PositionText(one.position)};
     CO_RETURN_IF_ERROR(co_await Condemn(stores, head.offset, target, unsound));
   }
+  co_return unsound;
+}
+
+Task<Status> MendFollowers(Stores& stores, const Installation& installation,
+                           const RebuildOptions& options) {
+  const Position& head = installation.stored.position;
+  CO_ASSIGN_OR_RETURN(const std::vector<RebuildTarget> unsound,
+                      co_await CatchUpSound(stores, installation));
   if (!unsound.empty()) {
     CO_ASSIGN_OR_RETURN(const Position rebuilt,
                         co_await Rebuild(stores, installation, unsound, options));

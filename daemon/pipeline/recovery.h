@@ -13,6 +13,11 @@ Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Po
 // Appends a claim and flushes the journal up to it. `installation` is then as of the claim.
 Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation);
 
+// Brings the sound followers to PostgreSQL's position, which is a claim. Returns the others, which
+// are left empty of any position and not ready.
+Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
+                                                        const Installation& installation);
+
 // Brings every Redis follower to PostgreSQL's position, which is a claim: the sound ones from the
 // journal, and the others by rebuilding them.
 Task<Status> MendFollowers(Stores& stores, const Installation& installation,

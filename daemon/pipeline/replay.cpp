@@ -28,7 +28,7 @@ Task<Status> TryReplay(Stores& stores, const Installation& installation,
   for (const RebuildTarget& target : targets)
     lagging.push_back({.follower = target.follower, .position = snapshot});
   CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores));
-  CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation, lagging, end - 1));
+  CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation.model, lagging, end - 1));
   for (const Lagging& one : lagging) {
     if (one.lost || snapshot.offset >= end) {
       co_return Unsafe(

@@ -12,15 +12,17 @@ constexpr absl::Duration kApplyGrace = absl::Seconds(1);
 
 Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Producer& journal,
                          Membership& membership, std::vector<int64_t> sequences,
-                         std::unique_ptr<Database> second_connection)
+                         std::unique_ptr<Database> database)
     : placement(stores.config.topology, installation.stored.buckets),
       feed(stores, installation.stored.cursors),
       flusher(stores, installation, membership, progress),
       committer(stores, installation, placement, journal, flusher, progress),
       intake(stores, installation, placement, std::move(sequences), feed, committer, flusher,
              progress),
-      housekeeper(stores, installation, std::move(second_connection), feed, intake, committer,
-                  flusher) {}
+      second_connection(std::move(database)),
+      housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher),
+      mover(stores, installation.model, placement, *second_connection, intake, committer,
+            progress) {}
 
 void Term::Stop() {
   if (active_) {
@@ -41,6 +43,7 @@ Task<Status> Term::Serve() {
   scope_.Spawn(pipeline_->committer.AwaitReports());
   scope_.Spawn(pipeline_->committer.ApplyToRedis());
   scope_.Spawn(pipeline_->intake.Run());
+  scope_.Spawn(pipeline_->mover.Run());
   pipeline_->housekeeper.Start();
   CO_RETURN_IF_ERROR(co_await scope_.Wait(stop_));
   const Status drained = co_await Drain();

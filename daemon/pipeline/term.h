@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "daemon/pipeline/housekeeper.h"
+#include "daemon/pipeline/mover.h"
 
 namespace cellsync {
 
@@ -29,7 +30,7 @@ class Term : public Pinned {
   struct Pipeline {
     Pipeline(Stores& stores, const Installation& installation, Producer& journal,
              Membership& membership, std::vector<int64_t> sequences,
-             std::unique_ptr<Database> second_connection);
+             std::unique_ptr<Database> database);
 
     Signal progress;
     Placement placement;
@@ -37,7 +38,9 @@ class Term : public Pinned {
     Flusher flusher;
     Committer committer;
     Intake intake;
+    std::unique_ptr<Database> second_connection;  // A flush can be held up for long.
     Housekeeper housekeeper;
+    Mover mover;
   };
 
   Task<Status> Serve();

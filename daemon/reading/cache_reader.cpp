@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
@@ -15,8 +16,8 @@ Task<Status> CacheReader::Open() {
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, ask));
   CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
   CO_ASSIGN_OR_RETURN(model_, BuildModel(schema));
-  if (!std::ranges::equal(schema.cells(), config_.wanted.cells()))
-    co_return Unsafe("the configuration's cells are not those of the last `cellsync migrate`");
+  if (!Servers().Knows(ParseBuckets(buckets_.value_or(""))))
+    co_return Unsafe("the configuration lacks a cell that has rows");
   co_return OkStatus();
 }
 
@@ -24,22 +25,42 @@ Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands
   if (explain_) explain_(Servers().RolesOf(server), commands);
   Follower& follower = *servers_[server];
   const OwnKeys keys(config_.wanted.prefix());
-  Commands bracketed{"EXISTS", keys.Ready()};
+  Commands bracketed{"MGET", keys.Ready(), keys.Buckets()};
   bracketed.Append(commands);
-  bracketed.Add({"MGET", keys.Ready(), keys.Position()});
+  bracketed.Add({"MGET", keys.Ready(), keys.Buckets(), keys.Position()});
   CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Send(bracketed));
+  const Replies& before = replies.front().elements;
   const Replies& after = replies.back().elements;
-  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(after.at(1)));
-  if (replies.front().integer == 0 || after[0].IsNil() || !standing.position) {
+  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(after.at(2)));
+  // A server that is ready under a token is one that `migrate` is adding to.
+  if (before.at(0).IsNil() || after[0].IsNil() || (!standing.position && !standing.rebuilding)) {
     co_return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
                           follower.Name());
   }
+  NoteBuckets(before.at(1).text);
+  NoteBuckets(after[1].text);
   replies.pop_back();
   replies.erase(replies.begin());
   const auto failed = std::ranges::find_if(replies, &Reply::IsError);
   if (failed != replies.end())
     co_return Unsafe("{}: {}; run `cellsync verify --repair`", follower.Name(), failed->text);
   co_return replies;
+}
+
+void CacheReader::NoteBuckets(const std::string& text) {
+  if (buckets_.value_or(text) != text) {
+    const auto last = Split(*buckets_, ',');
+    const auto now = Split(text, ',');
+    for (size_t bucket = 0; bucket < std::min({last.size(), now.size(), kBuckets}); ++bucket) {
+      if (last[bucket] != now[bucket]) moved_.set(bucket);
+    }
+  }
+  buckets_ = text;
+}
+
+std::bitset<kBuckets> CacheReader::TakeMovedBuckets() {
+  buckets_.reset();
+  return std::exchange(moved_, {});
 }
 
 Task<Status> CacheReader::AskInto(size_t server, const Commands& commands, Replies& replies) {

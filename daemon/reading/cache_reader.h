@@ -1,6 +1,8 @@
 // Reads Redis as an application does: through the finder, and only from servers that are ready.
 #pragma once
 
+#include <bitset>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,6 +26,10 @@ class CacheReader {
     explain_ = std::move(listener);
   }
 
+  // The buckets on whose cell the servers have disagreed, or changed their minds, since the last
+  // call. A listing may have missed their rows.
+  std::bitset<kBuckets> TakeMovedBuckets();
+
   // Unavailable unless the server is ready both before and after.
   Task<StatusOr<Replies>> Ask(size_t server, const Commands& commands);
   // One request for each server, sent side by side.
@@ -42,10 +48,14 @@ class CacheReader {
  private:
   Task<Status> AskInto(size_t server, const Commands& commands, Replies& replies);
 
+  void NoteBuckets(const std::string& text);
+
   Scope& scope_;
   const Config& config_;
   Followers& servers_;
   Model model_;
+  std::optional<std::string> buckets_;
+  std::bitset<kBuckets> moved_;
   std::function<void(const std::string&, const Commands&)> explain_;
 };
 

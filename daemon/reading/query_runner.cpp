@@ -1,7 +1,9 @@
 #include "daemon/reading/query_runner.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <utility>
 
 #include "core/model/row_keys.h"
 #include "core/redis/fetch.h"
@@ -33,11 +35,16 @@ class Runner {
         select_(plan.select),
         access_(plan.access),
         table_(*select_.from[plan.driver].table),
-        results_(select_, access_.follows_order, sink) {}
+        results_(select_, sink) {}
 
   Task<Status> Run() {
     CO_ASSIGN_OR_RETURN(const bool tallied, co_await ReadTotals());
-    if (!tallied) {
+    // A pass can miss the rows of a bucket that moves under it, so passes are made until each
+    // bucket has stood still during one. Their rows are pooled.
+    for (auto unread = ~std::bitset<kBuckets>(); !tallied && unread.any();
+         unread &= reader_.TakeMovedBuckets()) {
+      seen_.clear();
+      matches_ = 0;
       const bool sorted = access_.by == By::kSorted || access_.by == By::kSortedGroups;
       Task<Status> reading = sorted ? WalkIndex() : access_.by <= By::kUnique ? LookUp() : List();
       CO_RETURN_IF_ERROR(co_await reading);
@@ -47,6 +54,20 @@ class Runner {
   }
 
  private:
+  int64_t Wanted() const {
+    return access_.follows_order ? std::max<int64_t>(results_.End() - matches_, 0)
+                                 : results_.Wanted();
+  }
+
+  std::string Identity(const Row& row) const {
+    std::string identity;
+    for (const Select::From& from : select_.from) {
+      for (const size_t column : from.table->key)
+        identity += row[from.first_column + column].value_or("") + '\0';
+    }
+    return identity;
+  }
+
   Task<StatusOr<bool>> ReadTotals() {
     if (plan_.tallied.empty()) co_return false;
     const Keys keys(model_);
@@ -99,7 +120,7 @@ class Runner {
       if (access_.by == By::kGroups)
         listing.AddSet(Keys(model_).Index(table_, *access_.index, group));
     }
-    while (!listing.Done() && results_.Wanted() > 0) {
+    while (!listing.Done() && Wanted() > 0) {
       CO_ASSIGN_OR_RETURN(const Candidates found, co_await listing.Next());
       CO_RETURN_IF_ERROR(co_await Take(found));
     }
@@ -108,14 +129,14 @@ class Runner {
 
   // Reads no more rows than are still wanted, but more each time that a filter leaves it short.
   size_t NextBatchSize() const {
-    return std::min(std::max(static_cast<size_t>(results_.Wanted()), seen_.size()), kRowsAtOnce);
+    return std::min(std::max(static_cast<size_t>(Wanted()), seen_.size()), kRowsAtOnce);
   }
 
   Task<Status> WalkIndex() {
     const Select::SortKey direction = access_.follows_order ? select_.order[0] : Select::SortKey();
     SortedWalk walk(reader_, table_, access_, direction);
     Candidates batch;
-    while (results_.Wanted() > 0) {
+    while (Wanted() > 0) {
       CO_ASSIGN_OR_RETURN(SortedWalk::Tie tie, co_await walk.Next(NextBatchSize()));
       if (tie.rows.keys.empty()) break;
       // A tie that its keys alone can order may be cut anywhere. Any other is read whole.
@@ -124,7 +145,7 @@ class Runner {
         batch.Add(std::move(tie.rows.keys[i]), tie.rows.servers[i].value_or(0));
         if (can_cut && batch.keys.size() >= NextBatchSize())
           CO_RETURN_IF_ERROR(co_await TakeAndClear(batch));
-        if (results_.Wanted() == 0) break;
+        if (Wanted() == 0) break;
       }
       if (batch.keys.size() >= NextBatchSize()) CO_RETURN_IF_ERROR(co_await TakeAndClear(batch));
     }
@@ -180,7 +201,11 @@ class Runner {
     if (plan_.join != nullptr) {
       CO_ASSIGN_OR_RETURN(rows, co_await Join(rows));
     }
-    co_return results_.Add(std::move(rows));
+    CO_RETURN_IF_ERROR(results_.Filter(rows));
+    matches_ += std::ssize(rows);
+    std::erase_if(rows, [&](const Row& row) { return !pooled_.insert(Identity(row)).second; });
+    results_.Add(std::move(rows));
+    co_return OkStatus();
   }
 
   Value JoinValue(const Row& row, bool of_child) const {
@@ -232,7 +257,10 @@ class Runner {
   const Access& access_;
   const Table& table_;
   Results results_;
-  TextSet seen_;  // A page can repeat a key, and a row can be in several groups.
+  TextSet pooled_;
+  // Of this pass. A page can repeat a key, and a row can be in several groups.
+  TextSet seen_;
+  int64_t matches_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "daemon/reading/row_printer.h"
 
+#include <map>
+
 #include "core/redis/row_format.h"
 
 namespace cellsync {

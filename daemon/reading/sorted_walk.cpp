@@ -1,5 +1,7 @@
 #include "daemon/reading/sorted_walk.h"
 
+#include <algorithm>
+
 #include "core/redis/row_format.h"
 
 namespace cellsync {

@@ -2,6 +2,7 @@
 // that nothing else is.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 

@@ -1,5 +1,7 @@
 #include "daemon/verifying/suspects.h"
 
+#include <utility>
+
 #include "core/redis/writer.h"
 #include "daemon/pipeline/journal_reader.h"
 
@@ -36,7 +38,7 @@ Task<Status> Suspects::Judge() {
   if (std::exchange(count_, 0) == 0) co_return OkStatus();
   CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores_));
   Chain chain(model_, snapshot_.position);
-  const Placement placement(stores_.config.topology, snapshot_.buckets);
+  Placement placement(stores_.config.topology, snapshot_.buckets);
   for (JournalReader reader(stores_, snapshot_.position.offset, end - 1); !reader.Done();) {
     CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
     const auto step = chain.Feed(record);
@@ -46,6 +48,7 @@ Task<Status> Suspects::Judge() {
     Writer writer(model_, placement);
     writer.WriteEntry(*(*step)->entry);
     const std::vector<Commands> writes = writer.Finish();
+    placement.Advance(*(*step)->entry);
     for (size_t server = 0; server < writes.size(); ++server) {
       if (!by_server_[server].empty())
         ForEachEffect(writes[server],

@@ -1,5 +1,7 @@
 #include "daemon/verifying/verifier.h"
 
+#include <map>
+
 #include "core/model/row_keys.h"
 #include "core/plan/totals.h"
 #include "core/redis/writer.h"

@@ -1,5 +1,8 @@
 // What the pipeline relies on, asked of the fakes and of the real servers alike.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
+
+#include <functional>
 
 #include "daemon/pipeline/stores.h"
 #include "tests/contract/rig.h"
@@ -84,6 +87,8 @@ TEST_P(Contract, RedisKeepsWhatIsWrittenAndDropsEmptyKeys) {
   EXPECT_EQ(Send(*redis, "HDEL @h a; GET @h"), "nil");
   EXPECT_EQ(Send(*redis, "SADD @s m; SMOVE @s @t m; SRANDMEMBER @s 5"), "[]");
   EXPECT_EQ(Send(*redis, "SISMEMBER @t m"), "1");
+  EXPECT_EQ(Send(*redis, "SSCAN @t 0 COUNT 9"), "[0 [m]]");
+  EXPECT_EQ(Send(*redis, "HSET @g f v; HSCAN @g 0 COUNT 9"), "[0 [f v]]");
   EXPECT_EQ(Send(*redis, "ZADD @z 1 m 2.5 m; ZSCORE @z m"), "2.5");
   EXPECT_EQ(Send(*redis, "MSET @a 1 @b 2; INCRBY @a 4; UNLINK @b; MGET @a @b @z"), "[5 nil nil]");
 }

@@ -36,7 +36,7 @@ class RealRig final : public Rig {
       CREATE TABLE item (account_id bigint REFERENCES account ON DELETE CASCADE, kind text, quantity int NOT NULL,
                          PRIMARY KEY (account_id, kind)))",
                         name_));
-    if (const Status status = loop_.Run(MigrateCommand(context_)); !status.ok())
+    if (const Status status = loop_.Run(MigrateCommand(context_, false)); !status.ok())
       throw std::runtime_error(status.ToString());
   }
 

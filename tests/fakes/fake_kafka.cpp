@@ -1,6 +1,7 @@
 #include "tests/fakes/fake_kafka.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace cellsync {
 namespace {

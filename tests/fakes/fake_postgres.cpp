@@ -1,6 +1,8 @@
 #include "tests/fakes/fake_postgres.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "core/model/row_keys.h"
 
@@ -81,6 +83,10 @@ class FakePostgres::Client final : public Database {
         [=](const DataPtr& now) { return OutcomesAfter(*now, after_seq, most); });
   }
 
+  Task<StatusOr<WantedMoves>> ReadWantedMoves() override {
+    return Read<WantedMoves>([&server = server_](const DataPtr&) { return server.wanted_moves; });
+  }
+
   Task<Status> Store(const Model& /*model*/, const Flush& flush) override {
     return wire_.Ask<Status>(flush.to.Text(),
                              [&server = server_, flush] { return server.Store(flush); });
@@ -137,6 +143,7 @@ Status FakePostgres::Store(const Flush& flush) {
   next->outcomes.insert(next->outcomes.end(), flush.outcomes.begin(), flush.outcomes.end());
   std::erase_if(next->outcomes,
                 [&](const Remembered& outcome) { return outcome.seq <= flush.forgotten_through; });
+  for (const auto& [bucket, cell] : flush.moved) next->stored.buckets[bucket] = cell;
   next->rejected += flush.rejected.size();
   data = next;
   if (on_commit) on_commit();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -29,6 +30,7 @@ class FakePostgres {
   std::unique_ptr<Database> Connect(Process& process, Scope& scope);
 
   std::shared_ptr<const Data> data;
+  WantedMoves wanted_moves;
   bool up = true;
   std::function<void()> on_commit;
 

@@ -1,6 +1,9 @@
 #include "tests/fakes/fake_redis.h"
 
 #include <algorithm>
+#include <functional>
+#include <span>
+#include <utility>
 
 #include "core/base/text.h"
 
@@ -124,6 +127,11 @@ Reply FakeRedisServer::Execute(const std::vector<std::string_view>& words) {
     for (; next != data.end() && names.size() < kScanPage; ++next)
       names.push_back(Text(next->first));
     return Array({Text(next == data.end() ? "0" : next->first), Array(std::move(names))});
+  }
+  if (name == "SSCAN" || name == "HSCAN") {
+    const Reply all = name == "SSCAN" ? ReadMembers({"SRANDMEMBER", words[1], "1000000"})
+                                      : ReadMembers({"HGETALL", words[1]});
+    return all.IsError() ? all : Array({Text("0"), all});
   }
   const bool reads = name.ends_with("GET") || name == "HGETALL" ||
                      name.find("RAND") != std::string_view::npos || name == "SISMEMBER" ||

@@ -1,5 +1,7 @@
 #include "tests/fakes/world.h"
 
+#include <utility>
+
 namespace cellsync {
 
 bool World::RunUntil(const std::function<bool()>& done, absl::Duration at_most) {

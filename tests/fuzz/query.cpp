@@ -15,8 +15,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     const Type& type = plan->select.ColumnAt(column).type;
     if (type.array || type.IsNumber() || type.IsText()) row[column] = type.array ? "[]" : "1";
   }
-  Results results(plan->select, false, [](const Row&) {});
-  results.Add({row, row}).IgnoreError();
+  Results results(plan->select, [](const Row&) {});
+  std::vector rows = {row, row};
+  results.Filter(rows).IgnoreError();
+  results.Add(rows);
   results.Finish();
   return 0;
 }

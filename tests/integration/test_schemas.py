@@ -88,7 +88,7 @@ def test_a_cascade_goes_up_to_the_limit_of_changed_rows(deploy):
     assert [outcome.get("code") for outcome in outcomes] == ["too_large", None, None]
     d.sync()
     assert d.one("SELECT count(*) FROM child") == 0
-    assert d.keys()["cell1"] == {"cellsync::ready": "1"}
+    assert d.keys()["cell1"].keys() == {"cellsync::ready", "cellsync::buckets"}
 
 
 def test_a_chain_of_thousands_of_rows_is_a_few_statements(deploy):

@@ -1,3 +1,7 @@
+#include <fmt/format.h>
+
+#include <functional>
+
 #include "core/model/model.h"
 #include "core/sql/compile.h"
 #include "core/values/value.h"

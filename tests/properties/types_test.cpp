@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/redis/row_format.h"
 #include "core/values/operators.h"
 #include "core/values/value.h"
@@ -52,10 +54,9 @@ class TypeTest : public testing::TestWithParam<Type> {
   std::string ValidValue(Dice& dice) const {
     for (;;) {
       // Inside an array, JSON's null reads back as NULL.
-      if (auto value = Ours(Spelling(dice, type));
-          value.ok() &&
-          !(type.array && type.Element().IsJson() && value->find("null") != std::string::npos))
-        return *value;
+      const bool holds_json = type.array && type.Element().IsJson();
+      const auto value = Ours(Spelling(dice, type));
+      if (value.ok() && (!holds_json || value->find("null") == std::string::npos)) return *value;
     }
   }
 

@@ -1,6 +1,8 @@
 #include "tests/simulation/referee.h"
 
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/model/fingerprint.h"
 #include "core/plan/totals.h"
@@ -107,6 +109,9 @@ bool Referee::Settled() const {
     if ((cursor == stored.cursors.end() ? 0 : cursor->second.next) != std::ssize(ids_[partition]))
       return false;
   }
+  for (const auto& [bucket, cell] : servers_.postgres.wanted_moves.cells) {
+    if (stored.buckets[bucket] != cell) return false;
+  }
   return std::ranges::all_of(servers_.redis, [&](const FakeRedisServer& server) {
     const auto position = server.data.find("cellsync::position");
     return server.data.contains("cellsync::ready") && position != server.data.end() &&
@@ -209,6 +214,7 @@ void Referee::JudgeRedis() {
   for (const auto& [group, total] : totals) writer.WriteTally({.group = group, .total = total});
   for (const Remembered& remembered : data.outcomes) writer.Remember(remembered);
   writer.WriteSequence(0, data.sequences[0]);
+  writer.WriteBuckets(data.stored.buckets);
   writer.WriteDescription(SchemaToJson(data.stored.schema));
   const std::vector<Commands> writes = writer.Finish();
   for (size_t server = 0; server < writes.size(); ++server) {

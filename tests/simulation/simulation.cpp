@@ -1,10 +1,13 @@
 #include "tests/simulation/simulation.h"
 
+#include <array>
+#include <functional>
 #include <list>
 
 #include "daemon/pipeline/daemon.h"
 #include "daemon/pipeline/replay.h"
 #include "tests/simulation/referee.h"
+#include "tests/unit/models.h"
 
 namespace cellsync {
 namespace {
@@ -14,7 +17,8 @@ constexpr absl::Duration kTimeToSettle = absl::Seconds(120);
 constexpr int kEvents = 120;
 
 Config RandomConfig(World& world) {
-  Config config = FakeConfig(std::array{"abcd", "abcd", "aabc", "abac", "aaaa"}.at(world.Below(5)));
+  Config config = FakeConfig(
+      std::array{"abcd", "abcd", "aabc", "abac", "aaaa", "abcc", "abcb"}.at(world.Below(7)));
   config.batch_ops = 1 + world.Below(20);
   config.cache_bytes = world.Below(3) * 1000;
   config.dirty_bytes = 2000 << world.Below(8);
@@ -44,6 +48,8 @@ class Simulation {
     }
     for (size_t faults = world_.Below(25); faults > 0; --faults)
       world_.At(world_.UpTo(kStorm), [this] { Strike(); });
+    for (size_t times = world_.Below(5); times > 0; --times)
+      world_.At(world_.UpTo(kStorm), [this] { AskForMoves(); });
     world_.RunUntil([] { return false; }, kStorm + absl::Seconds(1));
     world_.one_fault_in = 0;
     // Requests that are still on their way arrive first.
@@ -150,6 +156,16 @@ class Simulation {
     // A backup older than the journal is a stop by design.
     if (config_.keep_journal < absl::Hours(1)) return;
     servers_.postgres.data = referee_.Commits()[world_.Below(referee_.Commits().size())];
+  }
+
+  // Buckets that have rows, or may get some.
+  void AskForMoves() {
+    WantedMoves& wanted = servers_.postgres.wanted_moves;
+    wanted.rows_per_second = 100;
+    for (size_t count = 1 + world_.Below(6); count > 0; --count) {
+      const size_t bucket = BucketOf(SmallModel().tables[0], std::to_string(world_.Below(12)));
+      wanted.cells[bucket] = SmallModel().cells[world_.Below(2)];
+    }
   }
 
   void Strike() {

@@ -64,7 +64,7 @@ class RandomQueries:
     def access(self, table: Table) -> tuple[list[str], Column | None]:
         """Conditions that an index serves, and the column that it is ordered by."""
         indexes = list(table.settings.get("indexes", {}).values())
-        way = self.dice.choice(["scan", "key", *table.uniques, *table.parents, *indexes * 3])
+        way: Any = self.dice.choice(["scan", "key", *table.uniques, *table.parents, *indexes * 3])
         if isinstance(way, dict):
             order = table.columns.get(way.get("order", ""))
             bounds = (

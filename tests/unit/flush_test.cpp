@@ -1,4 +1,7 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
+
+#include <array>
 
 #include "core/flush/schedule.h"
 #include "tests/unit/planning.h"

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "core/journal/chain.h"
 #include "core/journal/codec.h"
 #include "core/journal/journal.pb.h"

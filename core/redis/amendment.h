@@ -1,0 +1,57 @@
+// What Redis needs in order to go from one schema to the next, and no more.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/model/model.h"
+#include "core/model/schema.pb.h"
+
+namespace cellsync {
+
+// What to write for each row of a table.
+struct TableWork {
+  enum class Rows : uint8_t { kKeep, kRewrite, kLoad };
+
+  static TableWork Whole(const Table& table);
+  bool Any() const;
+
+  Rows rows = Rows::kKeep;
+  // The table with only those indexes, unique constraints and foreign keys that are to be built.
+  Table derived;
+  std::vector<size_t> counters{};
+};
+
+class Amendment {
+ public:
+  // `unguarded` lists tables and partitions that others may have written.
+  static StatusOr<Amendment> Between(const schema::Schema& before, const schema::Schema& after,
+                                     const std::vector<std::string>& unguarded);
+
+  const std::vector<std::string>& Steps() const { return steps_; }
+  // False if something that readers use has to be deleted and built again under the same name.
+  bool KeepsReaders() const { return keeps_readers_; }
+  bool DeletesKeys() const { return !stale_tables_.empty() || !stale_stems_.empty(); }
+  bool IsStale(const std::string& key) const;
+  // `table` is of the later schema.
+  const TableWork& WorkOn(const Table& table) const { return work_[table.id]; }
+  // Whether a table of the earlier schema goes, or gets other columns.
+  bool Reshapes(const std::string& table) const { return reshaped_.contains(table); }
+
+ private:
+  void AmendTable(const Model& after, const Table& old, const Table& table);
+
+  Model before_;
+  std::vector<TableWork> work_;
+  std::set<std::string> stale_tables_;
+  std::set<std::string> reshaped_;
+  // A key, and whether the keys that go on from it with ':' are meant too.
+  std::map<std::string, bool> stale_stems_;
+  std::vector<std::string> steps_;
+  bool keeps_readers_ = true;
+};
+
+}  // namespace cellsync
