@@ -10,7 +10,7 @@ from collections import Counter
 import psycopg
 import pytest
 from support.catalog import read_tables
-from support.deployment import example
+from support.deployment import STEADY, example
 from support.expected_keys import ExpectedKeys, documented
 from support.oracle import Oracle
 from support.random_events import RandomEvents
@@ -19,7 +19,7 @@ from support.stack import REDIS_SERVERS, ROOT
 
 EVENTS = int(os.environ.get("CELLSYNC_EVENTS", "5000"))
 SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
-ROUND = 1000
+ROUND = max(1000, EVENTS // 40)
 QUERIES_A_ROUND = int(os.environ.get("CELLSYNC_QUERIES", "60"))
 
 # Rounds take turns: all facts cached, none cached in small batches, and flushes of a whole round.
@@ -74,7 +74,7 @@ def assert_same_answer(d, oracle, query):
 @pytest.mark.parametrize("name", ["game", "board", "types", "rails", "django"])
 def test_events_have_the_effect_of_sql_transactions(deploy, name):
     schema, tables = schema_named(name)
-    d = deploy(schema, tables, events={"remember": "20s"})
+    d = deploy(schema, tables, events={"remember": "20s"}, kafka=STEADY)
     connection = psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True)
     oracle = Oracle(connection, read_tables(connection, tables))
     generator = RandomEvents(oracle, SEED)

@@ -1,13 +1,14 @@
 import json
 import time
 
+from support.deployment import STEADY
 from support.events import gold, insert
 from support.stack import eventually
 
 
 def test_a_lost_exec_reply_and_a_second_delivery_add_nothing(deploy, proxy, stack):
     cell = proxy(stack.url("cell1"))
-    d = deploy(redis={"cells": {"1": cell.url}})
+    d = deploy(redis={"cells": {"1": cell.url}}, kafka=STEADY)
     daemon = d.start()
     d.apply(gold())
     cell.lose_reply_to(b"HINCRBY")
@@ -22,7 +23,7 @@ def test_a_lost_exec_reply_and_a_second_delivery_add_nothing(deploy, proxy, stac
 
 
 def test_an_aborted_exec_is_tried_again(deploy):
-    d = deploy(redis={})
+    d = deploy(kafka=STEADY)
     daemon = d.start()
     cell = d.cell_of("account", 1)
     d.publish(*[gold()] * 10)

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic, OffsetSpec
+from support.deployment import STEADY
 from support.events import delete, gold, insert, update
 from support.holding import await_held_flush, flushes_held
 from support.sentinel import watched_master
@@ -53,7 +54,7 @@ def recreate(d, topic, partitions, **settings):
 
 @pytest.mark.parametrize("ending", ["kill", "stop"])
 def test_a_standby_disturbs_nothing_and_takes_over(deploy, ending):
-    d = deploy(postgres={"flush_interval": "1h"})
+    d = deploy(postgres={"flush_interval": "1h"}, kafka=STEADY)
     active = d.start()
     standby = d.spawn().becomes("standing by")
     admin = d.kafka_admin()
@@ -203,7 +204,7 @@ def test_a_sentinel_failover_costs_a_catch_up(deploy, tmp_path, role):
 
 
 def test_intake_pauses_at_maxmemory_and_resumes(deploy):
-    d = deploy(limits={"batch_ops": 50})
+    d = deploy(limits={"batch_ops": 50}, kafka=STEADY)
     daemon = d.start()
     cell = d.cells["1"]
     cell.config_set("maxmemory", cell.info("memory")["used_memory"] + 300_000)

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support.deployment import STEADY
 from support.events import gold, update
 from support.holding import await_held_flush, flushes_held
 from support.stack import eventually
@@ -107,7 +108,7 @@ def test_only_changed_columns_are_written(deploy):
 
 
 def test_a_commit_whose_answer_is_lost_counts_once(deploy, proxy):
-    d = deploy(migrate=False)
+    d = deploy(migrate=False, kafka=STEADY)
     postgres = proxy(d.url)
     d.configure(postgres={"url": postgres.url})
     d.cli("migrate")

@@ -19,6 +19,9 @@ from support.stack import REDIS_SERVERS, ROOT, Stack, eventually
 
 BINARY = os.environ.get("CELLSYNC_BINARY", str(ROOT / "build/cellsync"))
 
+# For tests that count terms: with it, a slow machine does not cost a daemon its place in the group.
+STEADY = {"options": {"session.timeout.ms": 10_000}}
+
 Event = dict[str, Any] | str
 Settings = dict[str, dict[str, Any]]
 

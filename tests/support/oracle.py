@@ -59,7 +59,7 @@ def key_values(table: Table, op: Op) -> dict[str, Any]:
 
 class Oracle:
     def __init__(self, connection: Connection, tables: dict[str, Table]) -> None:
-        self.connection = connection
+        self.cursor = connection.cursor()
         self.tables = tables
         self.readable: dict[tuple[str, str], bool] = {}
         self.probes: dict[str, str] = {}
@@ -73,8 +73,10 @@ class Oracle:
         self.last_ids = {name: start - step for name, start, step in rows}
 
     def query(self, sql: str) -> list[Any]:
-        cursor = self.connection.execute(sql.encode(), prepare=False)
-        return cursor.fetchall() if cursor.description else []
+        self.cursor.execute(sql.encode(), prepare=False)
+        return (
+            self.cursor.fetchall() if self.cursor.pgresult and self.cursor.pgresult.nfields else []
+        )
 
     def run(self, ops: list[Op]) -> Verdict:
         for index, op in enumerate(ops):
