@@ -15,6 +15,7 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kMaxFileBytes = size_t{4} << 20U;
+constexpr int kMaxDots = 1000;
 constexpr int kSentinelPort = 26379;
 
 bool IsTopicName(const std::string& name) {
@@ -203,6 +204,13 @@ StatusOr<absl::Duration> ParseDuration(std::string_view text) {
 }
 
 StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
+  // toml++ limits how deep values nest, but recurses on a dotted key without a limit.
+  size_t number = 0;
+  for (const std::string_view line : Split(toml, '\n')) {
+    ++number;
+    if (std::ranges::count(line, '.') > kMaxDots)
+      return Invalid("{}:{}: a line can have {} dots at most", path, number, kMaxDots);
+  }
   toml::table document;
   try {
     document = toml::parse(toml, path);

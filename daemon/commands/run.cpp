@@ -33,6 +33,8 @@ Task<Status> FeedWatchdog(Scope& scope, absl::Duration interval) {
 }  // namespace
 
 Task<Status> RunCommand(Context& context) {
+  if (!context.config.http_listen.empty())
+    spdlog::warn("http.listen is set, but this version serves no HTTP");
   Daemon daemon(context.loop, context.connectors, context.config, Announce);
   Timer deadline;
   const std::function<void()> stop = [&] {

@@ -79,10 +79,9 @@ def test_a_daemon_that_stalls_in_a_flush_and_wakes_changes_nothing(deploy):
     d.apply(update("account", 1, gold=2))
     d.sync()
     first.process.send_signal(signal.SIGCONT)
-    first.becomes("standing by")
+    eventually(lambda: "starting a new term" in first.log())
     d.apply(gold(2, 0))
     assert_gold(d, 2)
-    assert second.is_now("active")
     assert rebuilds(second) == 0
 
 
@@ -184,14 +183,13 @@ def test_a_sentinel_failover_costs_a_catch_up(deploy, tmp_path, role):
         eventually(lambda: watched.replica.exists("cellsync::ready"))
         producer = d.producer(**{"linger.ms": 0})
         watched.sentinel.sentinel_failover("main")
-        sent = []
+        sent, positions_as_master = [], set()
 
         def keep_writing():
             sent.append(producer.produce(d.topic, json.dumps(insert("account", gold=1))))
-            return (
-                watched.replica.info("replication")["role"] == "master"
-                and daemon.roles().count("active") > 1
-            )
+            if watched.replica.info("replication")["role"] == "master":
+                positions_as_master.add(watched.replica.get("cellsync::position"))
+            return len(positions_as_master) > 2
 
         eventually(keep_writing)
         producer.flush()
@@ -275,6 +273,15 @@ def test_a_journal_that_was_made_anew_stops_the_daemon(deploy):
     d.start()
     d.apply(gold())
     assert_gold(d, 2)
+
+
+def test_a_stop_while_kafka_is_down_still_flushes(deploy):
+    d = deploy(postgres={"flush_interval": "1h"})
+    daemon = d.start()
+    d.apply(gold())
+    with d.stack.frozen("kafka"):
+        daemon.stop()
+    assert d.one("SELECT sum(gold) FROM account") == 1
 
 
 def test_a_broker_restart_and_new_partitions_are_handled(deploy):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support import load
-from support.deployment import example
+from support.deployment import STEADY, example
 from support.events import delete, gold, insert, update
 from support.stack import eventually
 
@@ -227,19 +227,23 @@ def test_verify_and_replay_run_beside_a_loaded_daemon(deploy):
 
 def test_replay_can_be_killed_and_leaves_other_keys_alone(deploy):
     d = deploy(migrate=False)
-    d.sql("INSERT INTO account (gold) SELECT 1 FROM generate_series(1, 30000)")
+    d.sql("INSERT INTO account (gold) SELECT 1 FROM generate_series(1, 5000)")
     d.cli("migrate")
     cell = d.cells["1"]
     cell.mset({"session:1": "a", "account:1:theirs": "b", "account:theirs": "c", "accounts": "d"})
     keys = d.keys()
-    with subprocess.Popen(d.command("replay", "--only", "1")) as replay:
-        eventually(lambda: not cell.exists("cellsync::ready"))
-        replay.kill()
+    with d.connect() as holder, holder.transaction():
+        # Replay reads this table last.
+        holder.execute("LOCK cellsync.outcomes")
+        with subprocess.Popen(d.command("replay", "--only", "1", "--only", "common")) as replay:
+            eventually(lambda: d.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+            replay.kill()
+    assert not cell.exists("cellsync::ready")
     assert d.cells["2"].exists("cellsync::ready")
     assert "being rebuilt" in d.cli("verify", code=1).stdout
 
     screen, terminal = pty.openpty()
-    subprocess.run(d.command("replay", "--only", "1"), stderr=terminal, check=True)
+    subprocess.run(d.command("replay"), stderr=terminal, check=True)
     assert b"Replaying [" in os.read(screen, 4096)
     assert d.keys() == keys
 
@@ -254,7 +258,7 @@ def test_a_daemon_takes_over_a_replay_that_died(deploy):
 
 
 def test_reset_drops_what_is_unflushed_and_says_so(deploy):
-    d = deploy(postgres={"flush_interval": "1h"})
+    d = deploy(postgres={"flush_interval": "1h"}, kafka=STEADY)
     daemon = d.start()
     d.apply(gold(), gold())
     assert "stop the daemons" in d.cli("reset", "--from", "latest", "--yes", code=3).stderr

@@ -73,6 +73,12 @@ TEST(Config, ErrorsGiveFileLineAndCause) {
               HasSubstr("game.toml:11: tables.a:b is not a usable name"));
 }
 
+TEST(Config, RefusesEndlessNesting) {
+  const std::string key = absl::StrReplaceAll(std::string(500'000, 'a'), {{"a", "a."}});
+  EXPECT_THAT(ErrorWith("indexes.", key), HasSubstr("game.toml:12: "));
+  EXPECT_THAT(ErrorWith(R"("gold")", std::string(500'000, '[')), HasSubstr("game.toml:12: "));
+}
+
 TEST(Config, ErrorsNeverRepeatAPassword) {
   for (const char* broken :
        {R"("http://:hunter2@host")", R"("redis://:hunter2/x@host")", R"("redis://:a"hunter2@host")",
