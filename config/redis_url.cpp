@@ -9,7 +9,7 @@
 namespace cellsync {
 
 StatusOr<RedisAddress> ParseRedisUrl(const std::string& url, int default_port) {
-  const Status refusal = Invalid(
+  Status refusal = Invalid(
       "must look like redis://[user:password@]host[:port][/database], with reserved characters of "
       "the password percent-encoded");
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);

@@ -211,5 +211,4 @@ class CommandLine {
 }  // namespace
 }  // namespace cellsync
 
-// NOLINTNEXTLINE(bugprone-exception-escape): an exception that gets this far is a bug.
 int main(int argc, char** argv) { return cellsync::CommandLine().Main(argc, argv); }

@@ -29,7 +29,7 @@ class KafkaProducer final : public Producer {
       result.Set(scope_.Alive());
       return result;
     }
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a number, since a report may outlive its entry
+    // A number, since a report may outlive its entry
     // here.
     void* ticket = reinterpret_cast<void*>(++sent_);
     const int failed =

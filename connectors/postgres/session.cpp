@@ -9,6 +9,13 @@
 #include <mutex>
 #include <pqxx/pqxx>
 
+#if PQXX_VERSION_MAJOR < 7
+// This libpqxx loses the result of a query whose connection breaks, about 2 KB each time.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() { return "leak:PQmakeEmptyPGresult"; }
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }  // NOLINT
+#endif
+
 namespace cellsync {
 namespace {
 
