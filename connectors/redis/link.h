@@ -7,7 +7,7 @@
 #include "connectors/loop/loop.h"
 #include "core/redis/commands.h"
 
-struct redisAsyncContext;
+struct redisAsyncContext;  // NOLINT(readability-identifier-naming)
 
 namespace cellsync {
 

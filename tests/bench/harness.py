@@ -19,7 +19,6 @@ def servers() -> Iterator[Callable[[str, str], Deployment]]:
         def deploy(schema: str, tables: str) -> Deployment:
             deployment = Deployment(stack, Path(directory), schema, tables)
             del deployment.settings["postgres"]["flush_interval"]
-            del deployment.settings["kafka"]["options"]
             deployment.configure()
             deployments.append(deployment)
             return deployment

@@ -207,14 +207,14 @@ def test_a_server_out_of_reach_is_named_without_its_password(deploy, closed_port
 def test_a_broken_url_is_not_repeated(deploy, url):
     d = deploy(migrate=False, postgres={"url": url.format(PASSWORD)})
     error = d.cli("migrate", code=2).stderr
-    assert "cellsync.toml:7: postgres.url" in error
+    assert "cellsync.toml:6: postgres.url" in error
     assert PASSWORD not in error
 
 
 def test_a_missing_table_is_blamed_on_its_line(deploy):
     d = deploy(tables="[tables.acount]", migrate=False)
     error = d.cli("migrate", code=2).stderr
-    assert "cellsync.toml:13: table acount" in error
+    assert "cellsync.toml:12: table acount" in error
     assert 'did you mean "account"' in error
 
 

@@ -121,8 +121,6 @@ class Deployment:
                 "brokers": stack.kafka,
                 "topics": [self.topic],
                 "group": self.name,
-                # The wait for a killed daemon's place would be most of the tests' time.
-                "options": {"session.timeout.ms": 2000},
             },
             "postgres": {"url": self.url, "flush_interval": "100ms"},
             "redis": {
