@@ -105,7 +105,7 @@ def test_a_chain_of_thousands_of_rows_is_a_few_statements(deploy):
         postgres={"flush_interval": "1h"},
     )
     for events in (
-        [insert("node", id=n, parent=n - 1 or None) for n in range(1, 3002)],
+        [insert("node", id=n, parent=n - 1 or None) for n in range(1, 3001)],
         [delete("node", n) for n in range(3000, 0, -1)],
     ):
         daemon = d.start()
