@@ -40,7 +40,7 @@ def deploy(stack, tmp_path):
     stack.up()
     try:
         for daemon in (daemon for deployment in deployments for daemon in deployment.daemons):
-            print(daemon.log()[-3000:])
+            print(daemon.log()[-3000:], f"exit status: {daemon.process.poll()}")
             # A clean stop is also where the sanitizers look for leaks.
             if daemon.process.poll() is None:
                 daemon.stop()
