@@ -1,6 +1,8 @@
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <functional>
 #include <iostream>
 
@@ -24,6 +26,17 @@ int ExitCode(const Status& status) {
   if (status.ok()) return 0;
   if (absl::IsNotFound(status)) return kAnswerIsNo;
   return IsInvalid(status) ? kBadUsage : kStoreUnusable;
+}
+
+// All that is left is closing connections, which librdkafka never gives up on if a broker is
+// frozen.
+int ExitSoon(int code) {
+  constexpr unsigned kSecondsToClose = 5;
+  static volatile std::sig_atomic_t exit_code = 0;
+  exit_code = code;
+  Require(std::signal(SIGALRM, [](int) { _exit(exit_code); }) != SIG_ERR);
+  alarm(kSecondsToClose);
+  return code;
 }
 
 class CommandLine {
@@ -56,24 +69,24 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kBadUsage;
     }
-    const bool is_daemon = app_.got_subcommand("run");
-    if (log_level_.empty()) log_level_ = is_daemon ? "info" : "warn";
+    if (log_level_.empty()) log_level_ = app_.got_subcommand("run") ? "info" : "warn";
     SetUpLogging(log_level_, log_format_);
-    Status status = Execute();
-    if (!std::cout.flush()) status.Update(Unavailable("cannot write to standard output"));
-    if (!status.ok() && is_daemon) spdlog::error("{}", Message(status));
-    if (!status.ok() && !is_daemon) PrintNote(fmt::format("cellsync: {}", Message(status)));
-    return ExitCode(status);
+    const auto config = LoadConfig(path_);
+    if (!config.ok()) return Report(config.status());
+    Loop loop;
+    Context context(loop, *config, json_);
+    return ExitSoon(Report(loop.Run(context.scope.Run(chosen_(context)))));
   }
 
  private:
   using Command = std::function<Task<Status>(Context&)>;
 
-  Status Execute() {
-    ASSIGN_OR_RETURN(const Config config, LoadConfig(path_));
-    Loop loop;
-    Context context(loop, config, json_);
-    return loop.Run(context.scope.Run(chosen_(context)));
+  int Report(Status status) const {
+    const bool is_daemon = app_.got_subcommand("run");
+    if (!std::cout.flush()) status.Update(Unavailable("cannot write to standard output"));
+    if (!status.ok() && is_daemon) spdlog::error("{}", Message(status));
+    if (!status.ok() && !is_daemon) PrintNote(fmt::format("cellsync: {}", Message(status)));
+    return ExitCode(status);
   }
 
   CLI::App* Add(const std::string& name, const std::string& summary, const std::string& example,
