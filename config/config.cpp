@@ -7,7 +7,6 @@
 #include <cstring>
 #include <fstream>
 
-#include "config/redis_url.h"
 #include "config/section.h"
 #include "core/base/text.h"
 
@@ -33,7 +32,7 @@ void CheckName(const Section& parent, const std::string& name) {
 }
 
 void ReadKafka(const Section& kafka, Config& config) {
-  kafka.Allow({"brokers", "topics", "group", "options"});
+  kafka.Allow({"brokers", "topics", "group", "options", "tables", "dead_letter"});
   kafka.Need({"brokers", "topics", "group"});
   config.brokers = fmt::format("{}", fmt::join(kafka.List("brokers"), ","));
   config.topics = kafka.List("topics");
@@ -50,12 +49,31 @@ void ReadKafka(const Section& kafka, Config& config) {
   }
   if (std::ranges::count(config.topics, config.JournalTopic()) > 0)
     kafka.Refuse("topics", "cannot include the journal");
+  config.dead_letter = kafka.Text("dead_letter");
+  if (kafka.Has("dead_letter") &&
+      (!IsTopicName(config.dead_letter) || config.dead_letter == config.JournalTopic() ||
+       std::ranges::count(config.topics, config.dead_letter) > 0)) {
+    kafka.Refuse("dead_letter", "must name a topic other than the event topics and the journal");
+  }
   const Section options = kafka.Child("options");
   for (const std::string& name : options.Keys())
     config.kafka_options[name] = options.ScalarText(name);
   std::vector<std::string> sorted = config.topics;
   std::ranges::sort(sorted);
   config.wanted.mutable_topics()->Assign(sorted.begin(), sorted.end());
+}
+
+void ReadTopicLimits(const Section& limits, const std::vector<std::string>& tables,
+                     Config& config) {
+  limits.Allow(config.topics);
+  for (const std::string& topic : limits.Keys()) {
+    config.topic_tables[topic] = limits.List(topic);
+    for (const std::string& table : config.topic_tables[topic]) {
+      if (std::ranges::count(tables, table) > 0) continue;
+      limits.Refuse(topic, fmt::format("names {}, which is not in [tables]{}", Quoted(table),
+                                       Suggestion(table, tables)));
+    }
+  }
 }
 
 void ReadPostgres(const Section& postgres, Config& config) {
@@ -99,7 +117,7 @@ size_t ReadServer(const Section& parent, const std::string& key, Config& config)
 }
 
 void ReadRedis(const Section& redis, Config& config) {
-  redis.Allow({"common", "finder", "cells", "prefix"});
+  redis.Allow({"common", "finder", "cells", "prefix", "tls"});
   redis.Need({"common", "cells"});
   Topology& topology = config.topology;
   topology.common = ReadServer(redis, "common", config);
@@ -116,6 +134,12 @@ void ReadRedis(const Section& redis, Config& config) {
     redis.Refuse("cells", fmt::format("must have 1 to {} cells", kBuckets));
   topology.servers = config.servers.size();
   config.wanted.set_prefix(redis.Text("prefix"));
+  const Section tls = redis.Child("tls");
+  tls.Allow({"ca", "cert", "key"});
+  if (tls.Has("cert") || tls.Has("key")) tls.Need({"cert", "key"});
+  if (redis.Has("tls") && std::ranges::none_of(config.servers, &RedisAddress::tls))
+    redis.Refuse("tls", "is set, but no address starts with rediss://");
+  config.redis_tls = {.ca = tls.Text("ca"), .cert = tls.Text("cert"), .key = tls.Text("key")};
 }
 
 using Groupings = google::protobuf::RepeatedPtrField<schema::Settings::Grouping>;
@@ -182,9 +206,14 @@ void ReadTuning(const Section& root, Config& config) {
   config.cache_bytes = megabytes("cache_mb", config.cache_bytes, 0);
   config.batch_ops = static_cast<size_t>(
       limits.Number("batch_ops", static_cast<int64_t>(config.batch_ops), 1, 100'000));
-  const Section http = root.Child("http");
+}
+
+void ReadHttp(const Section& http, Config& config) {
   http.Allow({"listen"});
-  config.http_listen = http.Text("listen");
+  if (!http.Has("listen")) return;
+  const auto endpoint = ParseEndpoint(http.Text("listen"));
+  if (!endpoint.ok()) return http.Refuse("listen", Message(endpoint.status()));
+  config.http_listen = *endpoint;
 }
 
 }  // namespace
@@ -230,6 +259,8 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   ReadRedis(root.Child("redis"), config);
   ReadTuning(root, config);
   ReadTables(root.Child("tables"), config);
+  ReadTopicLimits(root.Child("kafka").Child("tables"), root.Child("tables").Keys(), config);
+  ReadHttp(root.Child("http"), config);
   RETURN_IF_ERROR(file.error);
   config.places = std::move(file.places);
   return config;
@@ -245,6 +276,11 @@ StatusOr<Config> LoadConfig(const std::string& path) {
   if (!file.eof()) return Invalid("{} is larger than {} bytes", path, kMaxFileBytes);
   text.resize(static_cast<size_t>(file.gcount()));
   return ParseConfig(text, path);
+}
+
+const std::vector<std::string>* Config::TablesOf(const std::string& topic) const {
+  const auto found = topic_tables.find(topic);
+  return found == topic_tables.end() ? nullptr : &found->second;
 }
 
 Status Config::Blame(const std::string& setting, const Status& status) const {

@@ -4,9 +4,11 @@
 #include <absl/time/time.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "config/urls.h"
 #include "core/base/errors.h"
 #include "core/journal/chain.h"
 #include "core/model/schema.pb.h"
@@ -20,6 +22,9 @@ struct Config {
   std::vector<std::string> topics;
   std::string group;
   std::map<std::string, std::string> kafka_options;
+  // The tables that a topic's events may name, for those topics that are limited.
+  std::map<std::string, std::vector<std::string>> topic_tables;
+  std::string dead_letter;  // A topic, or empty.
 
   // An error here matters only to commands that use PostgreSQL.
   StatusOr<std::string> postgres_url;
@@ -28,6 +33,7 @@ struct Config {
 
   std::vector<RedisAddress> servers;  // As `topology` numbers them.
   Topology topology;
+  TlsFiles redis_tls;
 
   absl::Duration remember = absl::Hours(1);
   absl::Duration keep_rejected = absl::Hours(30 * 24);
@@ -38,7 +44,7 @@ struct Config {
   size_t batch_ops = 2000;
   size_t record_bytes = kMaxPartBytes;  // Of a journal record. Only tests change it.
 
-  std::string http_listen;
+  std::optional<Endpoint> http_listen;
 
   // The tables with their settings, and nothing yet from the catalog.
   schema::Schema wanted;
@@ -47,6 +53,8 @@ struct Config {
   std::map<std::string, std::string> places;
 
   std::string JournalTopic() const { return group + ".journal"; }
+  // Null if the topic's events may name any table.
+  const std::vector<std::string>* TablesOf(const std::string& topic) const;
   // Puts the setting's place before an error that is its fault.
   Status Blame(const std::string& setting, const Status& status) const;
   // The same for each line that starts with "table NAME:".

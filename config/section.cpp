@@ -4,11 +4,28 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 
 #include "config/config.h"
 #include "core/base/text.h"
 
 namespace cellsync {
+namespace {
+
+// From the environment, or else from the systemd credential of that name.
+std::optional<std::string> Variable(const std::string& name) {
+  if (const char* value = std::getenv(name.c_str())) return value;
+  const char* credentials = std::getenv("CREDENTIALS_DIRECTORY");
+  if (credentials == nullptr || name.find('/') != std::string::npos) return std::nullopt;
+  std::ifstream file(fmt::format("{}/{}", credentials, name));
+  std::string value;
+  if (!std::getline(file, value, '\0')) return std::nullopt;
+  // The line end that an editor adds is no part of a secret.
+  value.erase(value.find_last_not_of("\r\n") + 1);
+  return value;
+}
+
+}  // namespace
 
 const toml::node* Section::Find(const std::string& key) const {
   const toml::node* node = table_ != nullptr ? table_->get(key) : nullptr;
@@ -66,10 +83,10 @@ StatusOr<std::string> Section::Expanded(const std::string& key, const toml::node
     const size_t end = rest.find('}', start);
     if (end == std::string_view::npos) return Fault(key, "has a ${ with no }");
     const std::string name(rest.substr(start + 2, end - start - 2));
-    const char* value = std::getenv(name.c_str());
-    if (value == nullptr)
+    const std::optional<std::string> value = Variable(name);
+    if (!value)
       return Fault(key, fmt::format("needs the environment variable {}, which is not set", name));
-    text.append(rest.substr(0, start)).append(value);
+    text.append(rest.substr(0, start)).append(*value);
     rest.remove_prefix(end + 1);
   }
   return text.append(rest);

@@ -12,4 +12,8 @@ add_folder_library(cellsync_connectors)
 target_link_libraries(
   cellsync_connectors
   PUBLIC cellsync_core cellsync_pqxx spdlog::spdlog PkgConfig::libuv
-  PRIVATE PkgConfig::hiredis PkgConfig::rdkafka PkgConfig::libsystemd)
+  PRIVATE PkgConfig::cpp-httplib PkgConfig::hiredis PkgConfig::rdkafka PkgConfig::libsystemd)
+if(hiredis_ssl_FOUND)
+  set_source_files_properties(redis/tls.cpp PROPERTIES COMPILE_DEFINITIONS CELLSYNC_REDIS_TLS)
+  target_link_libraries(cellsync_connectors PRIVATE PkgConfig::hiredis_ssl PkgConfig::openssl)
+endif()

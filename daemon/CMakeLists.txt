@@ -1,8 +1,9 @@
 add_folder_library(cellsync_daemon)
-target_link_libraries(cellsync_daemon PUBLIC cellsync_config cellsync_connectors PRIVATE PkgConfig::icu-uc)
+target_link_libraries(cellsync_daemon PUBLIC cellsync_config cellsync_connectors
+                      PkgConfig::prometheus-cpp-core PRIVATE PkgConfig::icu-uc)
+configure_file(version.h.in version.h)
 
 add_executable(cellsync main.cpp)
-target_compile_definitions(cellsync PRIVATE CELLSYNC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cellsync PRIVATE cellsync_daemon)
 # The sanitizers bring their own allocator.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")

@@ -6,7 +6,7 @@
 namespace cellsync {
 
 std::unique_ptr<Redis> LiveConnectors::NewRedis(Scope& scope, size_t server) {
-  return std::make_unique<RedisClient>(loop_, scope, config_.servers[server],
+  return std::make_unique<RedisClient>(loop_, scope, config_.servers[server], config_.redis_tls,
                                        ServerName(config_, server));
 }
 
@@ -35,9 +35,8 @@ StatusOr<std::unique_ptr<KafkaAdmin>> LiveConnectors::NewAdmin(Scope& scope) {
   return NewKafkaAdmin(loop_, scope, settings);
 }
 
-StatusOr<std::unique_ptr<Producer>> LiveConnectors::NewProducer(Scope& scope,
-                                                                const std::string& topic,
-                                                                std::optional<std::string> key) {
+StatusOr<std::unique_ptr<TopicProducer>> LiveConnectors::NewProducer(
+    Scope& scope, const std::string& topic, std::optional<std::string> key) {
   ASSIGN_OR_RETURN(const KafkaSettings settings, Kafka());
   return NewKafkaProducer(loop_, scope, settings, topic, std::move(key));
 }

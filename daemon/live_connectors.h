@@ -23,8 +23,8 @@ class LiveConnectors final : public Connectors {
 
   StatusOr<std::unique_ptr<PostgresDatabase>> NewPostgres(Scope& scope);
   StatusOr<std::unique_ptr<KafkaAdmin>> NewAdmin(Scope& scope);
-  StatusOr<std::unique_ptr<Producer>> NewProducer(Scope& scope, const std::string& topic,
-                                                  std::optional<std::string> key);
+  StatusOr<std::unique_ptr<TopicProducer>> NewProducer(Scope& scope, const std::string& topic,
+                                                       std::optional<std::string> key);
 
  private:
   StatusOr<KafkaSettings> Kafka() const;

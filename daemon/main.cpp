@@ -8,7 +8,9 @@
 
 #include "daemon/commands/commands.h"
 #include "daemon/terminal/logging.h"
+#include "daemon/terminal/manual.h"
 #include "daemon/terminal/output.h"
+#include "daemon/version.h"
 
 // jemalloc reads this. Cached and dirty rows are many small objects, touched at random: huge pages
 // save most of the address translations.
@@ -39,12 +41,38 @@ int ExitSoon(int code) {
   return code;
 }
 
+Usage UsageOf(const CLI::App& app) {
+  Usage usage{.name = app.get_name(), .summary = app.get_description(), .footer = app.get_footer()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr() && app.get_parent() != nullptr) continue;
+    Usage::Option& added = usage.options.emplace_back();
+    for (const std::string& name : option->get_snames()) added.flags.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) added.flags.push_back("--" + name);
+    // CLI11 spells a type with its choices as TEXT:{a,b}.
+    const std::string type = option->get_expected_max() > 0 ? option->get_type_name() : "";
+    const size_t brace = type.find('{');
+    added.value = added.flags.empty() ? option->get_name() : type.substr(0, type.find(':'));
+    if (brace != std::string::npos) {
+      for (const std::string_view choice :
+           Split(std::string_view(type).substr(brace + 1, type.size() - brace - 2), ','))
+        added.choices.emplace_back(choice);
+    }
+    added.description = option->get_description();
+    if (!added.value.empty() && !option->get_default_str().empty())
+      added.description += ". Default: " + option->get_default_str();
+  }
+  for (const CLI::App* command :
+       app.get_subcommands([](const CLI::App* one) { return !one->get_group().empty(); }))
+    usage.commands.push_back(UsageOf(*command));
+  return usage;
+}
+
 class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(1);
     app_.fallthrough();
-    app_.set_version_flag("--version", "cellsync " CELLSYNC_VERSION);
+    app_.set_version_flag("--version", fmt::format("cellsync {}", kVersion));
     app_.add_option("-c,--config", path_, "The configuration")
         ->type_name("FILE")
         ->envname("CELLSYNC_CONFIG")
@@ -52,15 +80,19 @@ class CommandLine {
     app_.add_flag("--json", json_, "Report in JSON");
     app_.add_option("--log-level", log_level_, "Default: info for run, warn for the rest")
         ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
-    app_.add_option("--log-format", log_format_)
+    app_.add_option("--log-format", log_format_, "Under systemd, text carries priorities")
         ->check(CLI::IsMember({"text", "json"}))
         ->capture_default_str();
     app_.footer(
         "Exit status: 0 done; 1 the answer is no; 2 bad usage or configuration; 3 a store is out "
         "of reach or unsafe to use.");
+    AddServiceCommands();
     AddEverydayCommands();
     AddRebalance();
     AddRepairCommands();
+    // For the package, which installs what these print.
+    app_.add_subcommand("man")->group("");
+    app_.add_subcommand("completion")->group("");
   }
 
   int Main(int argc, char** argv) {
@@ -68,6 +100,10 @@ class CommandLine {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kBadUsage;
+    }
+    if (!chosen_) {
+      PrintLine((app_.got_subcommand("man") ? ManPage : BashCompletion)(UsageOf(app_)));
+      return 0;
     }
     if (log_level_.empty()) log_level_ = app_.got_subcommand("run") ? "info" : "warn";
     SetUpLogging(log_level_, log_format_);
@@ -108,12 +144,27 @@ class CommandLine {
         ->default_str(absl::FormatDuration(duration));
   }
 
-  void AddEverydayCommands() {
+  void AddServiceCommands() {
+    Add("check", "Test the configuration, the servers and the tables", "check", CheckCommand);
     Add("migrate", "Take the tables over, or take up a changed schema or configuration",
         "migrate --dry-run", [this](Context& context) { return MigrateCommand(context, dry_run_); })
         ->add_flag("--dry-run", dry_run_, "Only show the plan");
-    Add("run", "Run the daemon", "run", RunCommand);
+    const auto read_endpoint = [this](const std::string& text) {
+      const auto endpoint = ParseEndpoint(text);
+      if (!endpoint.ok())
+        throw CLI::ValidationError("--listen", std::string(Message(endpoint.status())));
+      listen_ = *endpoint;
+    };
+    Add("run", "Run the daemon", "run",
+        [this](Context& context) { return RunCommand(context, listen_); })
+        ->add_option_function<std::string>("--listen", read_endpoint, "In place of http.listen")
+        ->type_name("ADDRESS");
+    Add("status", "Say whether all is well and, if not, why", "status --watch",
+        [this](Context& context) { return StatusCommand(context, watch_); })
+        ->add_flag("--watch", watch_, "Redraw it each second, with rates");
+  }
 
+  void AddEverydayCommands() {
     CLI::App* publish =
         Add("publish", "Send JSON Lines events, in order", "publish events.jsonl --wait",
             [this](Context& context) { return PublishCommand(context, publish_); });
@@ -205,6 +256,8 @@ class CommandLine {
   bool json_ = false;
   std::string log_level_;
   std::string log_format_ = "text";
+  std::optional<Endpoint> listen_;
+  bool watch_ = false;
   PublishOptions publish_;
   absl::Duration timeout_ = absl::Seconds(60);
   std::string table_;

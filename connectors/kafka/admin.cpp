@@ -77,6 +77,10 @@ class Admin final : public KafkaAdmin {
     return Run<StatusOr<TopicSettings>>([this, topic] { return DescribeTopic(topic); });
   }
 
+  Task<StatusOr<std::vector<GroupMember>>> Members(std::string group) override {
+    return Run<StatusOr<std::vector<GroupMember>>>([this, group] { return DescribeGroup(group); });
+  }
+
  private:
   template <typename T>
   Task<T> Run(std::function<T()> work) {
@@ -203,6 +207,30 @@ class Admin final : public KafkaAdmin {
         settings[rd_kafka_ConfigEntry_name(entry)] = value;
     }
     return settings;
+  }
+
+  StatusOr<std::vector<GroupMember>> DescribeGroup(const std::string& name) const {
+    std::array names = {name.c_str()};
+    ASSIGN_OR_RETURN(const KafkaEvent event, Request([&](auto* options, auto* queue) {
+                       rd_kafka_DescribeConsumerGroups(handle_->Raw(), names.data(), 1, options,
+                                                       queue);
+                     }));
+    size_t count = 0;
+    const auto* group = *rd_kafka_DescribeConsumerGroups_result_groups(
+        rd_kafka_event_DescribeConsumerGroups_result(event.get()), &count);
+    std::vector<GroupMember> members;
+    if (const rd_kafka_error_t* error = rd_kafka_ConsumerGroupDescription_error(group)) {
+      if (rd_kafka_error_code(error) == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return members;
+      return Within("group " + name, handle_->Trouble(rd_kafka_error_code(error)));
+    }
+    for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(group); ++i) {
+      const auto* member = rd_kafka_ConsumerGroupDescription_member(group, i);
+      const auto* given =
+          rd_kafka_MemberAssignment_partitions(rd_kafka_MemberDescription_assignment(member));
+      members.push_back({.name = rd_kafka_MemberDescription_client_id(member),
+                         .leads = given != nullptr && given->cnt > 0});
+    }
+    return members;
   }
 
   Loop& loop_;

@@ -17,6 +17,20 @@ struct KafkaSettings {
   std::map<std::string, std::string> options;
 };
 
+struct GroupMember {
+  std::string name;  // host/pid, unless client.id is set.
+  bool leads = false;
+};
+
+class TopicProducer : public Producer {
+ public:
+  using Headers = std::vector<std::pair<std::string, std::string>>;
+
+  virtual Future<StatusOr<int64_t>> SendWith(const Headers& headers,
+                                             std::optional<std::string_view> value) = 0;
+  Future<StatusOr<int64_t>> Send(std::string_view bytes) final { return SendWith({}, bytes); }
+};
+
 class KafkaAdmin : public Cluster {
  public:
   // Does nothing if the topic exists. The brokers' defaults apply to an event topic.
@@ -24,16 +38,17 @@ class KafkaAdmin : public Cluster {
   virtual Task<Status> CreateJournal(std::string topic) = 0;
   // The topic's settings, with "replicas" added.
   virtual Task<StatusOr<std::map<std::string, std::string>>> Describe(std::string topic) = 0;
+  virtual Task<StatusOr<std::vector<GroupMember>>> Members(std::string group) = 0;
 };
 
 // Refuses an option that librdkafka does not know, or that would break a guarantee.
 Status CheckKafkaOptions(const KafkaSettings& settings);
 
 // With a key, records go to its partition as Java's client would send them; otherwise to the first.
-StatusOr<std::unique_ptr<Producer>> NewKafkaProducer(Loop& loop, Scope& scope,
-                                                     const KafkaSettings& settings,
-                                                     const std::string& topic,
-                                                     std::optional<std::string> key);
+StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& scope,
+                                                          const KafkaSettings& settings,
+                                                          const std::string& topic,
+                                                          std::optional<std::string> key);
 StatusOr<std::unique_ptr<Consumer>> NewKafkaConsumer(Loop& loop, const KafkaSettings& settings,
                                                      std::vector<std::string> topics);
 StatusOr<std::unique_ptr<KafkaAdmin>> NewKafkaAdmin(Loop& loop, Scope& scope,

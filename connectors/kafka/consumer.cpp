@@ -5,8 +5,6 @@
 namespace cellsync {
 namespace {
 
-using KafkaMessage = std::unique_ptr<rd_kafka_message_t, DestroyWith<rd_kafka_message_destroy>>;
-
 constexpr size_t kMaxPolledBytes = size_t{4} << 20U;
 
 class KafkaConsumer final : public Consumer {
@@ -20,8 +18,7 @@ class KafkaConsumer final : public Consumer {
     const PartitionList list(rd_kafka_topic_partition_list_new(1));
     rd_kafka_topic_partition_list_add(list.get(), topics_[topic].c_str(), partition)->offset =
         offset;
-    const std::unique_ptr<rd_kafka_error_t, DestroyWith<rd_kafka_error_destroy>> error(
-        rd_kafka_incremental_assign(handle_->Raw(), list.get()));
+    const KafkaError error(rd_kafka_incremental_assign(handle_->Raw(), list.get()));
     return error ? handle_->Trouble(rd_kafka_error_code(error.get())) : OkStatus();
   }
 

@@ -1,9 +1,18 @@
+#include <array>
 #include <span>
 
 #include "connectors/kafka/handle.h"
 
 namespace cellsync {
 namespace {
+
+// What `cellsync status` calls this daemon.
+std::string ProcessName() {
+  std::array<char, UV_MAXHOSTNAMESIZE> host{};
+  size_t size = host.size();
+  uv_os_gethostname(host.data(), &size);
+  return fmt::format("{}/{}", host.data(), uv_os_getpid());
+}
 
 // The partition only says who is active, so it is paused and never read here.
 void OnRebalance(rd_kafka_t* raw, rd_kafka_resp_err_t change,
@@ -42,8 +51,7 @@ class KafkaMembership final : public Membership {
   void Drain() {
     const bool led = Leads();
     do {
-      const std::unique_ptr<rd_kafka_message_t, DestroyWith<rd_kafka_message_destroy>> message(
-          rd_kafka_consumer_poll(handle_->Raw(), 0));
+      const KafkaMessage message(rd_kafka_consumer_poll(handle_->Raw(), 0));
       if (message && message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
         WarnRarely(Message(handle_->Trouble(message->err)));
     } while (rd_kafka_queue_length(handle_->Queue()) > 0);
@@ -60,7 +68,9 @@ StatusOr<std::unique_ptr<Membership>> NewKafkaMembership(Loop& loop, const Kafka
                                                          const std::string& journal) {
   // With this strategy a standby that joins takes nothing away from the active daemon.
   const KafkaHandle::Recipe recipe{
-      .defaults = {{"session.timeout.ms", "6000"}, {"heartbeat.interval.ms", "500"}},
+      .defaults = {{"session.timeout.ms", "6000"},
+                   {"heartbeat.interval.ms", "500"},
+                   {"client.id", ProcessName()}},
       .fixed = {{"group.id", settings.group},
                 {"enable.auto.commit", "false"},
                 {"partition.assignment.strategy", "cooperative-sticky"}},

@@ -6,7 +6,7 @@
 namespace cellsync {
 namespace {
 
-class KafkaProducer final : public Producer {
+class KafkaProducer final : public TopicProducer {
  public:
   KafkaProducer(Scope& scope, std::unique_ptr<KafkaHandle> handle, const std::string& topic,
                 std::optional<std::string> key)
@@ -23,21 +23,31 @@ class KafkaProducer final : public Producer {
                                        RD_KAFKA_PURGE_F_NON_BLOCKING);
   }
 
-  Future<StatusOr<int64_t>> Send(std::string_view bytes) override {
+  Future<StatusOr<int64_t>> SendWith(const Headers& headers,
+                                     std::optional<std::string_view> value) override {
     Future<StatusOr<int64_t>> result(scope_.Clock());
     if (scope_.Ended()) {
       result.Set(scope_.Alive());
       return result;
     }
-    // A number, since a report may outlive its entry
-    // here.
+    // A number, since a report may outlive its entry here.
     void* ticket = reinterpret_cast<void*>(++sent_);
-    const int failed =
-        rd_kafka_produce(topic_.get(), key_ ? RD_KAFKA_PARTITION_UA : 0, RD_KAFKA_MSG_F_COPY,
-                         const_cast<char*>(bytes.data()), bytes.size(),
-                         key_ ? key_->data() : nullptr, key_ ? key_->size() : 0, ticket);
-    if (failed != 0) {
-      result.Set(Failure(rd_kafka_last_error()));
+    std::vector<rd_kafka_vu_t> fields = {
+        {.vtype = RD_KAFKA_VTYPE_RKT, .u = {.rkt = topic_.get()}},
+        {.vtype = RD_KAFKA_VTYPE_PARTITION, .u = {.i32 = key_ ? RD_KAFKA_PARTITION_UA : 0}},
+        {.vtype = RD_KAFKA_VTYPE_MSGFLAGS, .u = {.i = RD_KAFKA_MSG_F_COPY}},
+        {.vtype = RD_KAFKA_VTYPE_OPAQUE, .u = {.ptr = ticket}}};
+    const auto add_bytes = [&](rd_kafka_vtype_t type, std::string_view bytes) {
+      fields.push_back(
+          {.vtype = type, .u = {.mem = {const_cast<char*>(bytes.data()), bytes.size()}}});
+    };
+    if (key_) add_bytes(RD_KAFKA_VTYPE_KEY, *key_);
+    if (value) add_bytes(RD_KAFKA_VTYPE_VALUE, *value);
+    for (const auto& [name, text] : headers)
+      fields.push_back({.vtype = RD_KAFKA_VTYPE_HEADER,
+                        .u = {.header = {name.c_str(), text.data(), std::ssize(text)}}});
+    if (const KafkaError error{rd_kafka_produceva(handle_->Raw(), fields.data(), fields.size())}) {
+      result.Set(Failure(rd_kafka_error_code(error.get())));
     } else {
       pending_.emplace(sent_, result);
     }
@@ -79,10 +89,10 @@ class KafkaProducer final : public Producer {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Producer>> NewKafkaProducer(Loop& loop, Scope& scope,
-                                                     const KafkaSettings& settings,
-                                                     const std::string& topic,
-                                                     std::optional<std::string> key) {
+StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& scope,
+                                                          const KafkaSettings& settings,
+                                                          const std::string& topic,
+                                                          std::optional<std::string> key) {
   KafkaHandle::Recipe recipe{
       .type = RD_KAFKA_PRODUCER,
       .defaults = {{"linger.ms", key ? "2" : "0"},

@@ -43,6 +43,9 @@ class Scope : public Pinned {
   // OK until the scope ends, and Cancelled after.
   Status Alive() const { return ended_ ? absl::CancelledError("stopped") : OkStatus(); }
 
+  // The error of a step that is being tried again, or OK if there is none.
+  Status Trouble() const { return troubles_.empty() ? OkStatus() : troubles_.front(); }
+
   // Runs `task`, ends the scope, waits for all its tasks, and returns why it ended.
   Task<Status> Run(Task<Status> task);
 
@@ -55,6 +58,7 @@ class Scope : public Pinned {
   [[nodiscard]] std::shared_ptr<void> OnEnd(std::function<void()> callback);
 
  private:
+  friend class Retry;
   Detached Supervise(Task<Status> task);
 
   Runtime& runtime_;
@@ -64,6 +68,7 @@ class Scope : public Pinned {
   size_t running_ = 0;
   Future<bool> drained_{runtime_};
   std::list<Future<bool>> waiting_;
+  std::list<Status> troubles_;
   std::vector<std::weak_ptr<std::function<void()>>> on_end_;
 };
 
@@ -74,9 +79,10 @@ class Scope : public Pinned {
 //     const bool again = co_await retry.After(result.status());
 //     if (!again) co_return result;
 //   }
-class Retry {
+class Retry : public Pinned {
  public:
   explicit Retry(Scope& scope) : scope_(scope) {}
+  ~Retry() override;
 
   // Whether to try again, which it says after a pause: only for Unavailable in a patient scope.
   Task<bool> After(Status status);
@@ -85,6 +91,7 @@ class Retry {
  private:
   Scope& scope_;
   absl::Duration pause_ = absl::Milliseconds(10);
+  std::optional<std::list<Status>::iterator> trouble_;
 };
 
 // Calls `attempt`, which returns a Task, as Retry does.

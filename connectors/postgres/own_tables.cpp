@@ -132,6 +132,8 @@ Status CreateOwnTables(Sql& sql) {
       seq bigint NOT NULL, rejected_at timestamptz NOT NULL, PRIMARY KEY (topic, partition, "offset"));
     CREATE INDEX ON {0}.rejected (rejected_at);
     CREATE INDEX ON {0}.rejected (seq);
+    CREATE TABLE {0}.dead_letters (sent_through bigint NOT NULL);
+    INSERT INTO {0}.dead_letters VALUES (0);
     CREATE TABLE {0}.parked (
       id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, table_name text NOT NULL, row_key text NOT NULL,
       stored jsonb, wanted jsonb, message text NOT NULL,

@@ -33,11 +33,8 @@ class PostgresSnapshot final : public Snapshot {
       ASSIGN_OR_RETURN(sequences_, ReadLastValues(sql, model_));
       ASSIGN_OR_RETURN(parked_, ReadParked(sql, model_));
       for (const Table& table : model_.tables) {
-        ASSIGN_OR_RETURN(const Value rows, sql.One(R"(
-          SELECT sum(CASE WHEN reltuples >= 0 THEN reltuples ELSE pg_relation_size(oid) / 100 END)::bigint FROM pg_class
-          WHERE relkind = 'r' AND (oid = $1::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1::regclass))))",
-                                                   {table.sql_name}));
-        expected_rows_ += IntegerOf(rows);
+        ASSIGN_OR_RETURN(const int64_t rows, EstimateRows(sql, table.sql_name));
+        expected_rows_ += rows;
       }
       return OkStatus();
     });

@@ -134,6 +134,28 @@ std::string SelectRows(const Table& table) {
   return fmt::format("SELECT {} FROM {} t", fmt::join(columns, ", "), table.sql_name);
 }
 
+StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most) {
+  for (int64_t limit = 20;; limit *= 10) {
+    ASSIGN_OR_RETURN(std::vector<Row> rows, sql.Rows(fmt::format("{} LIMIT {}", SelectRows(table),
+                                                                 std::min(limit, most))));
+    size_t bytes = 0;
+    for (const Row& row : rows) {
+      for (const Value& value : row) bytes += value ? value->size() : 0;
+    }
+    const bool is_all = std::ssize(rows) < std::min(limit, most);
+    if (is_all || limit >= most || bytes > kChunkBytes / 10)
+      return Sample{.rows = std::move(rows), .is_all = is_all};
+  }
+}
+
+StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
+  ASSIGN_OR_RETURN(const Value rows, sql.One(R"(
+    SELECT sum(pg_relation_size(oid) / CASE WHEN reltuples > 0 AND relpages > 0 THEN 8192.0 * relpages / reltuples ELSE 100 END)::bigint
+    FROM pg_class WHERE relkind = 'r' AND (oid = $1::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1::regclass))))",
+                                             {sql_name}));
+  return IntegerOf(rows);
+}
+
 StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like) {
   if (table.sql_name.empty()) return RowPtr();
   std::vector<std::string> tests;

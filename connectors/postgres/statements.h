@@ -11,6 +11,14 @@ namespace cellsync {
 
 // Gives the table's columns in the text that cellsync keeps them in.
 std::string SelectRows(const Table& table);
+// The first rows of a table: `most`, or fewer if they are large.
+struct Sample {
+  std::vector<Row> rows;
+  bool is_all = false;
+};
+StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most);
+// From the statistics, or else from its size.
+StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name);
 // Null if no row has the key that `like` has.
 StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like);
 

@@ -56,10 +56,12 @@ Status ServerTrouble(const Replies& replies) {
 
 }  // namespace
 
-RedisClient::RedisClient(Loop& loop, Scope& scope, RedisAddress address, std::string name)
+RedisClient::RedisClient(Loop& loop, Scope& scope, RedisAddress address, TlsFiles tls_files,
+                         std::string name)
     : loop_(loop),
       scope_(scope),
       address_(std::move(address)),
+      tls_files_(std::move(tls_files)),
       name_(std::move(name)),
       on_end_(scope.OnEnd([this] { CloseLinks(); })) {
   if (!address_.sentinels.empty()) scope.Spawn(FollowFailovers());
@@ -120,20 +122,27 @@ Task<Status> RedisClient::Connect() {
 
 Task<StatusOr<std::shared_ptr<Link>>> RedisClient::Open(const RedisAddress& server,
                                                         absl::Duration timeout) {
-  if (server.tls)
-    co_return Invalid(
-        "this build of cellsync has no TLS for Redis, and will not use plain text for rediss://");
+  // Kept only while it works, so that renewed files are read after a failure.
+  TlsContext tls = server.tls ? std::exchange(tls_, nullptr) : nullptr;
+  if (server.tls && !tls) {
+    const std::function<StatusOr<TlsContext>()> load = [this] {
+      return LoadTlsContext(tls_files_);
+    };
+    CO_ASSIGN_OR_RETURN(tls, co_await loop_.Offload(load));
+  }
   CO_ASSIGN_OR_RETURN(const auto ips, co_await Resolve(loop_, server.host));
   const Commands greeting = Greeting(server);
   Status failure = Unavailable("{} has no address", server.host);
   for (const std::string& ip : ips) {
     CO_RETURN_IF_ERROR(scope_.Alive());
     auto link = std::make_shared<Link>(loop_, ip, server.port, timeout);
+    if (tls) link->Encrypt(tls, server.host);
     std::erase_if(opened_, [](const auto& other) { return other.expired(); });
     opened_.push_back(link);
     const auto sent = link->Send(greeting);
     const auto replies = co_await sent;
     failure = replies.ok() ? ServerTrouble(*replies) : replies.status();
+    if (failure.ok() && tls) tls_ = tls;
     if (failure.ok()) co_return link;
     if (replies.ok()) break;
   }

@@ -14,7 +14,7 @@ namespace cellsync {
 class RedisClient final : public Redis {
  public:
   // `name` is for messages.
-  RedisClient(Loop& loop, Scope& scope, RedisAddress address, std::string name);
+  RedisClient(Loop& loop, Scope& scope, RedisAddress address, TlsFiles tls_files, std::string name);
 
   Task<StatusOr<Replies>> Send(const Commands& commands) override;
   Task<StatusOr<Replies>> Continue(const Commands& commands) override;
@@ -30,7 +30,9 @@ class RedisClient final : public Redis {
   Loop& loop_;
   Scope& scope_;
   const RedisAddress address_;
+  const TlsFiles tls_files_;
   const std::string name_;
+  TlsContext tls_;
   std::shared_ptr<Link> link_;
   std::vector<std::weak_ptr<Link>> opened_;
   std::string master_;

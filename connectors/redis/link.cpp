@@ -38,6 +38,13 @@ Link::Link(Loop& loop, const std::string& ip, int port, absl::Duration timeout)
   }
 }
 
+void Link::Encrypt(const TlsContext& tls, const std::string& host) {
+  if (!IsOpen()) return;
+  const auto session = StartTls(tls, host, context_->c);
+  if (!session.ok()) return Close(session.status());
+  session_ = *session;
+}
+
 // hiredis's own libuv adapter ignores a refused or reset connection.
 void Link::Attach() {
   poll_ = Handle<uv_poll_t>::New(nullptr);
@@ -69,6 +76,9 @@ void Link::OnReady(int status, int events) {
 // hiredis is freeing the context, by our wish or after an error.
 void Link::Detach() {
   if (context_ == nullptr) return;
+  if (const std::string fault = session_ != nullptr ? CertificateFault(*session_) : "";
+      !fault.empty())
+    failure_.Update(Unavailable("{}", fault));
   failure_.Update(
       Unavailable("{}", context_->c.err != 0 ? context_->c.errstr : "the connection was closed"));
   context_ = nullptr;

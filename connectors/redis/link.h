@@ -5,6 +5,7 @@
 #include <string>
 
 #include "connectors/loop/loop.h"
+#include "connectors/redis/tls.h"
 #include "core/redis/commands.h"
 
 struct redisAsyncContext;  // NOLINT(readability-identifier-naming)
@@ -17,6 +18,8 @@ class Link : public Pinned {
   Link(Loop& loop, const std::string& ip, int port, absl::Duration timeout);
   ~Link() override { Close(absl::CancelledError("stopped")); }
 
+  // Before anything is sent.
+  void Encrypt(const TlsContext& tls, const std::string& host);
   Future<StatusOr<Replies>> Send(const Commands& commands);
   // Calls that wait get `reason`.
   void Close(const Status& reason);
@@ -39,6 +42,7 @@ class Link : public Pinned {
   Loop& loop_;
   const absl::Duration timeout_;
   redisAsyncContext* context_ = nullptr;
+  ssl_st* session_ = nullptr;  // The context owns it.
   Handle<uv_poll_t>::Ptr poll_;
   int events_ = 0;
   std::deque<Call> calls_;

@@ -2,9 +2,12 @@
 
 #include <systemd/sd-daemon.h>
 
+#include <cstdlib>
 #include <string>
 
 namespace cellsync {
+
+bool IsUnderSystemd() { return std::getenv("NOTIFY_SOCKET") != nullptr; }
 
 void NotifySystemd(std::string_view message) { sd_notify(0, std::string(message).c_str()); }
 

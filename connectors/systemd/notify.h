@@ -8,6 +8,7 @@
 
 namespace cellsync {
 
+bool IsUnderSystemd();
 void NotifySystemd(std::string_view message);
 
 // How often systemd wants to hear WATCHDOG=1, if it does.

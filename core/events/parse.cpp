@@ -75,7 +75,8 @@ Fault ReadKeyColumn(const Table& table, size_t column, const Json& json, Row& ro
 // Goes on after a fault, since a later op may have one that is reported first.
 class EventReader {
  public:
-  EventReader(const Model& model, Event& event) : model_(model), event_(event) {}
+  EventReader(const Model& model, const std::vector<std::string>* allowed, Event& event)
+      : model_(model), allowed_(allowed), event_(event) {}
 
   void Read(const Json& root) {
     if (!root.IsObject()) return Note(Reject(Code::kMalformed, "an event is a JSON object"));
@@ -143,6 +144,10 @@ class EventReader {
     op.table = model_.FindTable(fields[kTable]->text);
     if (op.table == nullptr)
       return Note(Reject(Code::kUnknownTable, "{}", model_.NoSuchTable(fields[kTable]->text)));
+    if (allowed_ != nullptr && std::ranges::count(*allowed_, op.table->name) == 0)
+      Note(Reject(Code::kUnknownTable,
+                  "table {} is not among those that kafka.tables allows this topic",
+                  op.table->name));
     if (fields[kKey] != nullptr) {
       Note(ParseAddress(*op.table, *fields[kKey], op.address));
       Spend(op.address.text.size());
@@ -277,6 +282,7 @@ class EventReader {
   }
 
   const Model& model_;
+  const std::vector<std::string>* allowed_;
   Event& event_;
   std::optional<size_t> op_;
   size_t value_bytes_ = 0;
@@ -325,7 +331,8 @@ Fault ParseAddress(const Table& table, const Json& key, Address& address) {
   return std::nullopt;
 }
 
-Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record) {
+Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
+                 const std::vector<std::string>* allowed) {
   Event event{.record = std::move(record)};
   if (event.record.marks_end) return event;
   if (!event.record.payload) {
@@ -337,7 +344,7 @@ Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record) {
     event.fault = Reject(Code::kTooLarge, "the record has {} bytes; the limit is {}",
                          payload.size(), kMaxRecordBytes);
   } else if (const auto root = parser.Parse(payload, kMaxNesting); root.ok()) {
-    EventReader(model, event).Read(**root);
+    EventReader(model, allowed, event).Read(**root);
     if (event.fault) event.ops.clear();
     return event;
   } else {

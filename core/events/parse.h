@@ -5,8 +5,10 @@
 
 namespace cellsync {
 
-// Never fails: a broken record gives an event with a fault.
-Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record);
+// Never fails: a broken record gives an event with a fault. If `allowed` is set, ops may name only
+// those tables.
+Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
+                 const std::vector<std::string>* allowed = nullptr);
 
 // An op's `key`.
 Fault ParseAddress(const Table& table, const Json& key, Address& address);

@@ -36,6 +36,7 @@ void Dirty::Add(const Step& step) {
   for (const auto& [partition, cursor] : entry.cursors) flush_.cursors[partition] = cursor;
   for (const auto& [sequence, last] : entry.sequences) flush_.sequences[sequence] = last;
   flush_.forgotten_through = std::max(flush_.forgotten_through, entry.forgotten_through);
+  flush_.changes += entry.changes.size();
   for (const Change& change : entry.changes) AddChange(change);
   for (const Remembered& remembered : entry.outcomes) {
     flush_.outcomes.push_back(remembered);

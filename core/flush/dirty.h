@@ -31,6 +31,7 @@ struct Flush {
   std::optional<uint64_t> seq{};
   Cursors cursors{};
   std::vector<RowWrite> writes{};
+  size_t changes = 0;  // That the writes stand for.
   std::map<size_t, int64_t> sequences{};
   std::map<size_t, std::string> moved{};  // Bucket to cell.
   uint64_t forgotten_through = 0;

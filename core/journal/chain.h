@@ -16,6 +16,7 @@ constexpr size_t kMaxPartBytes = 900'000;
 struct JournalRecord {
   int64_t offset = 0;
   std::string bytes;
+  int64_t published_ms = 0;
 };
 
 std::string ClaimRecord(uint64_t installation, uint64_t claim);

@@ -59,6 +59,10 @@ struct Cursor {
 
 using Cursors = std::map<Partition, Cursor>;
 
+// The offsets from `from` up to `to`: events, and transactions' markers. By partition, and in all.
+std::map<Partition, int64_t> OffsetsBehind(const Cursors& from, const Cursors& to);
+int64_t OffsetsBetween(const Cursors& from, const Cursors& to);
+
 struct Rejected {
   Partition partition;
   int64_t offset = 0;

@@ -18,4 +18,11 @@ struct RedisAddress {
   std::string Text() const;
 };
 
+// Paths of PEM files, each of which may be empty.
+struct TlsFiles {
+  std::string ca{};  // In place of the system's authorities.
+  std::string cert{};
+  std::string key{};
+};
+
 }  // namespace cellsync

@@ -34,12 +34,19 @@ Task<Status> CreateTopics(Context& context) {
   CO_ASSIGN_OR_RETURN(KafkaAdmin* const kafka, context.Kafka());
   for (const std::string& topic : context.config.topics)
     CO_RETURN_IF_ERROR(co_await kafka->CreateEventTopic(topic));
+  if (!context.config.dead_letter.empty())
+    CO_RETURN_IF_ERROR(co_await kafka->CreateEventTopic(context.config.dead_letter));
   CO_RETURN_IF_ERROR(co_await kafka->CreateJournal(journal));
   CO_ASSIGN_OR_RETURN(auto settings, co_await kafka->Describe(journal));
+  co_return CheckJournalRetention(journal, std::move(settings));
+}
+
+Status CheckJournalRetention(const std::string& journal,
+                             std::map<std::string, std::string> settings) {
   if (settings["retention.ms"] == "-1" && settings["retention.bytes"] == "-1" &&
       settings["cleanup.policy"] == "delete")
-    co_return OkStatus();
-  co_return Unsafe(
+    return OkStatus();
+  return Unsafe(
       "Kafka would drop entries from the journal {}; set retention.ms=-1, retention.bytes=-1 and "
       "cleanup.policy=delete on it",
       journal);

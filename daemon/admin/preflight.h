@@ -13,6 +13,8 @@ Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vect
 
 // Creates those that are missing. Unsafe if the journal's settings would let Kafka drop entries.
 Task<Status> CreateTopics(Context& context);
+Status CheckJournalRetention(const std::string& journal,
+                             std::map<std::string, std::string> settings);
 
 // Unsafe if the journal has more than claims in it.
 Task<Status> RefuseUsedJournal(Stores& stores);

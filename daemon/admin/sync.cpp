@@ -32,22 +32,18 @@ Task<Status> CheckProgress(Stores& stores, const Cursors& goal, std::optional<Po
 }  // namespace
 
 Task<StatusOr<Cursors>> ReadTopicEnds(Stores& stores) {
+  return ReadTopicOffsets(stores, std::nullopt);
+}
+
+Task<StatusOr<Cursors>> ReadTopicOffsets(Stores& stores, std::optional<absl::Time> time) {
   Cursors cursors;
   for (const std::string& topic : stores.config.topics) {
-    CO_ASSIGN_OR_RETURN(const auto ends, co_await stores.cluster->Ends(topic));
+    auto reading = time ? stores.cluster->OffsetsAt(topic, *time) : stores.cluster->Ends(topic);
+    CO_ASSIGN_OR_RETURN(const auto ends, co_await reading);
     for (int32_t number = 0; number < std::ssize(ends); ++number)
       cursors[{.topic = topic, .number = number}].next = ends[number];
   }
   co_return cursors;
-}
-
-int64_t OffsetsBetween(const Cursors& from, const Cursors& to) {
-  int64_t count = 0;
-  for (const auto& [partition, end] : to) {
-    const auto start = from.find(partition);
-    count += std::max<int64_t>(end.next - (start == from.end() ? 0 : start->second.next), 0);
-  }
-  return count;
 }
 
 Task<Status> AwaitSync(Stores& stores, absl::Duration timeout) {

@@ -6,9 +6,8 @@ namespace cellsync {
 
 // Where each partition of the event topics ends now.
 Task<StatusOr<Cursors>> ReadTopicEnds(Stores& stores);
-
-// The offsets from `from` up to `to`: events, and transactions' markers.
-int64_t OffsetsBetween(const Cursors& from, const Cursors& to);
+// The first offset in each that was published at `time` or later, or else its end.
+Task<StatusOr<Cursors>> ReadTopicOffsets(Stores& stores, std::optional<absl::Time> time);
 
 // Waits until PostgreSQL has the events below `goal`, and Redis all that PostgreSQL had then.
 Task<Status> AwaitOffsets(Stores& stores, const Cursors& goal, absl::Duration timeout);

@@ -11,7 +11,10 @@ namespace cellsync {
 constexpr const char* kDefaultKafkaKey = "cellsync";
 
 Task<Status> MigrateCommand(Context& context, bool dry_run);
-Task<Status> RunCommand(Context& context);
+Task<Status> CheckCommand(Context& context);
+// `listen` takes the place of http.listen.
+Task<Status> RunCommand(Context& context, const std::optional<Endpoint>& listen);
+Task<Status> StatusCommand(Context& context, bool watch);
 
 struct PublishOptions {
   std::string file = "-";

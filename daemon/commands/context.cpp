@@ -1,5 +1,7 @@
 #include "daemon/commands/context.h"
 
+#include <algorithm>
+
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
@@ -40,6 +42,13 @@ Status NoneParked(int64_t parked) {
              : AnswerIsNo(
                    "{} parked, since PostgreSQL refused the write; see `cellsync parked list`",
                    Counted(parked, "row"));
+}
+
+Status Gravest(const std::vector<Status>& problems) {
+  if (problems.empty()) return OkStatus();
+  return std::ranges::min(problems, {}, [](const Status& problem) {
+    return std::pair(!IsInvalid(problem), absl::IsNotFound(problem));
+  });
 }
 
 }  // namespace cellsync

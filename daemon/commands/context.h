@@ -53,5 +53,7 @@ class Context : public Pinned {
 Status NeedYes(bool yes, std::string_view loss);
 // The answer is no while any row is parked.
 Status NoneParked(int64_t parked);
+// For a command that has listed its problems: the one that decides the exit status.
+Status Gravest(const std::vector<Status>& problems);
 
 }  // namespace cellsync

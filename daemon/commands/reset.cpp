@@ -1,14 +1,13 @@
 #include <functional>
 
 #include "connectors/postgres/parking.h"
-#include "core/journal/chain.h"
 #include "core/model/fingerprint.h"
 #include "core/values/datetime.h"
+#include "daemon/admin/journal_tail.h"
 #include "daemon/admin/lease.h"
 #include "daemon/admin/preflight.h"
 #include "daemon/admin/sync.h"
 #include "daemon/commands/commands.h"
-#include "daemon/pipeline/journal_reader.h"
 #include "daemon/pipeline/recovery.h"
 #include "daemon/terminal/output.h"
 
@@ -44,24 +43,6 @@ Task<StatusOr<Cursors>> CursorsFrom(Stores& stores, const Cursors& stored,
   co_return cursors;
 }
 
-// The `seq` of the last event that the journal has decided, as far as it continues PostgreSQL's
-// position.
-Task<StatusOr<uint64_t>> LastDecided(Stores& stores, const Installation& installation) {
-  const Position& position = installation.stored.position;
-  uint64_t seq = installation.stored.seq;
-  CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
-  CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores));
-  if (position.offset < start) co_return seq;
-  Chain chain(installation.model, position);
-  for (JournalReader reader(stores, position.offset, end - 1); !reader.Done();) {
-    CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
-    const auto step = chain.Feed(record);
-    if (!step.ok()) break;
-    if (*step && (*step)->entry) seq = (*step)->entry->seq;
-  }
-  co_return seq;
-}
-
 }  // namespace
 
 Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
@@ -71,12 +52,12 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
   const Position before = stored.position;
   CO_RETURN_IF_ERROR(co_await CreateTopics(context));
   CO_ASSIGN_OR_RETURN(Cursors cursors, co_await CursorsFrom(*stores, stored.cursors, from));
-  CO_ASSIGN_OR_RETURN(const uint64_t decided, co_await LastDecided(*stores, installation));
+  CO_ASSIGN_OR_RETURN(const JournalTail tail, co_await ReadJournalTail(*stores, installation));
   CO_ASSIGN_OR_RETURN(const int64_t parked, co_await context.WithSql(&CountParked));
   const std::string loss = fmt::format(
       "discard all that PostgreSQL lacks (the outcomes of {} that the journal continues it with, "
       "and {}), skip {}, and read {} a second time",
-      Counted(static_cast<int64_t>(decided - stored.seq), "event"), Counted(parked, "parked row"),
+      Counted(static_cast<int64_t>(tail.seq - stored.seq), "event"), Counted(parked, "parked row"),
       Counted(OffsetsBetween(stored.cursors, cursors), "event"),
       Counted(OffsetsBetween(cursors, stored.cursors), "event"));
   CO_RETURN_IF_ERROR(NeedYes(yes, "this would " + loss));
@@ -84,7 +65,7 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
   CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context));
   CO_ASSIGN_OR_RETURN(stored.position, co_await AppendClaim(*stores, *lease.journal, before));
   stored.cursors = std::move(cursors);
-  stored.seq = decided;
+  stored.seq = tail.seq;
   const std::function<Status(Sql&)> drop_parked = [](Sql& sql) {
     return sql.Do("DELETE FROM " + sql.Own("parked"));
   };

@@ -1,56 +1,149 @@
 #include <spdlog/spdlog.h>
 
-#include <array>
 #include <csignal>
 #include <functional>
 
+#include "connectors/http/server.h"
+#include "connectors/postgres/parking.h"
 #include "connectors/systemd/notify.h"
 #include "daemon/commands/commands.h"
 #include "daemon/pipeline/daemon.h"
+#include "daemon/service/dead_letters.h"
+#include "daemon/service/exposition.h"
+#include "daemon/terminal/output.h"
 
 namespace cellsync {
 namespace {
 
 // Below the unit's TimeoutStopSec.
 constexpr absl::Duration kStopTimeout = absl::Seconds(75);
+constexpr absl::Duration kTick = absl::Seconds(1);
 
-void Announce(Role role) {
-  constexpr std::array kNames = {"connecting", "standing by", "recovering", "active", "stopping"};
-  const std::string_view name = kNames.at(static_cast<size_t>(role));
-  spdlog::info("{}", name);
-  // Ready means that the configuration fits the stores, which a standby knows too.
-  NotifySystemd(fmt::format("{}STATUS={}", role == Role::kStandby ? "READY=1\n" : "", name));
-}
+// The daemon, with all that tells the outside about it.
+class Service : public Pinned {
+ public:
+  explicit Service(Context& context)
+      : context_(context),
+        daemon_(context.loop, context.connectors, context.config,
+                [this](Role role) { Announce(role); }),
+        dead_letters_(context) {}
 
-// From the loop, so that a loop that is stuck gets the daemon restarted.
-Task<Status> FeedWatchdog(Scope& scope, absl::Duration interval) {
-  for (;;) {
-    NotifySystemd("WATCHDOG=1");
-    CO_RETURN_IF_ERROR(co_await scope.Sleep(interval));
+  Task<Status> Run(const std::optional<Endpoint>& listen) {
+    Scope& scope = context_.scope;
+    std::unique_ptr<Pinned> http;
+    if (listen) {
+      auto server = ServeHttp(context_.loop, listen->host, listen->port, Routes());
+      if (!server.ok())
+        co_return Invalid("{}; each daemon on a host needs its own http.listen or --listen",
+                          Message(server.status()));
+      http = *std::move(server);
+      scope.Spawn(WhileActive(&Service::CountParkedRows));
+    }
+    if (!context_.config.dead_letter.empty()) scope.Spawn(WhileActive(&Service::SendDeadLetters));
+    if (IsUnderSystemd()) scope.Spawn(ReportToSystemd());
+    const auto on_terminate = context_.loop.OnSignal(SIGTERM, [this] { Stop(); });
+    const auto on_interrupt = context_.loop.OnSignal(SIGINT, [this] { Stop(); });
+    const Status status = co_await daemon_.Run();
+    deadline_.reset();
+    if (status.ok()) spdlog::info("stopped");
+    if (!status.ok()) NotifySystemd("STATUS=" + Printable(Message(status)));
+    co_return status;
   }
-}
+
+ private:
+  void Stop() {
+    if (deadline_) return daemon_.Abort(OkStatus());
+    NotifySystemd("STOPPING=1");
+    deadline_ = context_.loop.After(kStopTimeout, [this] {
+      daemon_.Abort(Unavailable("the flush took over {}", absl::FormatDuration(kStopTimeout)));
+    });
+    daemon_.Stop();
+  }
+
+  void Announce(Role role) {
+    spdlog::info("{}", RoleName(role));
+    // Ready means that the configuration fits the stores, which a standby knows too.
+    NotifySystemd(fmt::format("{}STATUS={}", role == Role::kStandby ? "READY=1\n" : "", Summary()));
+  }
+
+  std::string Summary() const {
+    const Vitals vitals = daemon_.Observe();
+    if (!vitals.trouble.ok())
+      return fmt::format("{}: {}", RoleName(vitals.role), Printable(Message(vitals.trouble)));
+    if (vitals.role != Role::kActive) return std::string(RoleName(vitals.role));
+    int64_t lag = 0;
+    for (const auto& [partition, events] : vitals.lag) lag += events;
+    return fmt::format("active: {} applied, {} waiting, {}",
+                       Counted(static_cast<int64_t>(context_.connectors.metrics.applied), "event"),
+                       Grouped(lag), Counted(static_cast<int64_t>(vitals.dirty_rows), "dirty row"));
+  }
+
+  HttpRoutes Routes() {
+    const auto metrics = [this] {
+      return HttpAnswer{.body = MetricsText(context_.config, context_.connectors.metrics,
+                                            daemon_.Observe(), parked_rows_),
+                        .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+    };
+    const auto health = [this] {
+      return HttpAnswer{.body = fmt::format("{}\n", RoleName(daemon_.Observe().role))};
+    };
+    const auto readiness = [this] {
+      return HttpAnswer{.status = daemon_.Observe().IsReady() ? 200 : 503,
+                        .body = Summary() + "\n"};
+    };
+    return {{"/metrics", metrics}, {"/healthz", health}, {"/readyz", readiness}};
+  }
+
+  // From the loop, so that a loop that is stuck gets the daemon restarted.
+  Task<Status> ReportToSystemd() {
+    const auto watchdog = WatchdogInterval();
+    for (;;) {
+      NotifySystemd(fmt::format("{}STATUS={}", watchdog ? "WATCHDOG=1\n" : "", Summary()));
+      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(std::min(kTick, watchdog.value_or(kTick))));
+    }
+  }
+
+  // No failure of such a chore is a reason to stop.
+  Task<Status> WhileActive(Task<Status> (Service::*chore)()) {
+    for (;;) {
+      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kTick));
+      if (daemon_.Observe().role != Role::kActive) {
+        parked_rows_.reset();
+        continue;
+      }
+      Task<Status> task = (this->*chore)();
+      const Status status = co_await task;
+      CO_RETURN_IF_ERROR(context_.scope.Alive());
+      if (!status.ok()) WarnRarely(fmt::format("{}; trying again", Message(status)));
+    }
+  }
+
+  Task<Status> CountParkedRows() {
+    CO_ASSIGN_OR_RETURN(parked_rows_, co_await context_.WithSql(&CountParked));
+    co_return OkStatus();
+  }
+
+  Task<Status> SendDeadLetters() {
+    for (;;) {
+      CO_ASSIGN_OR_RETURN(const size_t sent, co_await dead_letters_.SendSome());
+      if (sent == 0) co_return OkStatus();
+    }
+  }
+
+  Context& context_;
+  Daemon daemon_;
+  DeadLetters dead_letters_;
+  Timer deadline_;
+  std::optional<int64_t> parked_rows_;
+};
 
 }  // namespace
 
-Task<Status> RunCommand(Context& context) {
-  if (!context.config.http_listen.empty())
-    spdlog::warn("http.listen is set, but this version serves no HTTP");
-  Daemon daemon(context.loop, context.connectors, context.config, Announce);
-  Timer deadline;
-  const std::function<void()> stop = [&] {
-    if (deadline) return daemon.Abort(OkStatus());
-    NotifySystemd("STOPPING=1");
-    deadline = context.loop.After(kStopTimeout, [&] {
-      daemon.Abort(Unavailable("the flush took over {}", absl::FormatDuration(kStopTimeout)));
-    });
-    daemon.Stop();
-  };
-  const auto on_terminate = context.loop.OnSignal(SIGTERM, stop);
-  const auto on_interrupt = context.loop.OnSignal(SIGINT, stop);
-  if (const auto interval = WatchdogInterval())
-    context.scope.Spawn(FeedWatchdog(context.scope, *interval));
-  const Status status = co_await daemon.Run();
-  if (status.ok()) spdlog::info("stopped");
+Task<Status> RunCommand(Context& context, const std::optional<Endpoint>& listen) {
+  Service service(context);
+  const std::optional<Endpoint> endpoint = listen ? listen : context.config.http_listen;
+  // The service's tasks end here, while it still exists.
+  const Status status = co_await context.scope.Run(service.Run(endpoint));
   co_return status;
 }
 

@@ -20,10 +20,11 @@ void Committer::Submit(Entry entry) {
   if (closed_) return;
   const Framed framed =
       FrameEntry(entry, stores_.scope.Clock().Random(), head_, stores_.config.record_bytes);
-  Appending appending{.step = {.from = head_,
-                               .to = framed.to,
-                               .entry = std::make_shared<const Entry>(std::move(entry))},
-                      .reports = {}};
+  InFlight appending{.step = {.from = head_,
+                              .to = framed.to,
+                              .entry = std::make_shared<const Entry>(std::move(entry))},
+                     .submitted = stores_.scope.Clock().Elapsed(),
+                     .reports = {}};
   for (const std::string& record : framed.records)
     appending.reports.push_back(journal_.Send(record));
   head_ = framed.to;
@@ -36,7 +37,7 @@ void Committer::Submit(Entry entry) {
 Task<Status> Committer::AwaitReports() {
   for (;;) {
     while (appending_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(submitted_));
-    const Appending& oldest = appending_.front();
+    InFlight& oldest = appending_.front();
     int64_t expected = oldest.step.from.offset;
     for (const auto& report : oldest.reports) {
       const auto offset = co_await report;
@@ -46,7 +47,9 @@ Task<Status> Committer::AwaitReports() {
       if (*offset != ++expected) co_return Surprise("another daemon has written to the journal");
     }
     flusher_.Add(oldest.step);
-    committed_.push_back(oldest.step);
+    const Entry& entry = *oldest.step.entry;
+    stores_.connectors.metrics.CountEvents(entry, std::exchange(committed_seq_, entry.seq));
+    committed_.push_back(std::move(oldest));
     appending_.pop_front();
     progress_.Notify();
   }
@@ -55,9 +58,12 @@ Task<Status> Committer::AwaitReports() {
 Task<Status> Committer::ApplyToRedis() {
   for (;;) {
     while (committed_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-    CO_RETURN_IF_ERROR(co_await Apply(committed_.front()));
-    placement_.Advance(*committed_.front().entry);
-    applied_ = committed_.front().to;
+    const InFlight& oldest = committed_.front();
+    CO_RETURN_IF_ERROR(co_await Apply(oldest.step));
+    placement_.Advance(*oldest.step.entry);
+    applied_ = oldest.step.to;
+    stores_.connectors.metrics.apply_seconds.Observe(
+        absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.submitted));
     ++applied_entries_;
     committed_.pop_front();
     progress_.Notify();

@@ -21,7 +21,8 @@ class Committer : public Pinned {
         flusher_(flusher),
         progress_(progress),
         head_(installation.stored.position),
-        applied_(head_) {}
+        applied_(head_),
+        committed_seq_(installation.stored.seq) {}
 
   // Two tasks that run side by side.
   Task<Status> AwaitReports();
@@ -39,8 +40,9 @@ class Committer : public Pinned {
   uint64_t AppliedEntries() const { return applied_entries_; }
 
  private:
-  struct Appending {
+  struct InFlight {
     Step step;
+    absl::Duration submitted;
     std::vector<Future<StatusOr<int64_t>>> reports;
   };
 
@@ -54,10 +56,11 @@ class Committer : public Pinned {
   Signal& progress_;
   Position head_;
   Position applied_;
+  uint64_t committed_seq_;
   uint64_t applied_entries_ = 0;
   bool closed_ = false;
-  std::deque<Appending> appending_;
-  std::deque<Step> committed_;
+  std::deque<InFlight> appending_;
+  std::deque<InFlight> committed_;
   Signal submitted_;
 };
 

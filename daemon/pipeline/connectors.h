@@ -8,6 +8,7 @@
 #include "connectors/kafka/kafka.h"
 #include "connectors/postgres/database.h"
 #include "connectors/redis/redis.h"
+#include "daemon/pipeline/metrics.h"
 
 namespace cellsync {
 
@@ -19,6 +20,8 @@ class Connectors : public Pinned {
   virtual StatusOr<std::unique_ptr<Producer>> NewJournalProducer(Scope& scope) = 0;
   virtual StatusOr<std::unique_ptr<Consumer>> NewConsumer(std::vector<std::string> topics) = 0;
   virtual StatusOr<std::unique_ptr<Membership>> JoinGroup() = 0;
+
+  Metrics metrics;
 };
 
 }  // namespace cellsync

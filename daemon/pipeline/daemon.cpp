@@ -1,7 +1,5 @@
 #include "daemon/pipeline/daemon.h"
 
-#include <spdlog/spdlog.h>
-
 namespace cellsync {
 namespace {
 
@@ -28,7 +26,8 @@ Task<Status> Daemon::Run() {
       co_return Within("stopped without a last flush; the next daemon flushes from the journal",
                        ending);
     }
-    spdlog::warn("{}; starting a new term", Message(ending));
+    last_ending_ = ending;
+    WarnRarely(fmt::format("{}; starting a new term", Message(ending)));
     if (clock.Elapsed() - began > kSettled) pause = kFirstPause;
     const Status slept = co_await between_terms_.Sleep(pause);
     slept.IgnoreError();

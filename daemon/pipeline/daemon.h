@@ -18,6 +18,9 @@ class Daemon : public Pinned {
   void Stop();
   // Run returns without one, which loses nothing: what was committed is in the journal.
   void Abort(const Status& reason);
+  Vitals Observe() const {
+    return term_ != nullptr ? term_->Observe() : Vitals{.trouble = last_ending_};
+  }
 
  private:
   Scope between_terms_;
@@ -25,6 +28,7 @@ class Daemon : public Pinned {
   const Config& config_;
   const RoleListener on_role_;
   Term* term_ = nullptr;
+  Status last_ending_;
 };
 
 }  // namespace cellsync

@@ -14,6 +14,13 @@ void Flusher::Hurry() {
   due_changed_.Notify();
 }
 
+void Flusher::Observe(Vitals& vitals) const {
+  vitals.dirty_rows = dirty_.Rows() + storing_.rows;
+  vitals.dirty_bytes = dirty_.Bytes() + storing_.bytes;
+  if (storing_.since || !dirty_.Empty())
+    vitals.dirty_age = stores_.scope.Clock().Elapsed() - storing_.since.value_or(dirty_since_);
+}
+
 // Counted from the oldest change, so a row that never rests still goes out on time. At half the
 // limit it starts early, and intake goes on in the other half.
 absl::Duration Flusher::UntilDue() const {
@@ -30,10 +37,14 @@ Task<Status> Flusher::Run() {
   for (;;) {
     while (UntilDue() > absl::ZeroDuration())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(due_changed_, UntilDue()));
-    storing_bytes_ = dirty_.Bytes();
+    storing_ = {.rows = dirty_.Rows(), .bytes = dirty_.Bytes(), .since = dirty_since_};
     const Flush flush = dirty_.Take();
+    const absl::Duration began = stores_.scope.Clock().Elapsed();
     CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [&] { return Attempt(flush); }));
-    storing_bytes_ = 0;
+    Metrics& metrics = stores_.connectors.metrics;
+    metrics.flush_seconds.Observe(absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - began));
+    metrics.changes_flushed += flush.changes;
+    metrics.rows_flushed += std::exchange(storing_, {}).rows;
     stored_ = flush.to;
     membership_.Commit(flush.cursors);
   }
@@ -43,6 +54,7 @@ Task<Status> Flusher::Attempt(const Flush& flush) {
   const Status status = co_await stores_.database->Store(model_, flush);
   if (!status.ok()) {
     ++failures_;
+    ++stores_.connectors.metrics.flush_failures;
     last_failure_ = status;
   }
   progress_.Notify();

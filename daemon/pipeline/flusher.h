@@ -24,12 +24,20 @@ class Flusher : public Pinned {
   void Hurry();
 
   // Intake pauses while this holds.
-  bool IsFull() const { return dirty_.Bytes() + storing_bytes_ >= stores_.config.dirty_bytes; }
+  bool IsFull() const { return dirty_.Bytes() + storing_.bytes >= stores_.config.dirty_bytes; }
   const Position& Stored() const { return stored_; }
   uint64_t Failures() const { return failures_; }
   const Status& LastFailure() const { return last_failure_; }
+  void Observe(Vitals& vitals) const;
 
  private:
+  // The dirty state that is on its way to PostgreSQL.
+  struct Storing {
+    size_t rows = 0;
+    size_t bytes = 0;
+    std::optional<absl::Duration> since{};
+  };
+
   absl::Duration UntilDue() const;
   Task<Status> Attempt(const Flush& flush);
 
@@ -39,7 +47,7 @@ class Flusher : public Pinned {
   Signal& progress_;
   Dirty dirty_;
   Position stored_;
-  size_t storing_bytes_ = 0;
+  Storing storing_;
   absl::Duration dirty_since_;
   bool hurried_ = false;
   uint64_t failures_ = 0;

@@ -19,6 +19,7 @@ std::string ServerName(const Config& config, size_t server) {
 
 Follower::Follower(Connectors& connectors, Scope& scope, const Config& config, size_t server)
     : scope_(scope),
+      metrics_(connectors.metrics),
       server_(server),
       name_(ServerName(config, server)),
       roles_(config.topology.RolesOf(server)),
@@ -80,6 +81,7 @@ Task<Status> Follower::Apply(const Step& step, const Commands& writes) {
   const Guarded guarded{
       .expected = PositionText(step.from), .next = PositionText(step.to), .or_past = &step.to};
   const Status status = co_await Transact(guarded, writes);
+  if (status.ok()) last_applied_ = step.to.offset;
   co_return status;
 }
 
@@ -147,7 +149,10 @@ Task<StatusOr<bool>> Follower::Attempt(const Guarded& guarded, const Commands& t
     co_return Surprise("{} is not where it was: its position is {}", name_,
                        found.text.value_or("gone"));
   }
-  CO_ASSIGN_OR_RETURN(const Replies replies, co_await writer_->Continue(transaction));
+  const auto sent = co_await writer_->Continue(transaction);
+  if (!sent.ok() || sent->back().IsNil()) ++metrics_.watch_retries;
+  CO_RETURN_IF_ERROR(sent.status());
+  const Replies& replies = *sent;
   const Replies& results = replies.back().elements;
   const auto failed = std::ranges::find_if(results, &Reply::IsError);
   if (failed != results.end())

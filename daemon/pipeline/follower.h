@@ -32,6 +32,8 @@ class Follower : public Pinned {
 
   const std::string& Name() const { return name_; }
   size_t Server() const { return server_; }
+  // The offset that the last Apply led to.
+  int64_t LastApplied() const { return last_applied_; }
   // For reads that need no position.
   Redis& Reader() { return *reader_; }
 
@@ -64,6 +66,7 @@ class Follower : public Pinned {
   Task<StatusOr<bool>> Attempt(const Guarded& guarded, const Commands& transaction);
 
   Scope& scope_;
+  Metrics& metrics_;
   const size_t server_;
   const std::string name_;
   const std::string roles_;
@@ -71,6 +74,7 @@ class Follower : public Pinned {
   std::unique_ptr<Redis> reader_;
   // A WATCH belongs to its connection, and any EXEC there clears it.
   std::unique_ptr<Redis> writer_;
+  int64_t last_applied_ = -1;
   bool writing_ = false;
   Signal writer_free_;
 };

@@ -17,13 +17,6 @@ absl::Duration IntervalFor(absl::Duration keep) {
   return std::clamp(keep / 4, absl::Seconds(1), absl::Minutes(1));
 }
 
-bool HasReached(const Cursors& consumed, const Cursors& ends) {
-  return std::ranges::all_of(ends, [&](const auto& end) {
-    const auto found = consumed.find(end.first);
-    return end.second.next <= (found == consumed.end() ? 0 : found->second.next);
-  });
-}
-
 }  // namespace
 
 void Housekeeper::Start() {
@@ -41,10 +34,7 @@ void Housekeeper::Start() {
 Task<Status> Housekeeper::Repeat(absl::Duration interval, Chore chore) {
   for (;;) {
     CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(interval));
-    Task<Status> task = (this->*chore)();
-    const Status status = co_await task;
-    if (!absl::IsUnavailable(status)) CO_RETURN_IF_ERROR(status);
-    if (!status.ok()) WarnRarely(fmt::format("{}; trying again", Message(status)));
+    CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [this, chore] { return (this->*chore)(); }));
   }
 }
 
@@ -92,10 +82,9 @@ Task<Status> Housekeeper::CheckSchema() {
 
 Task<Status> Housekeeper::CheckTopics() {
   const absl::Time now = stores_.scope.Clock().Now();
-  CO_ASSIGN_OR_RETURN(Cursors ends, co_await feed_.ReadEnds());
-  if (sightings_.size() < kMaxSightings)
-    sightings_.push_back({.time = now, .ends = std::move(ends)});
-  for (; !sightings_.empty() && HasReached(intake_.Consumed(), sightings_.front().ends);
+  CO_ASSIGN_OR_RETURN(ends_, co_await feed_.ReadEnds());
+  if (sightings_.size() < kMaxSightings) sightings_.push_back({.time = now, .ends = ends_});
+  for (; !sightings_.empty() && OffsetsBetween(intake_.Consumed(), sightings_.front().ends) == 0;
        sightings_.pop_front()) {
     horizon_ = sightings_.front().time;
   }

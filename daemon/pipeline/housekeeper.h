@@ -20,6 +20,8 @@ class Housekeeper : public Pinned {
         flusher_(flusher) {}
 
   void Start();
+  // The offsets not yet decided, as of the last look at the topics.
+  std::map<Partition, int64_t> Lag() const { return OffsetsBehind(intake_.Consumed(), ends_); }
 
  private:
   using Chore = Task<Status> (Housekeeper::*)();
@@ -47,6 +49,7 @@ class Housekeeper : public Pinned {
   Intake& intake_;
   const Committer& committer_;
   const Flusher& flusher_;
+  Cursors ends_;
   std::deque<Sighting> sightings_;
   // Every event published before this has been decided.
   absl::Time horizon_ = absl::InfinitePast();

@@ -62,8 +62,10 @@ Status Intake::Fill() {
     ASSIGN_OR_RETURN(std::vector<EventRecord> records,
                      feed_.Poll(std::min(kRecordsAtOnce, stores_.config.batch_ops)));
     if (records.empty()) break;
-    for (EventRecord& record : records)
-      planner_.Add(ParseEvent(model_, parser_, std::move(record)));
+    for (EventRecord& record : records) {
+      const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record.topic]);
+      planner_.Add(ParseEvent(model_, parser_, std::move(record), allowed));
+    }
   }
   return OkStatus();
 }

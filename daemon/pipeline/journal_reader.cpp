@@ -20,7 +20,8 @@ Task<StatusOr<JournalRecord>> JournalReader::Next() {
       CO_RETURN_IF_ERROR(co_await scope.Wait(consumer_->Arrivals(), kTimeout));
     } else if (!polled[0].marks_end) {
       JournalRecord record{.offset = polled[0].offset,
-                           .bytes = std::move(polled[0].payload).value_or("")};
+                           .bytes = std::move(polled[0].payload).value_or(""),
+                           .published_ms = polled[0].published_ms};
       next_ = record.offset + 1;
       co_return record;
     }

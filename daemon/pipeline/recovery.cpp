@@ -89,6 +89,7 @@ Task<Status> Condemn(Stores& stores, int64_t claim_offset, RebuildTarget target,
   CO_RETURN_IF_ERROR(co_await target.follower->Invalidate(target.judged));
   spdlog::info("{} {}; rebuilding it from PostgreSQL", target.follower->Name(),
                target.judged ? "cannot catch up from the journal" : "is empty");
+  ++stores.connectors.metrics.rebuilds[target.follower->Server()];
   unsound.push_back({.follower = target.follower});
   co_return OkStatus();
 }

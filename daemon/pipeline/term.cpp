@@ -25,11 +25,29 @@ Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Produ
             progress) {}
 
 void Term::Stop() {
-  if (active_) {
+  if (role_ >= Role::kActive) {
     stop_.Notify();
   } else {
     scope_.End(OkStatus());
   }
+}
+
+Vitals Term::Observe() const {
+  Vitals vitals{.role = role_, .trouble = scope_.Trouble()};
+  if (role_ < Role::kActive) return vitals;
+  const int64_t head = pipeline_->committer.Head().offset;
+  vitals.lag = pipeline_->housekeeper.Lag();
+  pipeline_->flusher.Observe(vitals);
+  vitals.postgres_behind = head - pipeline_->flusher.Stored().offset;
+  for (const auto& follower : stores_->followers)
+    vitals.servers_behind.push_back(
+        head - std::max(follower->LastApplied(), pipeline_->committer.Applied().offset));
+  return vitals;
+}
+
+void Term::Become(Role role) {
+  role_ = role;
+  on_role_(role);
 }
 
 Task<Status> Term::Serve() {
@@ -37,8 +55,8 @@ Task<Status> Term::Serve() {
   scope_.Spawn(WatchMembership());
   CO_RETURN_IF_ERROR(co_await Recover());
   CO_RETURN_IF_ERROR(scope_.Alive());
-  active_ = true;
-  on_role_(Role::kActive);
+  ++connectors_.metrics.terms;
+  Become(Role::kActive);
   scope_.Spawn(pipeline_->flusher.Run());
   scope_.Spawn(pipeline_->committer.AwaitReports());
   scope_.Spawn(pipeline_->committer.ApplyToRedis());
@@ -53,14 +71,14 @@ Task<Status> Term::Serve() {
 // Each term joins the group afresh, so a daemon that has been replaced learns of it before it
 // claims.
 Task<Status> Term::StandBy() {
-  on_role_(Role::kConnecting);
+  Become(Role::kConnecting);
   CO_ASSIGN_OR_RETURN(stores_, Stores::Open(connectors_, scope_, config_));
   // A daemon that could never become active says so now, not at a failover.
   CO_RETURN_IF_ERROR((co_await ReadInstallation(*stores_)).status());
   CO_RETURN_IF_ERROR((co_await JournalEnd(*stores_)).status());
   CO_ASSIGN_OR_RETURN(membership_, connectors_.JoinGroup());
   CO_ASSIGN_OR_RETURN(journal_, connectors_.NewJournalProducer(scope_));
-  on_role_(Role::kStandby);
+  Become(Role::kStandby);
   while (!membership_->Leads()) CO_RETURN_IF_ERROR(co_await scope_.Wait(membership_->Changes()));
   co_return OkStatus();
 }
@@ -71,7 +89,7 @@ Task<Status> Term::WatchMembership() {
 }
 
 Task<Status> Term::Recover() {
-  on_role_(Role::kRecovering);
+  Become(Role::kRecovering);
   CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
   CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores_, *journal_, installation_));
   membership_->Commit(installation_.stored.cursors);
@@ -89,7 +107,7 @@ Task<Status> Term::Recover() {
 }
 
 Task<Status> Term::Drain() {
-  on_role_(Role::kStopping);
+  Become(Role::kStopping);
   Committer& committer = pipeline_->committer;
   Flusher& flusher = pipeline_->flusher;
   committer.Close();

@@ -9,7 +9,6 @@
 
 namespace cellsync {
 
-enum class Role : uint8_t { kConnecting, kStandby, kRecovering, kActive, kStopping };
 using RoleListener = std::function<void(Role)>;
 
 class Term : public Pinned {
@@ -25,6 +24,7 @@ class Term : public Pinned {
   // Flushes what has been committed, and then ends.
   void Stop();
   void Abort(const Status& reason) { scope_.End(reason); }
+  Vitals Observe() const;
 
  private:
   struct Pipeline {
@@ -43,6 +43,7 @@ class Term : public Pinned {
     Mover mover;
   };
 
+  void Become(Role role);
   Task<Status> Serve();
   Task<Status> StandBy();
   Task<Status> Recover();
@@ -58,7 +59,7 @@ class Term : public Pinned {
   std::unique_ptr<Producer> journal_;
   Installation installation_;
   std::unique_ptr<Pipeline> pipeline_;
-  bool active_ = false;
+  Role role_ = Role::kConnecting;
   Signal stop_;
 };
 

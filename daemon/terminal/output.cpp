@@ -48,10 +48,23 @@ void PrintNote(std::string_view line) {
   std::cerr << line << '\n';
 }
 
-std::string Counted(int64_t count, std::string_view thing) {
-  std::string digits = std::to_string(count);
-  for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3)
+void ClearScreen() { std::cout << (isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "\n"); }
+
+std::string Grouped(int64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3)
     digits.insert(digits.begin() + at, ',');
+  return digits;
+}
+
+std::string ByteSize(double bytes) {
+  if (bytes >= 1e9) return fmt::format("{:.1f} GB", bytes / 1e9);
+  return bytes >= 1e6 ? fmt::format("{:.1f} MB", bytes / 1e6)
+                      : fmt::format("{:.0f} kB", bytes / 1e3);
+}
+
+std::string Counted(int64_t count, std::string_view thing) {
+  const std::string digits = Grouped(count);
   if (count != 1 && thing.ends_with('y') && !thing.ends_with("ey"))
     return fmt::format("{} {}ies", digits, thing.substr(0, thing.size() - 1));
   return fmt::format("{} {}{}", digits, thing, count == 1 ? "" : "s");

@@ -14,12 +14,18 @@ namespace cellsync {
 
 void PrintLine(std::string_view line);
 void PrintNote(std::string_view line);
+// Where standard output is no terminal, it leaves a blank line.
+void ClearScreen();
 
 template <typename... Args>
 void Say(fmt::format_string<Args...> format, Args&&... args) {
   PrintLine(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// "12,000".
+std::string Grouped(int64_t number);
+// "512 kB", "1.5 GB".
+std::string ByteSize(double bytes);
 // "1 row", "12,000 rows".
 std::string Counted(int64_t count, std::string_view thing);
 

@@ -24,15 +24,15 @@ need_packages() {
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq >&2
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache mold pkgconf protobuf-compiler \
-    libabsl-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev libgtest-dev \
-    libhiredis-dev libicu-dev libjemalloc-dev libpg-query-dev libpq-dev libpqxx-dev libprotobuf-c-dev \
-    libprotobuf-dev librapidcheck-dev librdkafka-dev libre2-dev libsimdjson-dev libspdlog-dev \
-    libsystemd-dev libtomlplusplus-dev libuv1-dev zlib1g-dev
+    libabsl-dev libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev \
+    libgtest-dev libhiredis-dev libicu-dev libjemalloc-dev libpg-query-dev libpq-dev libpqxx-dev \
+    libprotobuf-c-dev libprotobuf-dev librapidcheck-dev librdkafka-dev libre2-dev libsimdjson-dev \
+    libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev libuv1-dev prometheus-cpp-dev zlib1g-dev
 }
 
 # Configures a CMake preset and builds the named targets.

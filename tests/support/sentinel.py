@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import redis
 
-from support.stack import eventually
+from support.stack import eventually, free_port
 
 
 class Watched(NamedTuple):
@@ -17,11 +17,6 @@ class Watched(NamedTuple):
     replica: Any
     sentinel: Any
     address: dict[str, Any]  # As the configuration gives it.
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """The real servers, run by scripts/stack."""
 
 import os
+import random
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +27,14 @@ def eventually(probe: Callable[[], T], what: str = "", timeout: float = 90) -> T
             raise TimeoutError(f"never happened: {what or probe}")
         time.sleep(0.02)
     return result
+
+
+def free_port() -> int:
+    """Below both the ephemeral range and the stacks', so that nothing takes it before it is used."""
+    while True:
+        port = random.SystemRandom().randrange(2000, 12000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def postgres_program(name: str) -> str:

@@ -8,6 +8,14 @@
 namespace cellsync {
 
 // redis://[[user]:password@]host[:port][/database]. An error never repeats the URL.
-StatusOr<RedisAddress> ParseRedisUrl(const std::string& url, int default_port = 6379);
+StatusOr<RedisAddress> ParseRedisUrl(const std::string& text, int default_port = 6379);
+
+struct Endpoint {
+  std::string host;
+  int port = 0;
+};
+
+// host:port
+StatusOr<Endpoint> ParseEndpoint(const std::string& text);
 
 }  // namespace cellsync

@@ -1,0 +1,25 @@
+// A small HTTP server. Threads of its own do the I/O, and the loop makes each answer.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "connectors/loop/loop.h"
+
+namespace cellsync {
+
+struct HttpAnswer {
+  int status = 200;
+  std::string body{};
+  std::string content_type = "text/plain; charset=utf-8";
+};
+
+using HttpRoutes = std::map<std::string, std::function<HttpAnswer()>>;
+
+// Serves GET on these paths until the result is destroyed. While the loop is stuck, each gives 503.
+StatusOr<std::unique_ptr<Pinned>> ServeHttp(Loop& loop, const std::string& host, int port,
+                                            HttpRoutes routes);
+
+}  // namespace cellsync

@@ -1,0 +1,56 @@
+// What a daemon counts, and what it can say of its state. Only the loop touches either.
+#pragma once
+
+#include <prometheus/histogram.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/journal/entry.h"
+
+namespace cellsync {
+
+enum class Role : uint8_t { kConnecting, kStandby, kRecovering, kActive, kStopping };
+
+std::string_view RoleName(Role role);
+
+// Since the process began.
+struct Metrics {
+  Metrics();
+
+  // `seq_before` is that of the entry before.
+  void CountEvents(const Entry& entry, uint64_t seq_before);
+
+  uint64_t applied = 0;
+  uint64_t repeated = 0;
+  std::map<std::string, uint64_t> rejected;  // By code.
+  uint64_t changes_flushed = 0;
+  uint64_t rows_flushed = 0;
+  uint64_t flush_failures = 0;
+  uint64_t watch_retries = 0;
+  uint64_t terms = 0;
+  uint64_t dead_letters = 0;
+  std::map<size_t, uint64_t> rebuilds;  // By server.
+  prometheus::Histogram apply_seconds;
+  prometheus::Histogram flush_seconds;
+};
+
+// At one moment. Only an active daemon knows more than its role and its trouble.
+struct Vitals {
+  Role role = Role::kConnecting;
+  Status trouble{};  // What it is waiting for.
+  std::map<Partition, int64_t> lag{};
+  size_t dirty_rows = 0;
+  size_t dirty_bytes = 0;
+  absl::Duration dirty_age{};
+  // In journal records.
+  std::vector<int64_t> servers_behind{};
+  int64_t postgres_behind = 0;
+
+  bool IsReady() const { return (role == Role::kStandby || role == Role::kActive) && trouble.ok(); }
+};
+
+}  // namespace cellsync

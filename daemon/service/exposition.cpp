@@ -1,0 +1,121 @@
+#include "daemon/service/exposition.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include "daemon/version.h"
+
+namespace cellsync {
+namespace {
+
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+class Page {
+ public:
+  explicit Page(std::string pipeline) : pipeline_(std::move(pipeline)) {}
+
+  Page& Counter(std::string_view name, std::string help) {
+    return Family(name, std::move(help), MetricType::Counter);
+  }
+  Page& Gauge(std::string_view name, std::string help) {
+    return Family(name, std::move(help), MetricType::Gauge);
+  }
+  void Histogram(std::string_view name, std::string help, const prometheus::Histogram& histogram) {
+    Family(name, std::move(help), MetricType::Histogram).Series(histogram.Collect(), {});
+  }
+
+  // Adds a series to the latest counter or gauge.
+  template <typename Number>
+  void Add(Number value, Labels labels = {}) {
+    prometheus::ClientMetric series;
+    series.counter.value = series.gauge.value = static_cast<double>(value);
+    Series(std::move(series), std::move(labels));
+  }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  Page& Family(std::string_view name, std::string help, MetricType type) {
+    families_.push_back({.name = fmt::format("cellsync_{}", name),
+                         .help = std::move(help),
+                         .type = type,
+                         .metric = {}});
+    return *this;
+  }
+
+  void Series(prometheus::ClientMetric series, Labels labels) {
+    series.label = std::move(labels);
+    series.label.push_back({"pipeline", pipeline_});
+    families_.back().metric.push_back(std::move(series));
+  }
+
+  const std::string pipeline_;
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void AddCounts(const Config& config, const Metrics& metrics, Page& page) {
+  page.Counter("events_total", "Events decided.");
+  page.Add(metrics.applied, {{"outcome", "applied"}});
+  page.Add(metrics.repeated, {{"outcome", "repeated"}});
+  for (const auto& [code, count] : metrics.rejected)
+    page.Add(count, {{"outcome", "rejected"}, {"code", code}});
+  page.Histogram("apply_seconds", "From planning an entry until every Redis server has it.",
+                 metrics.apply_seconds);
+  page.Histogram("flush_seconds", "From the start of a flush until its commit.",
+                 metrics.flush_seconds);
+  page.Counter("flush_failures_total", "Attempts at a flush that failed.")
+      .Add(metrics.flush_failures);
+  page.Counter("flushed_changes_total", "Row changes that flushes have stored.")
+      .Add(metrics.changes_flushed);
+  page.Counter("flushed_rows_total", "Rows that flushes have written.").Add(metrics.rows_flushed);
+  page.Gauge("coalescing_ratio", "Changes for each row written, since the daemon started.")
+      .Add(metrics.rows_flushed == 0 ? 1
+                                     : static_cast<double>(metrics.changes_flushed) /
+                                           static_cast<double>(metrics.rows_flushed));
+  page.Counter("watch_retries_total", "EXECs that were aborted, or whose reply was lost.")
+      .Add(metrics.watch_retries);
+  page.Counter("terms_total", "Times that this daemon became active.").Add(metrics.terms);
+  page.Counter("dead_letters_total", "Rejected events sent to the dead-letter topic.")
+      .Add(metrics.dead_letters);
+  page.Counter("rebuilds_total", "Rebuilds of a Redis server from PostgreSQL.");
+  for (size_t server = 0; server < config.servers.size(); ++server)
+    page.Add(metrics.rebuilds.contains(server) ? metrics.rebuilds.at(server) : 0,
+             {{"follower", config.topology.RolesOf(server)}});
+}
+
+void AddBacklog(const Config& config, const Vitals& vitals, Page& page) {
+  page.Gauge("lag_events", "Events in Kafka that are not yet decided.");
+  for (const auto& [partition, lag] : vitals.lag)
+    page.Add(lag, {{"topic", partition.topic}, {"partition", std::to_string(partition.number)}});
+  page.Gauge("follower_behind_records", "Journal records that a follower has yet to apply.");
+  for (size_t server = 0; server < vitals.servers_behind.size(); ++server)
+    page.Add(vitals.servers_behind[server],
+             {{"store", "redis"}, {"follower", config.topology.RolesOf(server)}});
+  if (!vitals.servers_behind.empty())
+    page.Add(vitals.postgres_behind, {{"store", "postgres"}, {"follower", "postgres"}});
+  page.Gauge("dirty_rows", "Rows whose changes await a flush.").Add(vitals.dirty_rows);
+  page.Gauge("dirty_bytes", "Memory that those changes take.").Add(vitals.dirty_bytes);
+  page.Gauge("dirty_limit_bytes", "The memory at which intake pauses.").Add(config.dirty_bytes);
+  page.Gauge("dirty_age_seconds", "The age of the oldest change that awaits a flush.")
+      .Add(absl::ToDoubleSeconds(vitals.dirty_age));
+  page.Gauge("flush_interval_seconds", "The configured flush interval.")
+      .Add(absl::ToDoubleSeconds(config.flush_interval));
+}
+
+}  // namespace
+
+std::string MetricsText(const Config& config, const Metrics& metrics, const Vitals& vitals,
+                        std::optional<int64_t> parked_rows) {
+  Page page(config.group);
+  page.Gauge("build_info", "The version.").Add(1, {{"version", kVersion}});
+  page.Gauge("active", "1 on the active daemon.").Add(vitals.role == Role::kActive);
+  page.Gauge("standby", "1 on a daemon that stands by.").Add(vitals.role == Role::kStandby);
+  page.Gauge("ready", "1 while /readyz answers 200.").Add(vitals.IsReady());
+  AddCounts(config, metrics, page);
+  AddBacklog(config, vitals, page);
+  if (parked_rows) page.Gauge("parked_rows", "Rows that PostgreSQL has refused.").Add(*parked_rows);
+  return page.Text();
+}
+
+}  // namespace cellsync

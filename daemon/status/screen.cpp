@@ -1,0 +1,137 @@
+#include "daemon/status/screen.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "daemon/terminal/output.h"
+
+namespace cellsync {
+namespace {
+
+constexpr size_t kTrendLength = 50;
+
+std::string Shown(const std::optional<int64_t>& number) { return number ? Grouped(*number) : "?"; }
+std::string AsJson(const std::optional<int64_t>& number) {
+  return number ? std::to_string(*number) : "null";
+}
+
+std::optional<int64_t> Behind(const Report& report, const std::optional<int64_t>& offset) {
+  if (!report.head || !offset) return std::nullopt;
+  return std::max<int64_t>(*report.head - *offset, 0);
+}
+
+std::vector<std::string> DaemonNames(const Report& report, bool leading) {
+  std::vector<std::string> names;
+  for (const GroupMember& member : report.daemons.value_or(std::vector<GroupMember>())) {
+    if (member.leads == leading) names.push_back(Printable(member.name));
+  }
+  return names;
+}
+
+std::string Daemons(const Report& report, bool leading) {
+  const std::vector<std::string> names = DaemonNames(report, leading);
+  if (names.empty()) return report.daemons ? "none" : "?";
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+std::string Sparkline(const std::deque<int64_t>& values) {
+  constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  const int64_t most = std::max<int64_t>(std::ranges::max(values), 1);
+  std::string line;
+  for (const int64_t value : values)
+    line += kBars.at(((value * (std::ssize(kBars) - 1)) + most - 1) / most);
+  return line;
+}
+
+void Push(std::deque<int64_t>& trend, int64_t value) {
+  trend.push_back(std::max<int64_t>(value, 0));
+  if (trend.size() > kTrendLength) trend.pop_front();
+}
+
+void PrintFollowers(const Report& report) {
+  TablePrinter table({{.name = "follower"},
+                      {.name = "state"},
+                      {.name = "position", .to_the_right = true},
+                      {.name = "behind", .to_the_right = true},
+                      {.name = "rows", .to_the_right = true},
+                      {.name = "memory", .to_the_right = true},
+                      {.name = "address"}});
+  table.Add({"PostgreSQL", report.postgres_offset ? "ready" : "?", Shown(report.postgres_offset),
+             Shown(Behind(report, report.postgres_offset)), "", "", ""});
+  for (const Report::Server& server : report.servers) {
+    table.Add({server.roles, server.state, Shown(server.offset),
+               Shown(Behind(report, server.offset)), Shown(server.rows),
+               server.bytes ? ByteSize(static_cast<double>(*server.bytes)) : "?", server.address});
+  }
+  table.Finish();
+}
+
+}  // namespace
+
+void Trends::Add(const Report& report, absl::Duration elapsed) {
+  if (report.seq && last_seq_) {
+    Push(rates_, static_cast<int64_t>(static_cast<double>(*report.seq - *last_seq_) /
+                                      absl::ToDoubleSeconds(elapsed - last_elapsed_)));
+    Push(lags_, report.lag.value_or(0));
+    Push(dirty_rows_, report.dirty_rows.value_or(0));
+  }
+  last_seq_ = report.seq;
+  last_elapsed_ = elapsed;
+}
+
+void Trends::Print() const {
+  if (rates_.empty()) return;
+  PrintLine("");
+  for (const auto& [name, trend] :
+       {std::pair("events/s", &rates_), {"lag", &lags_}, {"dirty rows", &dirty_rows_}})
+    Say("{:<11}{:>11}  {}", name, Grouped(trend->back()), Sparkline(*trend));
+}
+
+void PrintReport(const Config& config, const Report& report) {
+  Say("{}: {}", config.group,
+      report.problems.empty() ? "all is well" : Counted(std::ssize(report.problems), "problem"));
+  for (const Status& problem : report.problems) Say("  ! {}", Printable(Message(problem)));
+  PrintLine("");
+  Say("active      {}", Daemons(report, true));
+  Say("standby     {}", Daemons(report, false));
+  Say("events      {} decided; lag {}", Shown(report.seq), Shown(report.lag));
+  Say("dirty rows  {}{}", Shown(report.dirty_rows),
+      report.dirty_rows > 0 ? ", the oldest for " + absl::FormatDuration(report.dirty_age) : "");
+  Say("parked rows {}", Shown(report.parked_rows));
+  PrintLine("");
+  PrintFollowers(report);
+}
+
+std::string ReportJson(const Config& config, const Report& report) {
+  std::vector<std::string> problems;
+  for (const Status& problem : report.problems)
+    problems.push_back(JsonString(ValidUtf8(Message(problem))));
+  std::vector<std::string> standbys = DaemonNames(report, false);
+  for (std::string& name : standbys) name = JsonString(name);
+  const std::vector<std::string> active = DaemonNames(report, true);
+  std::vector<std::string> partitions;
+  for (const auto& [partition, lag] : report.lag_by_partition)
+    partitions.push_back(fmt::format(R"({{"topic": {}, "partition": {}, "lag": {}}})",
+                                     JsonString(partition.topic), partition.number, lag));
+  std::vector<std::string> servers;
+  for (const Report::Server& server : report.servers) {
+    servers.push_back(fmt::format(
+        R"({{"roles": {}, "address": {}, "state": "{}", "position": {}, "rows": {}, "bytes": {}}})",
+        JsonString(server.roles), JsonString(server.address), server.state, AsJson(server.offset),
+        AsJson(server.rows), AsJson(server.bytes)));
+  }
+  return fmt::format(
+      R"({{"pipeline": {}, "well": {}, "problems": [{}], "active": {}, "standby": [{}], "seq": {}, )"
+      R"("lag": {}, "partitions": [{}], "dirty_rows": {}, "dirty_seconds": {}, "parked_rows": {}, )"
+      R"("journal_position": {}, "postgres_position": {}, "redis": [{}]}})",
+      JsonString(config.group), problems.empty(), fmt::join(problems, ", "),
+      active.empty() ? "null" : JsonString(active[0]), fmt::join(standbys, ", "),
+      AsJson(report.seq), AsJson(report.lag), fmt::join(partitions, ", "),
+      AsJson(report.dirty_rows), absl::ToDoubleSeconds(report.dirty_age),
+      AsJson(report.parked_rows), AsJson(report.head), AsJson(report.postgres_offset),
+      fmt::join(servers, ", "));
+}
+
+}  // namespace cellsync
