@@ -41,7 +41,7 @@ struct Config {
 
   size_t dirty_bytes = size_t{128} << 20U;
   size_t cache_bytes = size_t{128} << 20U;
-  size_t batch_ops = 2000;
+  size_t batch_ops = 1500;
   size_t record_bytes = kMaxPartBytes;  // Of a journal record. Only tests change it.
 
   std::optional<Endpoint> http_listen;

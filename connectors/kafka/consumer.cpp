@@ -5,8 +5,6 @@
 namespace cellsync {
 namespace {
 
-constexpr size_t kMaxPolledBytes = size_t{4} << 20U;
-
 class KafkaConsumer final : public Consumer {
  public:
   KafkaConsumer(std::unique_ptr<KafkaHandle> handle, std::vector<std::string> topics)
@@ -24,14 +22,18 @@ class KafkaConsumer final : public Consumer {
 
   StatusOr<std::vector<EventRecord>> Poll(size_t most) override {
     std::vector<EventRecord> records;
-    for (size_t bytes = 0; records.size() < most && bytes < kMaxPolledBytes;) {
-      const KafkaMessage message(rd_kafka_consumer_poll(handle_->Raw(), 0));
-      if (!message && rd_kafka_queue_length(handle_->Queue()) == 0) break;
-      // librdkafka deals with trouble that concerns no topic, such as a lost connection.
-      if (!message || message->rkt == nullptr) continue;
-      ASSIGN_OR_RETURN(records.emplace_back(), Convert(*message));
-      bytes += message->len;
-    }
+    std::vector<rd_kafka_message_t*> polled(most);
+    do {
+      const ssize_t count = rd_kafka_consume_batch_queue(handle_->Queue(), 0, polled.data(), most);
+      const std::vector<KafkaMessage> messages(polled.begin(),
+                                               polled.begin() + std::max<ssize_t>(count, 0));
+      records.reserve(messages.size());
+      for (const KafkaMessage& message : messages) {
+        // librdkafka deals with trouble that concerns no topic, such as a lost connection.
+        if (message->rkt == nullptr) continue;
+        ASSIGN_OR_RETURN(records.emplace_back(), Convert(*message));
+      }
+    } while (records.empty() && rd_kafka_queue_length(handle_->Queue()) > 0);
     return records;
   }
 

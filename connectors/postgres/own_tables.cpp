@@ -296,9 +296,7 @@ StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model) {
         sql.One(fmt::format("SELECT {}({}) FROM {}", sequence.increment > 0 ? "max" : "min",
                             QuoteIdentifier(first.name), table.sql_name)));
     auto used = ToNumber(text.value_or(""));
-    if (!used || sequence.IsPast(sequence.start, *used) ||
-        !sequence.IsPast(*used, values[*first.sequence]))
-      continue;
+    if (!used || !sequence.IsPast(*used, values[*first.sequence])) continue;
     values[*first.sequence] = sequence.IsPast(*used, sequence.last) ? sequence.last : *used;
   }
   return values;

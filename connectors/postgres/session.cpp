@@ -19,11 +19,19 @@ extern "C" const char* __lsan_default_options() { return "print_suppressions=0";
 namespace cellsync {
 namespace {
 
+#if PQXX_VERSION_MAJOR < 7
 class SilentNotices : public pqxx::errorhandler {
  public:
   explicit SilentNotices(pqxx::connection& connection) : pqxx::errorhandler(connection) {}
   bool operator()(const char* /*message*/) noexcept override { return false; }
 };
+#else
+struct SilentNotices {
+  explicit SilentNotices(pqxx::connection& connection) {
+    connection.set_notice_handler([](pqxx::zview) {});
+  }
+};
+#endif
 
 pqxx::result Send(pqxx::nontransaction& channel, const std::string& sql,
                   const std::vector<std::string>& parameters) {

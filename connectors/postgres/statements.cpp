@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/model/prefetch.h"
 #include "core/sql/syntax.h"
 #include "core/values/array.h"
 #include "core/values/value.h"
@@ -25,22 +26,13 @@ std::string AsText(const Column& column) {
 // One array parameter for each column that a statement needs, unnested side by side as `v`.
 class Source {
  public:
-  Source(const Table& table, std::span<const RowWrite* const> rows) : table_(table), rows_(rows) {}
+  explicit Source(const Table& table) : table_(table) {}
 
   // Returns the expression for the column's value before or after.
   std::string Add(size_t index, RowPtr RowWrite::* side) {
     const Column& column = table_.columns[index];
-    ArrayLiteralBuilder values;
-    for (const RowWrite* write : rows_) {
-      const Value& value = (*(write->*side))[index];
-      if (value && column.type.array) {
-        values.Add(SqlText(column.type, *value));
-      } else {
-        values.AddNullable(value);
-      }
-    }
-    parameters_.push_back(std::move(values).Finish());
-    const size_t number = parameters_.size();
+    fields_.emplace_back(index, side);
+    const size_t number = fields_.size();
     // An array of arrays would be flattened, so those are cast one by one.
     arrays_.push_back(
         fmt::format("${}::{}[]", number, column.type.array ? "text" : column.cast_type));
@@ -71,12 +63,34 @@ class Source {
   std::string Unnest() const {
     return fmt::format("unnest({}) v({})", fmt::join(arrays_, ", "), fmt::join(names_, ", "));
   }
-  const Sql::Parameters& Parameters() const { return parameters_; }
+
+  // The parameters for as many of the first rows as suit one statement, which leave `rows`.
+  Sql::Parameters Take(std::span<const RowWrite* const>& rows) const {
+    std::vector<ArrayLiteralBuilder> arrays(fields_.size());
+    size_t count = 0;
+    for (size_t bytes = 0; count < std::min(rows.size(), kChunkRows) && bytes < kChunkBytes;
+         ++count) {
+      PrefetchAhead(count, rows.size(), [&](size_t i) -> const RowWrite& { return *rows[i]; });
+      for (size_t i = 0; i < fields_.size(); ++i) {
+        const auto [column, side] = fields_[i];
+        const Value& value = (*(rows[count]->*side))[column];
+        bytes += value ? value->size() : 0;
+        if (const Type& type = table_.columns[column].type; value && type.array) {
+          arrays[i].Add(SqlText(type, *value));
+        } else {
+          arrays[i].AddNullable(value);
+        }
+      }
+    }
+    rows = rows.subspan(count);
+    Sql::Parameters parameters;
+    for (ArrayLiteralBuilder& array : arrays) parameters.push_back(std::move(array).Finish());
+    return parameters;
+  }
 
  private:
   const Table& table_;
-  std::span<const RowWrite* const> rows_;
-  Sql::Parameters parameters_;
+  std::vector<std::pair<size_t, RowPtr RowWrite::*>> fields_;
   std::vector<std::string> arrays_;
   std::vector<std::string> names_;
 };
@@ -114,15 +128,6 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
   const std::string match = source.MatchBefore(columns);
   return fmt::format("UPDATE {} t SET {} FROM {} WHERE {}", table.sql_name,
                      fmt::join(assignments, ", "), source.Unnest(), match);
-}
-
-size_t ChunkSize(std::span<const RowWrite* const> rows) {
-  size_t count = 0;
-  for (size_t bytes = 0; count < std::min(rows.size(), kChunkRows) && bytes < kChunkBytes;
-       ++count) {
-    bytes += BytesOf(rows[count]->before) + BytesOf(rows[count]->after);
-  }
-  return count;
 }
 
 }  // namespace
@@ -176,15 +181,14 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
   if (table.sql_name.empty() ||
       (statement.verb == Statement::Verb::kUpdate && ColumnsOf(table, statement).empty()))
     return OkStatus();
+  Source source(table);
+  const std::string text = Compose(table, statement, source);
   while (!rows.empty()) {
-    const size_t count = ChunkSize(rows);
-    Source source(table, rows.first(count));
-    const std::string text = Compose(table, statement, source);
-    ASSIGN_OR_RETURN(const SqlResult result, sql.Execute(text, source.Parameters()));
-    if (result.affected != count)
+    const size_t before = rows.size();
+    ASSIGN_OR_RETURN(const SqlResult result, sql.Execute(text, source.Take(rows)));
+    if (result.affected != before - rows.size())
       return absl::OutOfRangeError(
           "something other than cellsync has changed the row, or a trigger skipped the write");
-    rows = rows.subspan(count);
   }
   return OkStatus();
 }

@@ -3,26 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/model/row_keys.h"
+#include "core/model/prefetch.h"
 
 namespace cellsync {
 namespace {
 
-bool IsStructural(const Model& model, const Change& change) {
-  const Table& table = model.tables[change.table];
-  const Row* before = change.before.get();
-  const Row* after = change.after.get();
-  if (before == nullptr || after == nullptr) return true;
-  const auto changes_value = [&](const Unique& unique) {
-    if (!Touches(before, after, unique.inputs)) return false;
-    return !unique.predicate ||
-           UniqueValue(table, unique, *before) != UniqueValue(table, unique, *after);
-  };
-  return std::ranges::any_of(table.uniques, changes_value) ||
-         std::ranges::any_of(table.foreign_keys, [&](size_t key) {
-           return Touches(before, after, model.foreign_keys[key].columns);
-         });
-}
+constexpr size_t kLookAhead = 8;
 
 }  // namespace
 
@@ -36,8 +22,13 @@ void Dirty::Add(const Step& step) {
   for (const auto& [partition, cursor] : entry.cursors) flush_.cursors[partition] = cursor;
   for (const auto& [sequence, last] : entry.sequences) flush_.sequences[sequence] = last;
   flush_.forgotten_through = std::max(flush_.forgotten_through, entry.forgotten_through);
-  flush_.changes += entry.changes.size();
-  for (const Change& change : entry.changes) AddChange(change);
+  flush_.changes += entry.changes.size() + entry.merged;
+  for (size_t i = 0; i < entry.changes.size(); ++i) {
+    if (const size_t ahead = i + kLookAhead; ahead < entry.changes.size())
+      latest_.prefetch({entry.changes[ahead].table, entry.changes[ahead].key});
+    PrefetchAhead(i, entry.changes);
+    AddChange(entry.changes[i]);
+  }
   for (const Remembered& remembered : entry.outcomes) {
     flush_.outcomes.push_back(remembered);
     bytes_ += sizeof(Remembered) + remembered.id.size() + remembered.outcome.size();
@@ -50,7 +41,7 @@ void Dirty::Add(const Step& step) {
 }
 
 void Dirty::AddChange(const Change& change) {
-  const bool structural = change.cascaded || IsStructural(model_, change);
+  const bool structural = IsStructural(model_, change);
   std::vector<RowWrite>& writes = flush_.writes;
   const auto [latest, first] = latest_.try_emplace({change.table, change.key}, writes.size());
   RowWrite* last = first ? nullptr : &writes[latest->second];
@@ -84,9 +75,14 @@ void Dirty::AddChange(const Change& change) {
 }
 
 Flush Dirty::Take() {
+  Flush taken = std::exchange(flush_, {.from = flush_.to, .to = flush_.to});
+  // The next flush is likely to be as large.
+  const size_t rows = latest_.size();
   latest_.clear();
+  latest_.reserve(rows);
+  flush_.writes.reserve(taken.writes.size() + (taken.writes.size() / 4));
   bytes_ = 0;
-  return std::exchange(flush_, {.from = flush_.to, .to = flush_.to});
+  return taken;
 }
 
 }  // namespace cellsync

@@ -1,11 +1,13 @@
 #include "core/flush/schedule.h"
 
 #include <absl/container/node_hash_map.h>
+#include <absl/numeric/int128.h>
 
 #include <algorithm>
 #include <map>
 #include <span>
 
+#include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
 
 namespace cellsync {
@@ -99,41 +101,65 @@ class Scheduler {
   std::vector<std::pair<Resource*, bool>> uses_;
 };
 
+Verb VerbOf(const RowWrite& write) {
+  if (!write.after) return Verb::kDelete;
+  return write.before ? Verb::kUpdate : Verb::kInsert;
+}
+
+void FindUpdatedColumns(const RowWrite& write, Columns& columns) {
+  columns.clear();
+  for (size_t column = 0; write.before && write.after && column < write.after->size(); ++column) {
+    if ((*write.before)[column] != (*write.after)[column]) columns.push_back(column);
+  }
+}
+
+// Near the order of the key's index, which keeps its pages hot: by length, and then by the first
+// bytes, which are compared as one number.
+void SortByKey(std::vector<const RowWrite*>& rows) {
+  std::vector<std::pair<absl::uint128, const RowWrite*>> ranked;
+  ranked.reserve(rows.size());
+  for (const RowWrite* write : rows) {
+    absl::uint128 rank = std::min<size_t>(write->key.size(), UINT8_MAX);
+    for (size_t i = 0; i + 1 < sizeof(rank); ++i)
+      rank = (rank << 8) | static_cast<uint8_t>(i < write->key.size() ? write->key[i] : 0);
+    ranked.emplace_back(rank, write);
+  }
+  std::ranges::sort(ranked, [](const auto& one, const auto& other) {
+    return one.first != other.first ? one.first < other.first : one.second->key < other.second->key;
+  });
+  std::ranges::transform(ranked, rows.begin(), [](const auto& item) { return item.second; });
+}
+
 }  // namespace
 
 Statement StatementFor(const RowWrite& write) {
-  Statement statement{.table = write.table, .rows = {&write}};
-  if (!write.before || !write.after) {
-    statement.verb = write.after ? Verb::kInsert : Verb::kDelete;
-    return statement;
-  }
-  for (size_t column = 0; column < write.after->size(); ++column) {
-    if ((*write.before)[column] != (*write.after)[column]) statement.columns.push_back(column);
-  }
+  Statement statement{.verb = VerbOf(write), .table = write.table, .rows = {&write}};
+  FindUpdatedColumns(write, statement.columns);
   return statement;
 }
 
 std::vector<Statement> Schedule(const Model& model, const std::vector<RowWrite>& writes) {
   Scheduler scheduler(model, writes);
   std::map<std::tuple<size_t, Verb, size_t, Columns>, Statement> grouped;
+  decltype(grouped)::key_type group;
+  auto& [wave, verb, table, columns] = group;
   for (size_t first = 0, end = 0; first < writes.size(); first = end) {
+    PrefetchAhead(first, writes);
     for (end = first + 1; end < writes.size() && writes[end].cascaded;) ++end;
-    const size_t wave = scheduler.Place(first, end);
-    const Statement single = StatementFor(writes[first]);
-    if (writes[first].dropped || (single.verb == Verb::kUpdate && single.columns.empty())) continue;
-    const auto [group, added] =
-        grouped.try_emplace({wave, single.verb, single.table, single.columns}, single);
-    if (!added) group->second.rows.push_back(&writes[first]);
+    const RowWrite& write = writes[first];
+    wave = scheduler.Place(first, end);
+    verb = VerbOf(write);
+    table = write.table;
+    FindUpdatedColumns(write, columns);
+    if (write.dropped || (verb == Verb::kUpdate && columns.empty())) continue;
+    const auto [place, added] = grouped.try_emplace(group);
+    if (added) place->second = {.verb = verb, .table = table, .columns = columns};
+    place->second.rows.push_back(&write);
   }
   std::vector<Statement> statements;
-  for (auto& [group, statement] : grouped) {
-    // Near the order of the key's index, which keeps its pages hot. Inserts and deletes stay in
-    // journal order, so that any first part of them can be run alone.
-    if (statement.verb == Verb::kUpdate) {
-      std::ranges::sort(statement.rows, {}, [](const RowWrite* write) {
-        return std::pair<size_t, std::string_view>(write->key.size(), write->key);
-      });
-    }
+  for (auto& [unused, statement] : grouped) {
+    // Inserts and deletes stay in journal order, so that any first part of them can be run alone.
+    if (statement.verb == Verb::kUpdate) SortByKey(statement.rows);
     statements.push_back(std::move(statement));
   }
   return statements;

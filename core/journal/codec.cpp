@@ -1,6 +1,7 @@
 #include "core/journal/codec.h"
 
 #include "core/journal/journal.pb.h"
+#include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
 #include "core/redis/placement.h"
 
@@ -145,7 +146,10 @@ std::string EncodeEntry(const Entry& entry) {
     added.set_last(cursor.last);
     added.set_last_published_ms(cursor.last_published_ms);
   }
-  for (const Change& change : entry.changes) Encode(change, *out.add_changes());
+  for (size_t i = 0; i < entry.changes.size(); ++i) {
+    PrefetchAhead(i, entry.changes);
+    Encode(entry.changes[i], *out.add_changes());
+  }
   for (const Tally& tally : entry.tallies) {
     journal::Tally& added = *out.add_tallies();
     added.set_table(static_cast<uint32_t>(tally.table));

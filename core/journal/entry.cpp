@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/model/row_keys.h"
+
 namespace cellsync {
 
 std::map<Partition, int64_t> OffsetsBehind(const Cursors& from, const Cursors& to) {
@@ -21,12 +23,40 @@ int64_t OffsetsBetween(const Cursors& from, const Cursors& to) {
   return count;
 }
 
-void LinkChanges(std::vector<Change>& changes) {
+bool IsStructural(const Model& model, const Change& change) {
+  const Table& table = model.tables[change.table];
+  const Row* before = change.before.get();
+  const Row* after = change.after.get();
+  if (before == nullptr || after == nullptr || change.cascaded) return true;
+  const auto changes_value = [&](const Unique& unique) {
+    if (!Touches(before, after, unique.inputs)) return false;
+    return !unique.predicate ||
+           UniqueValue(table, unique, *before) != UniqueValue(table, unique, *after);
+  };
+  return std::ranges::any_of(table.uniques, changes_value) ||
+         std::ranges::any_of(table.foreign_keys, [&](size_t key) {
+           return Touches(before, after, model.foreign_keys[key].columns);
+         });
+}
+
+void SetChanges(const Model& model, std::span<Change> changes, Entry& entry) {
   absl::flat_hash_map<std::pair<size_t, absl::string_view>, size_t> latest;
   latest.reserve(changes.size());
-  for (size_t i = 0; i < changes.size(); ++i) {
-    const auto [slot, first] = latest.try_emplace({changes[i].table, changes[i].key}, i);
-    if (!first) changes[i].previous = std::exchange(slot->second, i);
+  // The keys above point into it, so it must not grow.
+  entry.changes.reserve(changes.size());
+  for (Change& change : changes) {
+    const auto found = latest.find({change.table, change.key});
+    if (found == latest.end()) {
+      const Change& first = entry.changes.emplace_back(std::move(change));
+      latest.try_emplace({first.table, first.key}, entry.changes.size() - 1);
+    } else if (Change& last = entry.changes[found->second];
+               last.cascaded || IsStructural(model, change)) {
+      change.previous = std::exchange(found->second, entry.changes.size());
+      entry.changes.push_back(std::move(change));
+    } else {
+      last.after = std::move(change.after);
+      ++entry.merged;
+    }
   }
 }
 

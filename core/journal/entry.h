@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -86,6 +87,7 @@ struct Entry {
   uint64_t seq = 0;  // Of the last event so far.
   Cursors cursors;
   std::vector<Change> changes;
+  size_t merged = 0;  // Changes that went into earlier ones. For metrics only, and not stored.
   std::vector<Tally> tallies;
   std::map<size_t, int64_t> sequences;  // The last value given out, for those that moved.
   std::vector<std::string> forgotten;   // Before `outcomes` are remembered.
@@ -102,8 +104,13 @@ struct Step {
   std::shared_ptr<const Entry> entry{};
 };
 
-// Sets each change's `previous`.
-void LinkChanges(std::vector<Change>& changes);
+// Whether it is cascaded, or adds or removes a row, a unique value or a reference. Any other change
+// is plain: no other row depends on it.
+bool IsStructural(const Model& model, const Change& change);
+
+// Moves `changes` into the entry. Merges each plain change into the row's change before it, and
+// sets `previous` on the rest.
+void SetChanges(const Model& model, std::span<Change> changes, Entry& entry);
 
 // The memory that a row takes, roughly.
 size_t BytesOf(const RowPtr& row);

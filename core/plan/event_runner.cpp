@@ -90,16 +90,31 @@ Fault EventRunner::Update(const Op& op, std::string key, const RowPtr& before) {
 
 Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) {
   const Column& rules = table.columns[column];
-  StatusOr<Value> filled = Value();
-  if (rules.sequence) {
-    const auto next = ledger_.Allocate(*rules.sequence);
-    if (!next) return BadValue(table, column, "its sequence has run out");
-    filled = ParseNumber(rules.type, std::to_string(*next));
-  } else if (rules.default_value) {
-    filled = rules.default_value->Evaluate({}, &circumstances_);
+  if (rules.sequence) return FillFromSequence(table, column, value);
+  if (!rules.default_value) return std::nullopt;
+  const Expression& expression = *rules.default_value;
+  if (const auto settled = circumstances_.settled.find(&expression);
+      settled != circumstances_.settled.end()) {
+    value = settled->second;
+    return std::nullopt;
   }
+  auto filled = expression.Evaluate({}, &circumstances_);
   if (!filled.ok()) return BadValue(table, column, Message(filled.status()));
   value = *std::move(filled);
+  if (!expression.IsRandom()) circumstances_.settled.emplace(&expression, value);
+  return std::nullopt;
+}
+
+Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& value) {
+  const Column& rules = table.columns[column];
+  const auto next = ledger_.Allocate(*rules.sequence);
+  if (!next) return BadValue(table, column, "its sequence has run out");
+  const auto number = ParseNumber(rules.type, std::to_string(*next));
+  if (!number.ok()) return BadValue(table, column, Message(number.status()));
+  value = *number;
+  // The sequence is past every key that a row has, so Redis need not be asked.
+  if (table.key.size() == 1 && table.key[0] == column && rules.type.IsInteger())
+    facts_.KnowAbsent(FactId::OfRow(table, *number));
   return std::nullopt;
 }
 

@@ -1,8 +1,9 @@
 // Runs one event's ops as the SQL statements that they stand for.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <string>
-#include <vector>
 
 #include "core/plan/transaction.h"
 
@@ -29,6 +30,7 @@ class EventRunner {
   Fault Insert(const Op& op);
   Fault Update(const Op& op, std::string key, const RowPtr& before);
   Fault FillDefault(const Table& table, size_t column, Value& value);
+  Fault FillFromSequence(const Table& table, size_t column, Value& value);
   Fault AssignAll(const Op& op, Row& row);
 
   Facts& facts_;
@@ -36,7 +38,7 @@ class EventRunner {
   Circumstances& circumstances_;
   const Event& event_;
   Transaction transaction_;
-  std::vector<RowPtr> rows_;  // One for each op so far; null if it was skipped.
+  absl::InlinedVector<RowPtr, 4> rows_;  // One for each op so far; null if it was skipped.
 };
 
 }  // namespace cellsync

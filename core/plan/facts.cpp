@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "core/journal/entry.h"
+#include "core/model/prefetch.h"
 
 namespace cellsync {
 namespace {
 
 constexpr size_t kSlotBytes = 128;
+constexpr size_t kLookAhead = 12;
 // Most parents have few children, and most questions need only one.
 constexpr size_t kFirstLimit = 64;
 constexpr size_t kLimitGrowth = 16;
@@ -22,7 +24,7 @@ void Facts::BeginEntry(uint64_t applied) {
   puts_.clear();
   links_.clear();
   for (const Read& read : TakeReads()) {
-    if (const auto found = facts_.find(read.id); found != facts_.end()) found->second.asked = false;
+    if (read.id.kind != FactId::Kind::kReferrers) facts_[read.place].asked = false;
   }
   for (auto next = referring_.begin(); next != referring_.end();) {
     const auto current = next++;
@@ -37,47 +39,89 @@ void Facts::BeginEntry(uint64_t applied) {
   Evict(applied);
 }
 
-// Oldest first, with a second chance for what was used since it last came up.
+// Round and round, with a second chance for what was used since it last came up.
 void Facts::Evict(uint64_t applied) {
-  for (size_t left = by_age_.size(); left > 0 && bytes_ > cache_bytes_; --left) {
-    Slot* slot = by_age_.front();
-    by_age_.pop_front();
-    if (std::exchange(slot->second.used, false) || slot->second.changed_in > applied) {
-      by_age_.push_back(slot);
-    } else {
-      bytes_ -= kSlotBytes + slot->first.key.size() + BytesOf(slot->second.value);
-      facts_.erase(facts_.find(slot->first));
+  for (size_t left = facts_.size(); left > 0 && bytes_ > cache_bytes_; --left) {
+    hand_ = (hand_ + 1) % facts_.size();
+    if (const Fact& far = facts_[(hand_ + kLookAhead) % facts_.size()]; far.held && !far.used) {
+      index_.prefetch(Indexed{.hash = far.hash, .fact = nullptr});
+      PrefetchHeader(far.value);
     }
+    if (const Fact& near = facts_[(hand_ + (kLookAhead / 2)) % facts_.size()]; !near.used)
+      PrefetchValues(near.value);
+    Fact& fact = facts_[hand_];
+    if (!fact.held || std::exchange(fact.used, false) || fact.changed_in > applied) continue;
+    bytes_ -= kSlotBytes + fact.id.key.size() + fact.value_bytes;
+    index_.erase(Indexed{.hash = fact.hash, .fact = &fact});
+    // Assigning to a string would keep its buffer.
+    std::exchange(fact, {});
+    free_.push_back(hand_);
   }
 }
 
-Facts::Slot& Facts::SlotFor(FactId id) {
-  const auto [slot, added] = facts_.try_emplace(std::move(id));
-  if (added) {
-    by_age_.push_back(&*slot);
-    bytes_ += kSlotBytes + slot->first.key.size();
-  }
-  slot->second.used = true;
-  return *slot;
+Facts::Fact& Facts::Find(const Sought& sought) {
+  const auto add = [&](const auto& construct) {
+    if (free_.empty()) {
+      free_.push_back(facts_.size());
+      facts_.emplace_back();
+    }
+    Fact& added = facts_[free_.back()];
+    added.place = free_.back();
+    free_.pop_back();
+    added.held = true;
+    added.hash = sought.hash;
+    added.id = sought.id;
+    bytes_ += kSlotBytes + sought.id.key.size();
+    construct(Indexed{.hash = sought.hash, .fact = &added});
+  };
+  Fact& fact = *index_.lazy_emplace(sought, add)->fact;
+  fact.used = true;
+  return fact;
 }
 
 void Facts::Store(Fact& fact, RowPtr value, bool known) {
-  bytes_ += BytesOf(value) - BytesOf(fact.value);
+  const size_t bytes = BytesOf(value);
+  bytes_ += bytes - std::exchange(fact.value_bytes, static_cast<uint32_t>(bytes));
   fact.value = std::move(value);
   fact.known = known;
 }
 
-RowPtr Facts::Get(FactId id) {
-  auto& [key, fact] = SlotFor(std::move(id));
-  if (fact.known) return fact.value;
+void Facts::Ask(Fact& fact) {
   ++misses_;
-  if (!std::exchange(fact.asked, true)) reads_.push_back({.id = key});
-  return nullptr;
+  if (!std::exchange(fact.asked, true)) reads_.push_back({.id = fact.id, .place = fact.place});
 }
 
-Value Facts::GetText(FactId id) {
-  const RowPtr fact = Get(std::move(id));
+RowPtr Facts::Get(const FactId& id) {
+  Fact& fact = Find(id);
+  if (!fact.known) Ask(fact);
+  return fact.value;
+}
+
+Value Facts::GetText(const FactId& id) {
+  const RowPtr fact = Get(id);
   return fact ? fact->front() : std::nullopt;
+}
+
+// In passes, so that the waits for memory in each overlap.
+void Facts::Want(std::span<const FactId> ids) {
+  std::vector<Sought> sought;
+  sought.reserve(ids.size());
+  for (const FactId& id : ids)
+    index_.prefetch(sought.emplace_back(Sought{.hash = absl::HashOf(id), .id = id}));
+  for (const Sought& one : sought) {
+    if (const auto found = index_.find(Hashed{one.hash}); found != index_.end()) {
+      Prefetch(found->fact);
+      Prefetch(&found->fact->id.key);
+    }
+  }
+  std::vector<const Fact*> facts;
+  facts.reserve(ids.size());
+  for (const Sought& one : sought) {
+    Fact& fact = Find(one);
+    if (!fact.known) Ask(fact);
+    PrefetchHeader(facts.emplace_back(&fact)->value);
+  }
+  for (const Fact* fact : facts) PrefetchValues(fact->value);
 }
 
 std::vector<std::string> Facts::Referrers(const FactId& id, size_t enough) {
@@ -99,10 +143,12 @@ std::vector<std::string> Facts::Referrers(const FactId& id, size_t enough) {
   return {children.begin(), children.end()};
 }
 
-void Facts::Put(FactId id, RowPtr value) {
-  Fact& fact = SlotFor(std::move(id)).second;
-  puts_.push_back(
-      {.fact = &fact, .value = fact.value, .changed_in = fact.changed_in, .known = fact.known});
+void Facts::Put(const FactId& id, RowPtr value) {
+  Fact& fact = Find(id);
+  puts_.push_back({.fact = &fact,
+                   .value = std::move(fact.value),
+                   .changed_in = fact.changed_in,
+                   .known = fact.known});
   Store(fact, std::move(value), true);
   fact.changed_in = entry_;
 }
@@ -123,7 +169,7 @@ void Facts::RollBack(Mark mark) {
 }
 
 void Facts::Learn(const Read& read, RowPtr value) {
-  Fact& fact = SlotFor(read.id).second;
+  Fact& fact = facts_[read.place];
   fact.asked = false;
   if (!fact.known) Store(fact, std::move(value), true);
 }

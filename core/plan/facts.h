@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,7 +29,7 @@ struct FactId {
   Kind kind = Kind::kRow;
   uint32_t table = 0;
   uint32_t part = 0;
-  std::string key;
+  std::string key{};
 
   static FactId Of(Kind kind, size_t table, size_t part, std::string key) {
     return {.kind = kind,
@@ -54,6 +55,7 @@ struct FactId {
 struct Read {
   FactId id;
   size_t limit = 0;  // How many referrers to ask each server for.
+  size_t place = 0;  // Where any other fact waits for its value.
 };
 
 // A fact that is not a row is held as a row of one value.
@@ -72,13 +74,18 @@ class Facts {
   void BeginEntry(uint64_t applied);
 
   // An unknown fact reads as absent, counts as a miss, and is noted for TakeReads.
-  RowPtr Get(FactId id);
-  Value GetText(FactId id);
+  RowPtr Get(const FactId& id);
+  Value GetText(const FactId& id);
+  // For a few dozen at a time: notes those that are unknown as Get does, and brings the others into
+  // the processor's cache.
+  void Want(std::span<const FactId> ids);
   // The referring row keys, sorted: all of them, or else at least `enough`.
   std::vector<std::string> Referrers(const FactId& id, size_t enough);
   uint64_t Misses() const { return misses_; }
 
-  void Put(FactId id, RowPtr value);
+  void Put(const FactId& id, RowPtr value);
+  // For a fact that cannot be there, such as the row of an id that was never given out.
+  void KnowAbsent(const FactId& id) { Find(id).known = true; }
   void Link(FactId id, std::string child, bool refers);
 
   Mark Here() const { return {.puts = puts_.size(), .links = links_.size()}; }
@@ -92,13 +99,43 @@ class Facts {
 
  private:
   struct Fact {
-    RowPtr value;
+    RowPtr value{};
     uint64_t changed_in = 0;
+    uint32_t value_bytes = 0;
     bool known = false;
     bool asked = false;
     bool used = false;
+    bool held = false;  // Otherwise its place is free.
+    size_t place = 0;
+    size_t hash = 0;
+    FactId id{};
   };
-  using Slot = std::pair<const FactId, Fact>;
+
+  // With the hash at hand, the index can grow and shrink without touching the facts.
+  struct Indexed {
+    size_t hash;
+    Fact* fact;
+  };
+  struct Sought {
+    size_t hash;
+    const FactId& id;
+  };
+  struct Hashed {
+    size_t hash;
+  };
+  struct ByHash {
+    using is_transparent = void;
+    size_t operator()(const auto& item) const { return item.hash; }
+    bool operator()(const Indexed& one, const Indexed& other) const {
+      return one.fact == other.fact;
+    }
+    bool operator()(const Indexed& one, const Hashed& other) const {
+      return one.hash == other.hash;
+    }
+    bool operator()(const Indexed& one, const Sought& other) const {
+      return one.hash == other.hash && one.fact->id == other.id;
+    }
+  };
 
   struct Undo {
     Fact* fact;
@@ -121,13 +158,17 @@ class Facts {
     bool asked = false;
   };
 
-  Slot& SlotFor(FactId id);
+  Fact& Find(const FactId& id) { return Find({.hash = absl::HashOf(id), .id = id}); }
+  Fact& Find(const Sought& sought);
+  void Ask(Fact& fact);
   void Store(Fact& fact, RowPtr value, bool known);
   void Evict(uint64_t applied);
 
   const size_t cache_bytes_;
-  absl::node_hash_map<FactId, Fact> facts_;
-  std::deque<Slot*> by_age_;
+  std::deque<Fact> facts_;
+  std::vector<size_t> free_;
+  size_t hand_ = 0;  // In `facts_`: where eviction goes on.
+  absl::flat_hash_set<Indexed, ByHash, ByHash> index_;
   absl::node_hash_map<FactId, Referring> referring_;
   std::vector<Undo> puts_;
   std::vector<Referring*> links_;

@@ -77,7 +77,7 @@ std::optional<int64_t> Ledger::Allocate(size_t sequence) {
 void Ledger::Raise(size_t sequence, int64_t used) {
   const Sequence& rules = model_.sequences[sequence];
   if (rules.IsPast(used, rules.last)) used = rules.last;
-  if (!rules.IsPast(used, sequences_[sequence]) || rules.IsPast(rules.start, used)) return;
+  if (!rules.IsPast(used, sequences_[sequence])) return;
   sequence_moves_.emplace_back(sequence, std::exchange(sequences_[sequence], used));
 }
 
@@ -100,8 +100,8 @@ void Ledger::RollBack(const Mark& mark) {
 }
 
 void Ledger::MoveInto(Entry& entry) {
-  entry.changes = std::exchange(changes_, {});
-  LinkChanges(entry.changes);
+  SetChanges(model_, changes_, entry);
+  changes_.clear();
   absl::flat_hash_set<FactId> seen;
   for (const FactId& id : std::exchange(totals_, {})) {
     if (!seen.insert(id).second) continue;

@@ -13,8 +13,14 @@ constexpr size_t kBatchBytes = size_t{8} << 20U;
 // Past this many rounds of fetching, what is decided goes out rather than wait for the rest.
 constexpr int kPatientRounds = 6;
 
+constexpr size_t kEntriesInWindow = 4;
+constexpr size_t kEventsWantedAtOnce = 16;
+
+// Redis takes about twice as long over an index as over the row.
 size_t OpsOf(const Event& event) {
-  return event.ops.size() + (event.id || event.ops.empty() ? 1 : 0);
+  size_t ops = event.id || event.ops.empty() ? 1 : 0;
+  for (const Op& op : event.ops) ops += 1 + (2 * op.table->indexes.size());
+  return ops;
 }
 
 size_t BytesOf(const Event& event) {
@@ -48,22 +54,29 @@ void Planner::Add(Event event) {
 }
 
 bool Planner::Full() const {
-  return waiting_ops_ >= settings_.batch_ops || waiting_bytes_ >= kBatchBytes;
+  return waiting_ops_ >= kEntriesInWindow * settings_.batch_ops || waiting_bytes_ >= kBatchBytes;
 }
 
 void Planner::Begin(absl::Time now, uint64_t applied) {
   facts_.BeginEntry(applied);
   circumstances_.now = now;
+  circumstances_.settled.clear();
   rounds_ = 0;
+  entry_ops_ = 0;
 }
 
 std::vector<Read> Planner::Advance() {
   if (rounds_++ == 0) {
-    AskForAddressedRows();
+    for (const Remembered& expired : to_forget_)
+      facts_.Get(FactId::OfEvent(FactKind::kIdStamp, expired.id));
+    // Most reads can be told from the events alone, which saves running them twice.
+    while (wanted_ < waiting_.size()) wanted_ = WantAddressed(wanted_);
     if (std::vector<Read> reads = facts_.TakeReads(); !reads.empty()) return reads;
   }
   ForgetExpired();
-  while (!waiting_.empty() && !BatchIsFull()) {
+  for (size_t warm = 0; !waiting_.empty() && entry_ops_ < settings_.batch_ops && !BatchIsFull();
+       --warm) {
+    if (warm == 0) warm = WantAddressed(0);
     Event& event = waiting_.front();
     const size_t ops = OpsOf(event);
     const size_t bytes = BytesOf(event);
@@ -73,6 +86,8 @@ std::vector<Read> Planner::Advance() {
       return facts_.TakeReads();
     }
     Consume(event.record);
+    entry_ops_ += ops;
+    wanted_ -= std::min<size_t>(wanted_, 1);
     waiting_ops_ -= ops;
     waiting_bytes_ -= bytes;
     waiting_.pop_front();
@@ -91,29 +106,27 @@ std::vector<Read> Planner::Gather(Move& move) {
 Entry Planner::Finish() {
   ledger_.MoveInto(entry_);
   entry_.seq = seq_;
+  cursor_ = nullptr;
   for (const auto& [partition, cursor] : entry_.cursors) cursors_[partition] = cursor;
   return std::exchange(entry_, {});
 }
 
-// Most reads can be told from the events alone, which saves running them twice.
-void Planner::AskForAddressedRows() {
-  for (const Remembered& expired : to_forget_)
-    facts_.Get(FactId::OfEvent(FactKind::kIdStamp, expired.id));
-  const Ledger::Mark start = ledger_.Here();
-  for (const Event& event : waiting_) {
-    if (event.id) facts_.Get(FactId::OfEvent(FactKind::kIdStamp, *event.id));
+size_t Planner::WantAddressed(size_t first) {
+  const size_t end = std::min(first + kEventsWantedAtOnce, waiting_.size());
+  std::vector<FactId> wanted;
+  wanted.reserve(4 * kEventsWantedAtOnce);
+  for (size_t i = first; i < end; ++i) {
+    const Event& event = waiting_[i];
+    if (event.id) wanted.push_back(FactId::OfEvent(FactKind::kIdStamp, *event.id));
     for (const Op& op : event.ops) {
-      const Table& table = *op.table;
-      const auto& sequence = table.columns[table.key[0]].sequence;
-      if (op.verb != Op::Verb::kInsert) {
-        const FactKind kind = op.address.unique ? FactKind::kUniqueOwner : FactKind::kRow;
-        facts_.Get(FactId::Of(kind, table.id, op.address.unique.value_or(0), op.address.text));
-      } else if (sequence && table.key.size() == 1) {
-        facts_.Get(FactId::OfRow(table, std::to_string(ledger_.Allocate(*sequence).value_or(0))));
-      }
+      if (op.verb == Op::Verb::kInsert) continue;
+      const FactKind kind = op.address.unique ? FactKind::kUniqueOwner : FactKind::kRow;
+      wanted.push_back(
+          FactId::Of(kind, op.table->id, op.address.unique.value_or(0), op.address.text));
     }
   }
-  ledger_.RollBack(start);
+  facts_.Want(wanted);
+  return end;
 }
 
 void Planner::ForgetExpired() {
@@ -202,13 +215,15 @@ void Planner::AskForLaterEvents() {
 }
 
 void Planner::Consume(const EventRecord& record) {
-  Partition partition{.topic = settings_.topics[record.topic], .number = record.partition};
-  const auto [slot, first] = entry_.cursors.try_emplace(std::move(partition));
-  if (first) slot->second = cursors_[slot->first];
+  if (cursor_ == nullptr || cursor_of_ != std::pair(record.topic, record.partition)) {
+    const Partition partition{.topic = settings_.topics[record.topic], .number = record.partition};
+    cursor_ = &entry_.cursors.try_emplace(partition, cursors_[partition]).first->second;
+    cursor_of_ = {record.topic, record.partition};
+  }
   if (record.marks_end) {
-    slot->second.next = record.offset;
+    cursor_->next = record.offset;
   } else {
-    slot->second = {
+    *cursor_ = {
         .next = record.offset + 1, .last = record.offset, .last_published_ms = record.published_ms};
   }
 }

@@ -42,7 +42,9 @@ class Planner {
 
   void Add(Event event);
   bool Idle() const { return waiting_.empty() && to_forget_.empty(); }
+  // It takes events for several entries, and fetches for them together.
   bool Full() const;
+  bool HasWholeBatch() const { return waiting_ops_ >= settings_.batch_ops; }
   // The next entry forgets these ids, which are the oldest remembered.
   void Forget(std::vector<Remembered> expired) { to_forget_ = std::move(expired); }
 
@@ -62,7 +64,8 @@ class Planner {
  private:
   enum class Verdict : uint8_t { kDecided, kNeedsFacts };
 
-  void AskForAddressedRows();
+  // For some waiting events from `first` on. Returns where it stopped.
+  size_t WantAddressed(size_t first);
   void ForgetExpired();
   bool BatchIsFull() const;
   Verdict Decide(Event& event);
@@ -80,10 +83,14 @@ class Planner {
   Cursors cursors_;
   std::deque<Event> waiting_;
   size_t waiting_ops_ = 0;
+  size_t wanted_ = 0;  // How many of the waiting events have had their rows asked for.
   size_t waiting_bytes_ = 0;
   std::vector<Remembered> to_forget_;
   Entry entry_;
+  Cursor* cursor_ = nullptr;  // The entry's last used: records come in runs from one partition.
+  std::pair<size_t, int32_t> cursor_of_;
   int rounds_ = 0;
+  size_t entry_ops_ = 0;
 };
 
 }  // namespace cellsync

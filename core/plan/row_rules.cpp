@@ -4,6 +4,7 @@
 
 #include "core/values/array.h"
 #include "core/values/json.h"
+#include "core/values/number.h"
 
 namespace cellsync {
 namespace {
@@ -95,7 +96,8 @@ Fault Assign(const Table& table, const Assignment& assignment, Value& value) {
     value = assignment.value;
   } else if (assignment.how == How::kIncr) {
     if (!value || !assignment.value) return std::nullopt;
-    auto sum = Combine(type, *value, Arithmetic::kAdd, type, *assignment.value);
+    auto sum = type.IsNumber() ? Calculate(type, Arithmetic::kAdd, *value, *assignment.value)
+                               : Combine(type, *value, Arithmetic::kAdd, type, *assignment.value);
     if (sum.ok() && type.precision >= 0) sum = Cast(type, type, *sum);
     if (!sum.ok())
       return Reject(Code::kBadValue, "{}.{}: {}", table.name, column.name, Message(sum.status()));

@@ -21,6 +21,15 @@ Rejection Duplicate(const Table& table, const std::string& constraint, const std
                 Quoted(AsField(value)));
 }
 
+// The unique value that `row`, one side of the change, gives up or takes at this time.
+std::optional<std::string> ChangingValue(const Table& table, const Unique& unique,
+                                         const Change& change, const RowPtr& row, bool deferred) {
+  if (!row || unique.deferred != deferred ||
+      !Touches(change.before.get(), change.after.get(), unique.inputs))
+    return std::nullopt;
+  return UniqueValue(table, unique, *row);
+}
+
 Action ActionFor(const ForeignKey& key, const Change& parent) {
   return parent.after ? key.on_update : key.on_delete;
 }
@@ -88,12 +97,8 @@ Fault Transaction::Apply(Change change) {
 
 void Transaction::ReleaseUniqueValues(const Change& change, bool deferred) {
   const Table& table = model_.tables[change.table];
-  for (size_t i = 0; change.before && i < table.uniques.size(); ++i) {
-    const Unique& unique = table.uniques[i];
-    if (unique.deferred != deferred ||
-        !Touches(change.before.get(), change.after.get(), unique.inputs))
-      continue;
-    if (auto value = UniqueValue(table, unique, *change.before)) {
+  for (size_t i = 0; i < table.uniques.size(); ++i) {
+    if (auto value = ChangingValue(table, table.uniques[i], change, change.before, deferred)) {
       facts_.Put(FactId::Of(FactKind::kUniqueOwner, table.id, i, *std::move(value)), nullptr);
     }
   }
@@ -101,12 +106,9 @@ void Transaction::ReleaseUniqueValues(const Change& change, bool deferred) {
 
 Fault Transaction::ClaimUniqueValues(const Change& change, bool deferred) {
   const Table& table = model_.tables[change.table];
-  for (size_t i = 0; change.after && i < table.uniques.size(); ++i) {
+  for (size_t i = 0; i < table.uniques.size(); ++i) {
     const Unique& unique = table.uniques[i];
-    if (unique.deferred != deferred ||
-        !Touches(change.before.get(), change.after.get(), unique.inputs))
-      continue;
-    const auto value = UniqueValue(table, unique, *change.after);
+    const auto value = ChangingValue(table, unique, change, change.after, deferred);
     if (!value) continue;
     const FactId id = FactId::Of(FactKind::kUniqueOwner, table.id, i, *value);
     if (facts_.Get(id)) return Duplicate(table, unique.name, *value);

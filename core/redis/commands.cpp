@@ -5,12 +5,51 @@
 #include "core/base/text.h"
 
 namespace cellsync {
+namespace {
+
+void AppendLength(std::string& out, char mark, size_t length) {
+  out += mark;
+  if (length < 100) {
+    if (length >= 10) out += static_cast<char>('0' + (length / 10));
+    out += static_cast<char>('0' + (length % 10));
+  } else {
+    out += fmt::format_int(length).c_str();
+  }
+  out += '\r';
+  out += '\n';
+}
+
+void AppendWord(std::string& out, std::string_view word) {
+  AppendLength(out, '$', word.size());
+  out += word;
+  out += '\r';
+  out += '\n';
+}
+
+}  // namespace
+
+void Arguments::Add(std::string_view word) {
+  AppendWord(bytes_, word);
+  ++count_;
+}
+
+void Arguments::Clear() {
+  bytes_.clear();
+  count_ = 0;
+}
 
 void Commands::Add(std::initializer_list<std::string_view> words,
                    std::span<const std::string> more) {
-  AddLength('*', words.size() + more.size());
-  for (const std::string_view word : words) AddWord(word);
-  for (const std::string& word : more) AddWord(word);
+  AppendLength(bytes_, '*', words.size() + more.size());
+  for (const std::string_view word : words) AppendWord(bytes_, word);
+  for (const std::string& word : more) AppendWord(bytes_, word);
+  ends_.push_back(bytes_.size());
+}
+
+void Commands::Add(std::initializer_list<std::string_view> words, const Arguments& more) {
+  AppendLength(bytes_, '*', words.size() + more.count_);
+  for (const std::string_view word : words) AppendWord(bytes_, word);
+  bytes_ += more.bytes_;
   ends_.push_back(bytes_.size());
 }
 
@@ -39,21 +78,6 @@ std::vector<std::string_view> Commands::Words(size_t index) const {
     rest.remove_prefix(length + 2);
   }
   return words;
-}
-
-void Commands::AddLength(char mark, size_t length) {
-  const fmt::format_int digits(length);
-  bytes_ += mark;
-  bytes_.append(digits.data(), digits.size());
-  bytes_ += '\r';
-  bytes_ += '\n';
-}
-
-void Commands::AddWord(std::string_view word) {
-  AddLength('$', word.size());
-  bytes_ += word;
-  bytes_ += '\r';
-  bytes_ += '\n';
 }
 
 }  // namespace cellsync

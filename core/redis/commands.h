@@ -10,6 +10,19 @@
 
 namespace cellsync {
 
+// Arguments of a command, already in Redis's protocol.
+class Arguments {
+ public:
+  void Add(std::string_view word);
+  bool Empty() const { return count_ == 0; }
+  void Clear();
+
+ private:
+  friend class Commands;
+  std::string bytes_;
+  size_t count_ = 0;
+};
+
 // Commands in the order of sending, already in Redis's protocol.
 class Commands {
  public:
@@ -17,6 +30,7 @@ class Commands {
   Commands(std::initializer_list<std::string_view> command) { Add(command); }
 
   void Add(std::initializer_list<std::string_view> words, std::span<const std::string> more = {});
+  void Add(std::initializer_list<std::string_view> words, const Arguments& more);
   void Append(const Commands& others);
 
   size_t Count() const { return ends_.size(); }
@@ -24,9 +38,6 @@ class Commands {
   std::vector<std::string_view> Words(size_t index) const;
 
  private:
-  void AddLength(char mark, size_t length);
-  void AddWord(std::string_view word);
-
   std::string bytes_;
   std::vector<size_t> ends_;
 };

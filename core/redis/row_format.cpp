@@ -104,6 +104,7 @@ std::string MemberPrefix(const Type& type, const std::string& value) {
 }
 
 double Score(const Type& type, const std::string& value) {
+  if (type.IsInteger()) return static_cast<double>(ToNumber(value).value_or(0));
   if (type.IsNumber()) return value == "NaN" ? HUGE_VAL : ToDouble({.kind = Kind::kDouble}, value);
   if (type.kind == Kind::kBoolean) return value == "true" ? 1 : 0;
   if (type.kind == Kind::kEnum)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
 #include "core/plan/planner.h"
 #include "core/plan/totals.h"
@@ -47,6 +48,7 @@ void Writer::WriteEntry(const Entry& entry) {
     last[first[i]] = &entry.changes[i];
   }
   for (size_t i = 0; i < entry.changes.size(); ++i) {
+    PrefetchAhead(i, entry.changes);
     const Change& change = entry.changes[i];
     if (last[i] != nullptr)
       WriteRow(model_.tables[change.table], change.key, change.before.get(), last[i]->after.get());
@@ -159,7 +161,7 @@ void Writer::WriteIndexes(const RowChange& change) {
 void Writer::WriteHash(const RowChange& change) {
   const std::string key = keys_.Row(change.table, change.key);
   const Value null;
-  std::vector<std::string> fields;
+  fields_.Clear();
   for (size_t i = 0; i < change.table.columns.size(); ++i) {
     const Column& column = change.table.columns[i];
     const Value& from = change.before != nullptr ? (*change.before)[i] : null;
@@ -170,29 +172,27 @@ void Writer::WriteHash(const RowChange& change) {
     } else if (const auto amount = Increment(column.type, from, to)) {
       change.home.Single().Add({"HINCRBY", key, column.name, *amount});
     } else {
-      fields.push_back(column.name);
-      fields.push_back(FieldText(column.type, *to));
+      fields_.Add(column.name);
+      column.type.Is(Kind::kJson) ? fields_.Add(FieldText(column.type, *to)) : fields_.Add(*to);
     }
   }
-  if (!fields.empty()) change.home.Single().Add({"HSET", key}, fields);
+  if (!fields_.Empty()) change.home.Single().Add({"HSET", key}, fields_);
 }
 
 void Writer::WriteField(const RowChange& change) {
   const Table& table = change.table;
-  std::string key = keys_.Row(table, change.key);
-  std::string field = Keys::Field(table, change.key);
+  const std::string key = keys_.Row(table, change.key);
+  const std::string field = Keys::Field(table, change.key);
   if (table.layout == Layout::kSet)
-    return change.home.Add(change.after != nullptr ? Verb::kSadd : Verb::kSrem, std::move(key),
-                           std::move(field));
-  if (change.after == nullptr)
-    return change.home.Add(Verb::kHdel, std::move(key), std::move(field));
+    return change.home.Add(change.after != nullptr ? Verb::kSadd : Verb::kSrem, key, field);
+  if (change.after == nullptr) return change.home.Add(Verb::kHdel, key, field);
   const size_t column = table.others[0];
   const auto amount =
       change.before != nullptr && HoldsBareValue(table)
           ? Increment(table.columns[column].type, (*change.before)[column], (*change.after)[column])
           : std::nullopt;
   if (amount) return change.home.Single().Add({"HINCRBY", key, field, *amount});
-  change.home.Add(Verb::kHset, std::move(key), std::move(field), MapValue(table, *change.after));
+  change.home.Add(Verb::kHset, key, field, MapValue(table, *change.after));
 }
 
 void Writer::WriteExistence(const RowChange& change) {
@@ -263,6 +263,11 @@ void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, si
   const auto member = [&](const std::string& value) {
     return by_member ? MemberPrefix(type, value) + change.key : change.key;
   };
+  // A leaderboard's usual change needs none of the sets of groups below.
+  if (index.by.empty() && !by_member && change.after != nullptr && (*change.after)[order] &&
+      (!both || (*change.before)[order]))
+    return change.home.AddScored(keys_.Index(table, index, ""),
+                                 Score(type, *(*change.after)[order]), change.key);
   const auto from = GroupsOf(table, index, change.before);
   const auto to = GroupsOf(table, index, change.after);
   // ZADD replaces a score, so the member needs removing only where it changes or leaves.
@@ -277,8 +282,8 @@ void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, si
   }
   for (const std::string& group : moves ? to : Without(to, from)) {
     if (const Value& value = (*change.after)[order]) {
-      change.home.Add(Verb::kZadd, keys_.Index(table, index, group),
-                      fmt::format("{}", by_member ? 0 : Score(type, *value)), member(*value));
+      change.home.AddScored(keys_.Index(table, index, group), by_member ? 0 : Score(type, *value),
+                            member(*value));
     } else {
       change.home.Add(Verb::kSadd, keys_.Unordered(table, index, group), change.key);
     }
@@ -337,7 +342,7 @@ std::vector<Commands> Writer::Finish() {
     Common().Single().Add({"INCRBY", keys_.Count(model_.tables[table]), std::to_string(rows)});
   std::vector<Commands> commands;
   commands.reserve(servers_.size());
-  for (const WriteSet& server : servers_) commands.push_back(server.Finish());
+  for (WriteSet& server : servers_) commands.push_back(server.Finish());
   return commands;
 }
 

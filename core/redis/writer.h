@@ -65,6 +65,7 @@ class Writer {
   const Placement& placement_;
   const Keys keys_;
   std::vector<WriteSet> servers_;
+  Arguments fields_;  // Kept between rows for its buffer.
   std::map<size_t, int64_t> added_rows_;
   // Whether each owner that was touched has a map or set in the end, by table. Not for moves.
   std::map<std::pair<size_t, std::string>, bool> owners_;

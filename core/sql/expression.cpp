@@ -1,6 +1,10 @@
 #include "core/sql/expression.h"
 
+#include <absl/container/inlined_vector.h>
 #include <re2/re2.h>
+
+#include <algorithm>
+#include <span>
 
 #include "core/base/text.h"
 #include "core/values/array.h"
@@ -37,8 +41,7 @@ class Evaluator {
       case Op::kCase: return Case(node);
       default: break;
     }
-    std::vector<Value> values;
-    values.reserve(node.operands.size());
+    absl::InlinedVector<Value, 2> values;
     for (const Expression& operand : node.operands) {
       ASSIGN_OR_RETURN(values.emplace_back(), Evaluate(operand));
     }
@@ -88,8 +91,8 @@ class Evaluator {
     return unknown ? Value() : Truth(!decisive);
   }
 
-  static StatusOr<Value> Apply(const Expression& node, const std::vector<Value>& values) {
-    if (node.op == Op::kArray) return ArrayOf(node.type, values);
+  static StatusOr<Value> Apply(const Expression& node, std::span<const Value> values) {
+    if (node.op == Op::kArray) return ArrayOf(node.type, {values.begin(), values.end()});
     const Value& first = values.front();
     const Value& last = values.back();
     if (node.op == Op::kIsNull) return Truth(!first);
@@ -138,6 +141,10 @@ StatusOr<Value> Expression::Evaluate(const Row& row, Circumstances* circumstance
 StatusOr<bool> Expression::IsTrueOf(const Row& row) const {
   ASSIGN_OR_RETURN(const Value value, Evaluate(row));
   return value == "true";
+}
+
+bool Expression::IsRandom() const {
+  return op == Op::kRandomUuid || std::ranges::any_of(operands, &Expression::IsRandom);
 }
 
 void Expression::CollectColumns(std::vector<size_t>& columns) const {

@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <random>
 #include <string>
@@ -21,10 +22,14 @@ namespace cellsync {
 
 using Row = std::vector<Value>;
 
+struct Expression;
+
 // What defaults take from outside.
 struct Circumstances {
   absl::Time now;
   std::mt19937_64 random;
+  // The defaults that have been worked out for this `now`.
+  std::map<const Expression*, Value> settled{};
 };
 
 struct Collation {
@@ -80,6 +85,7 @@ struct Expression {
   // As in WHERE: NULL is not true.
   StatusOr<bool> IsTrueOf(const Row& row) const;
 
+  bool IsRandom() const;
   void CollectColumns(std::vector<size_t>& columns) const;
 };
 

@@ -68,7 +68,8 @@ std::string ArrayLiteral(const std::vector<Value>& elements) {
 }
 
 void ArrayLiteralBuilder::Add(std::string_view element) {
-  text_ += text_.empty() ? "{\"" : ",\"";
+  text_ += text_.empty() ? '{' : ',';
+  text_ += '"';
   for (const char byte : element) {
     if (byte == '"' || byte == '\\') text_ += '\\';
     text_ += byte;

@@ -116,9 +116,10 @@ Task<Status> PublishCommand(Context& context, const PublishOptions& options) {
   LineReader input(options.file);
   CO_RETURN_IF_ERROR(input.Open());
   // Nothing is sent whose outcome could not be read.
-  if (options.wait)
-    CO_RETURN_IF_ERROR(
-        (co_await context.RedisServers()[context.config.topology.common]->Look()).status());
+  if (options.wait) {
+    const auto standing = co_await context.RedisServers()[context.config.topology.common]->Look();
+    CO_RETURN_IF_ERROR(standing.status());
+  }
   CO_ASSIGN_OR_RETURN(const auto publisher, co_await Publisher::Open(context, topic, options.key));
   Publication publication(context, options, input, *publisher);
   const Status status = co_await publication.Run();

@@ -4,40 +4,39 @@
 #include "core/redis/writer.h"
 
 namespace cellsync {
-namespace {
-
-// One being appended and one being applied, and one to spare. While these are out, the next batch
-// grows.
-constexpr size_t kEntriesInFlight = 3;
-
-}  // namespace
-
-bool Committer::HasRoom() const {
-  return !closed_ && appending_.size() + committed_.size() < kEntriesInFlight;
-}
 
 void Committer::Submit(Entry entry) {
   if (closed_) return;
-  const Framed framed =
+  Framed framed =
       FrameEntry(entry, stores_.scope.Clock().Random(), head_, stores_.config.record_bytes);
-  InFlight appending{.step = {.from = head_,
-                              .to = framed.to,
-                              .entry = std::make_shared<const Entry>(std::move(entry))},
-                     .submitted = stores_.scope.Clock().Elapsed(),
-                     .reports = {}};
-  for (const std::string& record : framed.records)
-    appending.reports.push_back(journal_.Send(record));
-  head_ = framed.to;
-  appending_.push_back(std::move(appending));
+  const Step step{.from = std::exchange(head_, framed.to),
+                  .to = framed.to,
+                  .entry = std::make_shared<const Entry>(std::move(entry))};
+  appending_.push_back(
+      {.step = step, .at = stores_.scope.Clock().Elapsed(), .records = std::move(framed.records)});
   submitted_.Notify();
+}
+
+// This runs once the planner has had its turn, so its entries share a request and the broker's
+// sync.
+Task<Status> Committer::Append() {
+  for (;;) {
+    for (Submitted& entry : appending_) {
+      for (const std::string& record : std::exchange(entry.records, {}))
+        entry.reports.push_back(journal_.Send(record));
+    }
+    sent_.Notify();
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(submitted_));
+  }
 }
 
 // A record counts if it and all before it landed right behind the claim. Any other report, a
 // success included, leaves it open.
 Task<Status> Committer::AwaitReports() {
   for (;;) {
-    while (appending_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(submitted_));
-    InFlight& oldest = appending_.front();
+    while (appending_.empty() || appending_.front().reports.empty())
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(sent_));
+    Submitted& oldest = appending_.front();
     int64_t expected = oldest.step.from.offset;
     for (const auto& report : oldest.reports) {
       const auto offset = co_await report;
@@ -58,12 +57,12 @@ Task<Status> Committer::AwaitReports() {
 Task<Status> Committer::ApplyToRedis() {
   for (;;) {
     while (committed_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-    const InFlight& oldest = committed_.front();
+    const Submitted& oldest = committed_.front();
     CO_RETURN_IF_ERROR(co_await Apply(oldest.step));
     placement_.Advance(*oldest.step.entry);
     applied_ = oldest.step.to;
     stores_.connectors.metrics.apply_seconds.Observe(
-        absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.submitted));
+        absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.at));
     ++applied_entries_;
     committed_.pop_front();
     progress_.Notify();
@@ -75,13 +74,16 @@ Task<Status> Committer::Apply(const Step& step) {
   Writer writer(model_, placement_);
   writer.WriteEntry(*step.entry);
   const std::vector<Commands> writes = writer.Finish();
+  // A server that gets only its new position need not wait for its turn.
+  std::vector<std::vector<Task<Status>>> phases(1);
   for (const auto& phase : stores_.config.topology.Phases(step.entry.get())) {
-    std::vector<Task<Status>> applies;
-    applies.reserve(phase.size());
-    for (const size_t server : phase)
-      applies.push_back(stores_.followers[server]->Apply(step, writes[server]));
-    CO_RETURN_IF_ERROR(co_await stores_.scope.All(std::move(applies)));
+    for (const size_t server : phase) {
+      (writes[server].Count() == 0 ? phases.front() : phases.back())
+          .push_back(stores_.followers[server]->Apply(step, writes[server]));
+    }
+    phases.emplace_back();
   }
+  for (auto& applies : phases) CO_RETURN_IF_ERROR(co_await stores_.scope.All(std::move(applies)));
   co_return OkStatus();
 }
 

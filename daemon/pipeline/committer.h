@@ -24,7 +24,8 @@ class Committer : public Pinned {
         applied_(head_),
         committed_seq_(installation.stored.seq) {}
 
-  // Two tasks that run side by side.
+  // Three tasks that run side by side.
+  Task<Status> Append();
   Task<Status> AwaitReports();
   Task<Status> ApplyToRedis();
 
@@ -32,7 +33,8 @@ class Committer : public Pinned {
   // Entries submitted from now on are dropped: their events are read again in the next term.
   void Close() { closed_ = true; }
 
-  bool HasRoom() const;
+  bool IsClosed() const { return closed_; }
+  size_t InFlight() const { return appending_.size() + committed_.size(); }
   // Where the journal is once all that was submitted has landed.
   const Position& Head() const { return head_; }
   // What every Redis follower has, as a position and as a number of this term's entries.
@@ -40,10 +42,11 @@ class Committer : public Pinned {
   uint64_t AppliedEntries() const { return applied_entries_; }
 
  private:
-  struct InFlight {
+  struct Submitted {
     Step step;
-    absl::Duration submitted;
-    std::vector<Future<StatusOr<int64_t>>> reports;
+    absl::Duration at;
+    std::vector<std::string> records;  // Until they are sent.
+    std::vector<Future<StatusOr<int64_t>>> reports{};
   };
 
   Task<Status> Apply(const Step& step);
@@ -59,9 +62,10 @@ class Committer : public Pinned {
   uint64_t committed_seq_;
   uint64_t applied_entries_ = 0;
   bool closed_ = false;
-  std::deque<InFlight> appending_;
-  std::deque<InFlight> committed_;
+  std::deque<Submitted> appending_;
+  std::deque<Submitted> committed_;
   Signal submitted_;
+  Signal sent_;
 };
 
 }  // namespace cellsync

@@ -116,6 +116,8 @@ Task<Status> Follower::Transact(const Guarded& guarded, const Commands& writes) 
     transaction.Add({"DEL", keys_.Position()});
   }
   transaction.Add({"EXEC"});
+  // For the next write, which then takes one round trip.
+  AddWatch(transaction);
   for (Retry retry(scope_);;) {
     const auto done = co_await Persist(scope_, [&] { return Attempt(guarded, transaction); });
     if (absl::IsDataLoss(done.status())) {
@@ -136,28 +138,39 @@ Task<StatusOr<bool>> Follower::Attempt(const Guarded& guarded, const Commands& t
     writing_ = false;
     writer_free_.Notify();
   };
-  Commands watch{"UNWATCH"};
-  watch.Add({"WATCH", keys_.Position()});
-  watch.Add({"GET", keys_.Position()});
-  CO_ASSIGN_OR_RETURN(const Replies watched, co_await writer_->Send(watch));
-  CO_ASSIGN_OR_RETURN(const Standing found, Interpret(watched.back()));
-  if (found.text != guarded.expected) {
-    const Position* goal = guarded.or_past;
-    const bool past = goal != nullptr && found.position && found.position->epoch == goal->epoch &&
-                      found.position->offset > goal->offset;
-    if (found.text == guarded.next || past) co_return true;
-    co_return Surprise("{} is not where it was: its position is {}", name_,
-                       found.text.value_or("gone"));
+  const bool is_watched =
+      guarded.expected && std::exchange(watched_, std::nullopt) == guarded.expected;
+  if (!is_watched) {
+    watched_.reset();
+    Commands watch{"UNWATCH"};
+    AddWatch(watch);
+    CO_ASSIGN_OR_RETURN(const Replies watched, co_await writer_->Send(watch));
+    CO_ASSIGN_OR_RETURN(const Standing found, Interpret(watched.back()));
+    if (found.text != guarded.expected) {
+      const Position* goal = guarded.or_past;
+      const bool past = goal != nullptr && found.position && found.position->epoch == goal->epoch &&
+                        found.position->offset > goal->offset;
+      if (found.text == guarded.next || past) co_return true;
+      co_return Surprise("{} is not where it was: its position is {}", name_,
+                         found.text.value_or("gone"));
+    }
   }
   const auto sent = co_await writer_->Continue(transaction);
-  if (!sent.ok() || sent->back().IsNil()) ++metrics_.watch_retries;
+  const Reply* executed = sent.ok() ? &(*sent)[sent->size() - 3] : nullptr;
+  if (executed == nullptr || executed->IsNil()) ++metrics_.watch_retries;
+  // The connection may only have gone stale since that WATCH.
+  if (is_watched && absl::IsUnavailable(sent.status())) co_return false;
   CO_RETURN_IF_ERROR(sent.status());
-  const Replies& replies = *sent;
-  const Replies& results = replies.back().elements;
-  const auto failed = std::ranges::find_if(results, &Reply::IsError);
-  if (failed != results.end())
+  if (sent->back().shape == Reply::Shape::kText) watched_ = sent->back().text;
+  const auto failed = std::ranges::find_if(executed->elements, &Reply::IsError);
+  if (failed != executed->elements.end())
     co_return absl::DataLossError(fmt::format("{} failed a command: {}", name_, failed->text));
-  co_return !replies.back().IsNil();
+  co_return !executed->IsNil();
+}
+
+void Follower::AddWatch(Commands& commands) const {
+  commands.Add({"WATCH", keys_.Position()});
+  commands.Add({"GET", keys_.Position()});
 }
 
 }  // namespace cellsync

@@ -64,6 +64,7 @@ class Follower : public Pinned {
 
   Task<Status> Transact(const Guarded& guarded, const Commands& writes);
   Task<StatusOr<bool>> Attempt(const Guarded& guarded, const Commands& transaction);
+  void AddWatch(Commands& commands) const;
 
   Scope& scope_;
   Metrics& metrics_;
@@ -74,6 +75,7 @@ class Follower : public Pinned {
   std::unique_ptr<Redis> reader_;
   // A WATCH belongs to its connection, and any EXEC there clears it.
   std::unique_ptr<Redis> writer_;
+  Value watched_;  // The position that the writer has read under a WATCH that still stands.
   int64_t last_applied_ = -1;
   bool writing_ = false;
   Signal writer_free_;

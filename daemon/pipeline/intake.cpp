@@ -9,6 +9,11 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kRecordsAtOnce = 32;
+// Entries between plan and apply. While these are out, the next batch grows. Under load there must
+// be enough for Redis to work on until the next ones have been fetched and appended.
+constexpr size_t kInFlight = 3;
+constexpr size_t kInFlightUnderLoad = 8;
+constexpr size_t kMaxInFlight = 12;
 
 }  // namespace
 
@@ -33,19 +38,23 @@ Intake::Intake(Stores& stores, const Installation& installation, const Placement
                 .sequences = std::move(sequences)}) {}
 
 Task<Status> Intake::Run() {
-  for (;;) {
-    while (!committer_.HasRoom() || flusher_.IsFull())
+  for (size_t most_in_flight = kInFlight;;) {
+    while (committer_.InFlight() >= most_in_flight || committer_.IsClosed() || flusher_.IsFull())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
     if (move_) {
       CO_RETURN_IF_ERROR(co_await PlanMove());
       continue;
     }
     CO_RETURN_IF_ERROR(Fill());
+    most_in_flight = planner_.Full() ? kInFlightUnderLoad : kInFlight;
     if (planner_.Idle()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
-    } else {
-      CO_RETURN_IF_ERROR(co_await PlanBatch());
+      continue;
     }
+    // One after another, these entries share a fetch and an append.
+    for (bool more = true; more; more = planner_.HasWholeBatch() &&
+                                        committer_.InFlight() < kMaxInFlight && !flusher_.IsFull())
+      CO_RETURN_IF_ERROR(co_await PlanBatch());
   }
 }
 

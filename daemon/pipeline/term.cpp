@@ -58,6 +58,7 @@ Task<Status> Term::Serve() {
   ++connectors_.metrics.terms;
   Become(Role::kActive);
   scope_.Spawn(pipeline_->flusher.Run());
+  scope_.Spawn(pipeline_->committer.Append());
   scope_.Spawn(pipeline_->committer.AwaitReports());
   scope_.Spawn(pipeline_->committer.ApplyToRedis());
   scope_.Spawn(pipeline_->intake.Run());

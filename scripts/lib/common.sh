@@ -60,3 +60,22 @@ need_python() {
   fi
   export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 }
+
+# Fetches a POM's dependencies once, and prints their folder: need_jars NAME POM
+need_jars() {
+  local jars download
+  jars=$CACHE/$1-$(sha256sum <"$2" | cut -c1-12)
+  echo "$jars"
+  [[ ! -d $jars ]] || return 0
+  command -v mvn >/dev/null || need_packages maven
+  say "Fetching $1 with Maven into $jars"
+  mkdir -p "$CACHE"
+  download=$(mktemp -d "$CACHE/download.XXXXXX")
+  cp "$2" "$download/pom.xml"
+  mvn --quiet --batch-mode --file "$download/pom.xml" -DoutputDirectory="$download/jars" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2 ||
+    die "Maven could not fetch $1"
+  # Another script may have finished the same download meanwhile.
+  mv -T "$download/jars" "$jars" 2>/dev/null || true
+  rm -rf "$download"
+}

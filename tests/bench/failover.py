@@ -1,12 +1,21 @@
 """How long a standby takes to become active, and what an idle daemon costs."""
 
+import json
 import signal
 import time
 
 from bench.harness import servers
 from support import load
+from support.deployment import Deployment
+from support.stack import eventually
 
 RUNS = 3
+
+
+def has_settled(d: Deployment) -> bool:
+    """Whether the group has both daemons."""
+    report = json.loads(d.cli("status", "--json", code=(0, 1)).stdout)
+    return bool(report["active"] and report["standby"])
 
 
 def main() -> None:
@@ -22,7 +31,7 @@ def main() -> None:
                 times = []
                 for _ in range(RUNS):
                     standby = d.spawn().becomes("standing by")
-                    time.sleep(2)
+                    eventually(lambda: has_settled(d))
                     began = time.monotonic()
                     active.process.send_signal(blow)
                     standby.becomes("active")

@@ -1,68 +1,40 @@
-"""TPC-B through cellsync, beside pgbench on the same PostgreSQL."""
-
-import re
-import statistics
-import subprocess
-import time
+"""Workload (b): pgbench's TPC-B."""
 
 from bench.harness import servers
+from bench.results import RUNS, Results, require
+from bench.running import Pgbench, require_redis_agrees, run_cellsync
 from support import tpcb
-from support.deployment import Deployment
-from support.stack import postgres_program
 
+NAME = "TPC-B"
 SCALE = 10
 EVENTS = 300_000
-RUNS = 3
+TOTALS = """SELECT (SELECT sum(abalance) FROM pgbench_accounts), (SELECT sum(tbalance) FROM pgbench_tellers),
+    (SELECT sum(bbalance) FROM pgbench_branches), sum(delta), count(*) FROM pgbench_history"""
 
 
-def pgbench_rate(url: str, clients: int) -> float:
-    command = [
-        postgres_program("pgbench"),
-        "-n",
-        "-M",
-        "prepared",
-        "-c",
-        str(clients),
-        "-j",
-        "2",
-        "-T",
-        "6",
-        url,
-    ]
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return float(re.findall(r"tps = ([\d.]+)", output)[0])
-
-
-def cellsync_rate(deployment: Deployment, seed: int) -> float:
-    transfers = list(tpcb.transfers(EVENTS, SCALE, seed))
-    total = "SELECT sum(abalance) FROM pgbench_accounts"
-    expected = deployment.one(total) + sum(transfer.delta for transfer in transfers)
-    deployment.produce((transfer.aid % 4, transfer.event()) for transfer in transfers)
-    daemon = deployment.start()
-    began = time.monotonic()
-    deployment.sync()
-    seconds = time.monotonic() - began
-    print(f"daemon CPU: {daemon.cpu_seconds() / EVENTS * 1e6:.1f} us an event")
-    daemon.stop()
-    if deployment.one(total) != expected:
-        raise AssertionError("the balances are wrong")
-    return EVENTS / seconds
-
-
-def main() -> None:
+def measure(results: Results, with_peers: bool) -> None:
     with servers() as deploy:
-        direct, cached = (deploy("", tpcb.TABLES) for _ in range(2))
-        for deployment in (direct, cached):
-            tpcb.initialise(deployment, SCALE)
-        cached.cli("migrate")
-        clients = max((4, 8, 16), key=lambda count: pgbench_rate(direct.url, count))
-        runs = [
-            (pgbench_rate(direct.url, clients), cellsync_rate(cached, run)) for run in range(RUNS)
-        ]
-    alone, through = (statistics.median(rates) for rates in zip(*runs, strict=True))
-    print(f"pgbench, {clients} clients: {alone:,.0f} a second")
-    print(f"cellsync: {through:,.0f} a second ({through / alone:.1f} times)")
-
-
-if __name__ == "__main__":
-    main()
+        direct, d = (deploy("", tpcb.TABLES) for _ in range(2))
+        tpcb.initialise(d, SCALE)
+        d.cli("migrate")
+        alone = None
+        if with_peers:
+            tpcb.initialise(direct, SCALE)
+            alone = Pgbench(direct, {})
+        total = 0
+        for run in range(RUNS):
+            transfers = list(tpcb.transfers(EVENTS, SCALE, run))
+            run_cellsync(results, NAME, d, [transfer.event() for transfer in transfers])
+            total += sum(transfer.delta for transfer in transfers)
+            require(d.sql(TOTALS) == [(*[total] * 4, EVENTS * (run + 1))], "the balances")
+            require_redis_agrees(
+                d,
+                "pgbench_accounts",
+                "aid",
+                "abalance",
+                [transfer.aid for transfer in transfers[::1000]],
+            )
+            if alone:
+                alone.run(results, NAME)
+                *sums, count = direct.sql(TOTALS)[0]
+                require(len(set(sums)) == 1 and count == alone.transactions, "pgbench's balances")

@@ -1,0 +1,100 @@
+"""Timed runs of cellsync and of pgbench."""
+
+import re
+import subprocess
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from bench.results import Results, require
+from support.deployment import Deployment
+from support.monitoring import Endpoint
+from support.stack import REDIS_SERVERS, eventually, postgres_program
+
+PGBENCH_SECONDS = 5
+
+
+def send(d: Deployment, events: Iterable[str]) -> None:
+    lines = "".join(event + "\n" for event in events)
+    subprocess.run(
+        ["kcat", "-P", "-b", d.stack.kafka, "-t", d.topic], input=lines, text=True, check=True
+    )
+
+
+def settle(d: Deployment) -> None:
+    """So that no run pays for the one before."""
+    d.sql("VACUUM ANALYZE")
+    d.sql("CHECKPOINT")
+
+
+def server_cpu(d: Deployment) -> dict[str, float]:
+    def seconds(pid: int) -> float:
+        try:
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        except FileNotFoundError:
+            return 0
+        return sum(map(int, fields[11:15])) / 100
+
+    groups = {"Redis": REDIS_SERVERS, "PostgreSQL": ["postgres"], "Kafka": ["kafka"]}
+    return {
+        name: sum(seconds(pid) for server in servers for pid in d.stack.family(server))
+        for name, servers in groups.items()
+    }
+
+
+def run_cellsync(results: Results, workload: str, d: Deployment, events: list[str]) -> int:
+    """Times a daemon on a backlog, from the moment it is active. Returns its number of flushes."""
+    send(d, events)
+    settle(d)
+    goal = d.one("SELECT seq FROM cellsync.state") + len(events)
+    cells = [d.cells[name] for name in "12"]
+    for cell in cells:
+        cell.config_resetstat()
+    http = Endpoint()
+    daemon = d.spawn("--listen", http.address).becomes("active")
+    began, cpu_before = time.monotonic(), server_cpu(d) | {"daemon": daemon.cpu_seconds()}
+    eventually(lambda: d.one("SELECT seq FROM cellsync.state") == goal, "the flush", 900)
+    position = d.one("SELECT position FROM cellsync.state")
+    eventually(lambda: position in d.common.get("cellsync::position"), "Redis")
+    results.add(workload, "cellsync", len(events) / (time.monotonic() - began))
+    for name, seconds in (server_cpu(d) | {"daemon": daemon.cpu_seconds()}).items():
+        results.add(workload, f"{name} CPU", (seconds - cpu_before[name]) / len(events) * 1e6)
+    percentiles = (cell.info("latencystats")["latency_percentiles_usec_exec"] for cell in cells)
+    results.add(workload, "EXEC p99", max(float(found["p99"]) for found in percentiles) / 1000)
+    results.add(workload, "daemon MB", daemon.memory_kb("VmHWM") / 1024)
+    flushes = int(http.metric("flush_seconds_count"))
+    daemon.stop()
+    require(d.one("SELECT count(*) FROM cellsync.rejected") == 0, "events were rejected")
+    return flushes
+
+
+def require_redis_agrees(d: Deployment, table: str, key: str, column: str, keys: list[int]) -> None:
+    for row_key, value in d.sql(
+        f"SELECT {key}, {column} FROM {table} WHERE {key} = ANY (%s)", keys
+    ):
+        require(d.row(table, row_key)[column] == str(value), f"{table} {row_key} in Redis")
+
+
+class Pgbench:
+    """PostgreSQL alone. Each script comes with its weight; with none it runs its own TPC-B."""
+
+    def __init__(self, d: Deployment, scripts: dict[str, int]) -> None:
+        self.d = d
+        self.command = [postgres_program("pgbench"), "-n", "-M", "prepared", "-j", "2"]
+        for script, weight in scripts.items():
+            path = d.directory / f"script{len(self.command)}.sql"
+            path.write_text(script)
+            self.command += ["-f", f"{path}@{weight}"]
+        self.transactions = 0
+        self.clients = max((4, 8, 16, 32), key=lambda clients: self._run(clients, 2))
+        print(f"  pgbench is fastest with {self.clients} clients")
+
+    def _run(self, clients: int, seconds: int) -> float:
+        command = [*self.command, "-c", str(clients), "-T", str(seconds), self.d.url]
+        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        self.transactions += int(re.findall(r"actually processed: (\d+)", output)[0])
+        return float(re.findall(r"tps = ([\d.]+)", output)[0])
+
+    def run(self, results: Results, workload: str) -> None:
+        settle(self.d)
+        results.add(workload, "PostgreSQL alone", self._run(self.clients, PGBENCH_SECONDS))
