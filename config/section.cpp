@@ -80,6 +80,11 @@ StatusOr<std::string> Section::Expanded(const std::string& key, const toml::node
   std::string text;
   std::string_view rest = *written;
   for (size_t start = 0; (start = rest.find("${")) != std::string_view::npos;) {
+    if (start > 0 && rest[start - 1] == '$') {
+      text.append(rest.substr(0, start)).append("{");
+      rest.remove_prefix(start + 2);
+      continue;
+    }
     const size_t end = rest.find('}', start);
     if (end == std::string_view::npos) return Fault(key, "has a ${ with no }");
     const std::string name(rest.substr(start + 2, end - start - 2));

@@ -13,9 +13,9 @@
 #include "daemon/version.h"
 
 // jemalloc reads this. Cached and dirty rows are many small objects, touched at random: huge pages
-// save most of the address translations.
+// save most of the address translations. Large buffers are kept for the next flush too.
 // NOLINTNEXTLINE(readability-identifier-naming)
-const char* malloc_conf = "thp:always,metadata_thp:auto,narenas:2";
+const char* malloc_conf = "thp:always,metadata_thp:auto,narenas:2,oversize_threshold:0";
 
 namespace cellsync {
 namespace {
@@ -107,7 +107,8 @@ class CommandLine {
     }
     if (log_level_.empty()) log_level_ = app_.got_subcommand("run") ? "info" : "warn";
     SetUpLogging(log_level_, log_format_);
-    const auto config = LoadConfig(path_);
+    StatusOr<Config> config = app_.got_subcommand("init") ? Config() : LoadConfig(path_);
+    if (app_.got_subcommand("init")) config->postgres_url = postgres_url_;
     if (!config.ok()) return Report(config.status());
     Loop loop;
     Context context(loop, *config, json_);
@@ -145,6 +146,16 @@ class CommandLine {
   }
 
   void AddServiceCommands() {
+    CLI::App* init = Add("init", "Print a configuration for an existing database", "",
+                         [this](Context& context) { return InitCommand(context, tables_); });
+    init->footer("Example: cellsync init --postgres postgresql:///game > game.toml");
+    init->add_option("--postgres", postgres_url_, "The database")
+        ->type_name("URL")
+        ->envname("CELLSYNC_POSTGRES")
+        ->required();
+    init->add_option("--tables", tables_, "Only these, joined with commas")
+        ->type_name("NAME")
+        ->delimiter(',');
     Add("check", "Test the configuration, the servers and the tables", "check", CheckCommand);
     Add("migrate", "Take the tables over, or take up a changed schema or configuration",
         "migrate --dry-run", [this](Context& context) { return MigrateCommand(context, dry_run_); })
@@ -170,6 +181,8 @@ class CommandLine {
             [this](Context& context) { return PublishCommand(context, publish_); });
     publish->add_option("FILE", publish_.file, "Default: standard input");
     publish->add_flag("--wait", publish_.wait, "Print each event's outcome");
+    publish->add_flag("--dry-run", publish_.dry_run,
+                      "Send nothing; check the events against the tables");
     publish->add_option("--key", publish_.key, "The Kafka key of all the events")
         ->capture_default_str();
     publish->add_option("--topic", publish_.topic, "Default: the first in the configuration");
@@ -256,6 +269,8 @@ class CommandLine {
   bool json_ = false;
   std::string log_level_;
   std::string log_format_ = "text";
+  std::string postgres_url_;
+  std::vector<std::string> tables_;
   std::optional<Endpoint> listen_;
   bool watch_ = false;
   PublishOptions publish_;

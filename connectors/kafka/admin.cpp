@@ -209,7 +209,8 @@ class Admin final : public KafkaAdmin {
     return settings;
   }
 
-  StatusOr<std::vector<GroupMember>> DescribeGroup(const std::string& name) const {
+  StatusOr<std::vector<GroupMember>> DescribeGroup(const std::string& name,
+                                                   int attempts = 50) const {
     std::array names = {name.c_str()};
     ASSIGN_OR_RETURN(const KafkaEvent event, Request([&](auto* options, auto* queue) {
                        rd_kafka_DescribeConsumerGroups(handle_->Raw(), names.data(), 1, options,
@@ -220,8 +221,15 @@ class Admin final : public KafkaAdmin {
         rd_kafka_event_DescribeConsumerGroups_result(event.get()), &count);
     std::vector<GroupMember> members;
     if (const rd_kafka_error_t* error = rd_kafka_ConsumerGroupDescription_error(group)) {
-      if (rd_kafka_error_code(error) == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return members;
-      return Within("group " + name, handle_->Trouble(rd_kafka_error_code(error)));
+      const rd_kafka_resp_err_t code = rd_kafka_error_code(error);
+      if (code == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return members;
+      // A new or restarted broker takes a moment to load its groups.
+      if (attempts == 0 || (code != RD_KAFKA_RESP_ERR_NOT_COORDINATOR &&
+                            code != RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS &&
+                            code != RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE))
+        return Within("group " + name, handle_->Trouble(code));
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      return DescribeGroup(name, attempts - 1);
     }
     for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(group); ++i) {
       const auto* member = rd_kafka_ConsumerGroupDescription_member(group, i);

@@ -69,25 +69,40 @@ StatusOr<std::unique_ptr<KafkaHandle>> KafkaHandle::Open(Loop& loop, const Kafka
   rd_kafka_conf_set_log_cb(conf.get(), OnLog);
   if (recipe.adjust) recipe.adjust(conf.get());
   ErrorText cause{};
-  handle->raw_ = rd_kafka_new(recipe.type, conf.get(), cause.data(), cause.size());
-  if (handle->raw_ == nullptr) return Invalid("kafka.options: {}", cause.data());
+  rd_kafka_t* raw = rd_kafka_new(recipe.type, conf.get(), cause.data(), cause.size());
+  if (raw == nullptr) return Invalid("kafka.options: {}", cause.data());
   std::ignore = conf.release();  // The instance owns it now.
+  handle->instance_.reset(raw, [shared = handle->shared_](rd_kafka_t* instance) {
+    rd_kafka_destroy_flags(instance, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+  });
   handle->leaves_group_ = recipe.leaves_group;
   const bool in_group = recipe.fixed.contains("group.id");
-  if (in_group) rd_kafka_poll_set_consumer(handle->raw_);
-  handle->queue_.reset(in_group ? rd_kafka_queue_get_consumer(handle->raw_)
-                                : rd_kafka_queue_get_main(handle->raw_));
+  if (in_group) rd_kafka_poll_set_consumer(raw);
+  handle->queue_.reset(in_group ? rd_kafka_queue_get_consumer(raw) : rd_kafka_queue_get_main(raw));
   return handle;
 }
 
 KafkaHandle::~KafkaHandle() {
-  if (raw_ == nullptr) return;
+  if (!instance_) return;
   rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr);
   queue_.reset();
   loop_.Offload(
-      [raw = raw_, leaves = leaves_group_, shared = shared_] {
-        if (leaves) rd_kafka_consumer_close(raw);
-        rd_kafka_destroy_flags(raw, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+      [instance = std::move(instance_), leaves = leaves_group_]() mutable {
+        if (leaves) rd_kafka_consumer_close(instance.get());
+        instance.reset();
+      },
+      [] {});
+}
+
+void KafkaHandle::LookUp(const std::string& topic) {
+  loop_.Offload(
+      [held = instance_, topic]() mutable {
+        const std::shared_ptr<rd_kafka_t> instance = std::move(held);
+        const KafkaTopic named(rd_kafka_topic_new(instance.get(), topic.c_str(), nullptr));
+        const rd_kafka_metadata_t* metadata = nullptr;
+        if (rd_kafka_metadata(instance.get(), 0, named.get(), &metadata, 1000) ==
+            RD_KAFKA_RESP_ERR_NO_ERROR)
+          rd_kafka_metadata_destroy(metadata);
       },
       [] {});
 }

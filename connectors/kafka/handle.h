@@ -54,13 +54,15 @@ class KafkaHandle : public Pinned {
   // Closing can block, so a worker does it.
   ~KafkaHandle() override;
 
-  rd_kafka_t* Raw() const { return raw_; }
+  rd_kafka_t* Raw() const { return instance_.get(); }
   rd_kafka_queue_t* Queue() const { return queue_.get(); }
   Shared& State() const { return *shared_; }
 
   // Calls `drain` on the loop when the queue gets something, and now and then besides: librdkafka
   // tells only when an empty queue gets its first item.
   void Serve(std::function<void()> drain);
+  // Looks for its leaders now; librdkafka would wait up to a second.
+  void LookUp(const std::string& topic);
   // Names the brokers and the last connection failure.
   Status Trouble(rd_kafka_resp_err_t error) const;
 
@@ -70,7 +72,8 @@ class KafkaHandle : public Pinned {
   Loop& loop_;
   const std::string brokers_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
-  rd_kafka_t* raw_ = nullptr;
+  // Workers hold it too, and only they let go of it.
+  std::shared_ptr<rd_kafka_t> instance_;
   bool leaves_group_ = false;
   KafkaQueue queue_;
   Handle<uv_async_t>::Ptr waker_;

@@ -28,10 +28,6 @@ std::span<const RowWrite> GroupOf(const RowWrite* root, const RowWrite* end) {
   return {root, std::find_if(root + 1, end, [](const RowWrite& write) { return !write.cascaded; })};
 }
 
-bool SameValue(const Type& type, const Value& left, const Value& right) {
-  return left == right || (left && right && FieldText(type, *left) == FieldText(type, *right));
-}
-
 // What the table's row should become, given what it is now. A refusal if someone else changed it.
 StatusOr<RowPtr> Target(const Table& table, const ParkedRow& parked, const RowPtr& current) {
   const Status conflict =

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/model/prefetch.h"
+#include "core/model/row_keys.h"
 #include "core/sql/syntax.h"
 #include "core/values/array.h"
 #include "core/values/value.h"
@@ -16,11 +17,18 @@ constexpr size_t kChunkBytes = size_t{16} << 20U;
 
 std::string AsText(const Column& column) {
   if (column.stored_name.empty()) return "NULL";
-  const std::string name = QuoteIdentifier(column.stored_name);
+  const std::string name = "t." + QuoteIdentifier(column.stored_name);
   const Type& type = column.type;
   if (type.array || type.kind == Kind::kJson) return fmt::format("to_jsonb({})", name);
   if (type.IsMoment() || type.IsFloat()) return fmt::format("to_jsonb({}) #>> '{{}}'", name);
   return type.kind == Kind::kBoolean ? name + "::text" : name;
+}
+
+std::string AllAsText(const Table& table) {
+  std::vector<std::string> columns;
+  columns.reserve(table.columns.size());
+  for (const Column& column : table.columns) columns.push_back(AsText(column));
+  return fmt::format("{}", fmt::join(columns, ", "));
 }
 
 // One array parameter for each column that a statement needs, unnested side by side as `v`.
@@ -112,7 +120,7 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
       names.push_back(source.Name(index));
       values.push_back(source.Add(index, &RowWrite::after));
     }
-    return fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}",
+    return fmt::format("INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}",
                        table.sql_name, fmt::join(names, ", "), fmt::join(values, ", "),
                        source.Unnest());
   }
@@ -130,13 +138,38 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
                      fmt::join(assignments, ", "), source.Unnest(), match);
 }
 
+Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
+                   const std::vector<Row>& stored) {
+  TextMap<const Row*> by_key;
+  for (const Row& row : stored) by_key.emplace(RowKey(table, row), &row);
+  for (const RowWrite* write : writes) {
+    const auto found = by_key.find(write->key);
+    if (found == by_key.end()) return absl::OutOfRangeError("a trigger changes the row's key");
+    for (const size_t index : table.others) {
+      const Column& column = table.columns[index];
+      const Value& kept = (*found->second)[index];
+      const Value& wanted = (*write->after)[index];
+      // A JSON row cannot tell its null from NULL.
+      const bool both_null =
+          column.type.IsJson() && kept.value_or("null") == wanted.value_or("null");
+      if (column.stored_name.empty() || both_null || SameValue(column.type, kept, wanted)) continue;
+      return absl::OutOfRangeError(
+          fmt::format("a trigger makes column {} {}, which Redis would not have; publish that "
+                      "value, or add the column to `exclude`",
+                      Quoted(column.name), kept ? Quoted(*kept) : "NULL"));
+    }
+  }
+  return OkStatus();
+}
+
 }  // namespace
 
+bool SameValue(const Type& type, const Value& left, const Value& right) {
+  return left == right || (left && right && FieldText(type, *left) == FieldText(type, *right));
+}
+
 std::string SelectRows(const Table& table) {
-  std::vector<std::string> columns;
-  columns.reserve(table.columns.size());
-  for (const Column& column : table.columns) columns.push_back(AsText(column));
-  return fmt::format("SELECT {} FROM {} t", fmt::join(columns, ", "), table.sql_name);
+  return fmt::format("SELECT {} FROM {} t", AllAsText(table), table.sql_name);
 }
 
 StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most) {
@@ -182,13 +215,17 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
       (statement.verb == Statement::Verb::kUpdate && ColumnsOf(table, statement).empty()))
     return OkStatus();
   Source source(table);
-  const std::string text = Compose(table, statement, source);
+  const bool looks_back = table.has_triggers && statement.verb != Statement::Verb::kDelete;
+  const std::string text =
+      Compose(table, statement, source) + (looks_back ? " RETURNING " + AllAsText(table) : "");
   while (!rows.empty()) {
-    const size_t before = rows.size();
+    const auto left = rows;
     ASSIGN_OR_RETURN(const SqlResult result, sql.Execute(text, source.Take(rows)));
-    if (result.affected != before - rows.size())
+    const auto sent = left.first(left.size() - rows.size());
+    if (result.affected != sent.size())
       return absl::OutOfRangeError(
           "something other than cellsync has changed the row, or a trigger skipped the write");
+    if (looks_back) RETURN_IF_ERROR(CheckStored(table, sent, result.rows));
   }
   return OkStatus();
 }

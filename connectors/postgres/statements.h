@@ -22,8 +22,11 @@ StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name);
 // Null if no row has the key that `like` has.
 StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like);
 
+bool SameValue(const Type& type, const Value& left, const Value& right);
+
 // Runs the statement on `rows`, which are some of its own. It is a refusal too if a row no longer
-// has the values that the write starts from.
+// has the values that the write starts from, or if a trigger would store other values than Redis
+// has.
 Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
                     std::span<const RowWrite* const> rows);
 

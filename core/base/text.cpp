@@ -30,6 +30,7 @@ size_t EditDistance(std::string_view from, std::string_view to) {
 }  // namespace
 
 std::string_view Trim(std::string_view text) {
+  if (text.empty() || (text.front() > ' ' && text.back() > ' ')) return text;
   const absl::string_view trimmed = absl::StripAsciiWhitespace(AbslView(text));
   return {trimmed.data(), trimmed.size()};
 }

@@ -59,6 +59,28 @@ void Report(const Draft& draft, std::vector<std::string>& lines) {
   }
 }
 
+std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
+  model.prefix = schema.prefix();
+  model.cells.assign(schema.cells().begin(), schema.cells().end());
+  model.tables.reserve(static_cast<size_t>(schema.tables_size()));
+  std::vector<Draft> drafts;
+  for (const schema::Table& source : schema.tables()) {
+    model.tables.push_back({.name = source.name(),
+                            .sql_name = source.sql_name(),
+                            .oid = source.oid(),
+                            .id = model.tables.size(),
+                            .has_triggers = std::ranges::count(source.obstacles(), "a trigger",
+                                                               &schema::Obstacle::what) > 0});
+    drafts.push_back({{}, source, model.tables.back()});
+    AddColumns(drafts.back(), model.sequences);
+    AddConstraints(drafts.back());
+    CheckUnenforcedNames(drafts.back());
+  }
+  AddForeignKeys(drafts, model);
+  ApplySettings(drafts, model);
+  return drafts;
+}
+
 }  // namespace
 
 Vocabulary Draft::Words() const {
@@ -75,31 +97,23 @@ bool Draft::IsUnenforced(const std::string& name) const {
 }
 
 StatusOr<Model> BuildModel(const schema::Schema& schema) {
-  Model model;
-  model.prefix = schema.prefix();
-  model.cells.assign(schema.cells().begin(), schema.cells().end());
-  model.tables.reserve(static_cast<size_t>(schema.tables_size()));
-  std::vector<Draft> drafts;
-  for (const schema::Table& source : schema.tables()) {
-    const auto twin = std::ranges::find(model.tables, source.sql_name(), &Table::sql_name);
-    if (twin != model.tables.end())
-      return Invalid("tables {} and {} are both {}", twin->name, source.name(), source.sql_name());
-    model.tables.push_back({.name = source.name(),
-                            .sql_name = source.sql_name(),
-                            .oid = source.oid(),
-                            .id = model.tables.size()});
-    drafts.push_back({.source = source, .table = model.tables.back()});
-    AddColumns(drafts.back(), model.sequences);
-    AddConstraints(drafts.back());
-    CheckUnenforcedNames(drafts.back());
+  for (const schema::Table& table : schema.tables()) {
+    const schema::Table& twin =
+        *std::ranges::find(schema.tables(), table.sql_name(), &schema::Table::sql_name);
+    if (&twin != &table)
+      return Invalid("tables {} and {} are both {}", twin.name(), table.name(), table.sql_name());
   }
-  AddForeignKeys(drafts, model);
-  ApplySettings(drafts, model);
-
+  Model model;
   std::vector<std::string> lines;
-  for (const Draft& draft : drafts) Report(draft, lines);
+  for (const Draft& draft : DraftAll(schema, model)) Report(draft, lines);
   if (!lines.empty()) return Invalid("{}", fmt::join(lines, "\n"));
   return model;
+}
+
+std::vector<Diagnosis> Diagnose(const schema::Schema& schema) {
+  Model model;
+  const std::vector<Draft> drafts = DraftAll(schema, model);
+  return {drafts.begin(), drafts.end()};
 }
 
 }  // namespace cellsync

@@ -6,6 +6,22 @@
 
 namespace cellsync {
 
+// Something of a table that has to be listed in its settings before the table can be cached.
+struct Listing {
+  std::string name;
+  std::string reason;
+};
+
+// What keeps one table from being cached.
+struct Diagnosis {
+  std::vector<std::string> problems{};
+  std::vector<Listing> to_exclude{};
+  std::vector<Listing> to_leave_unenforced{};
+};
+
+// By table.
+std::vector<Diagnosis> Diagnose(const schema::Schema& schema);
+
 // The error lists every table's problems, with the settings that would mend them.
 StatusOr<Model> BuildModel(const schema::Schema& schema);
 

@@ -4,24 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "core/model/model.h"
-#include "core/model/schema.pb.h"
+#include "core/model/build.h"
 #include "core/sql/compile.h"
 
 namespace cellsync {
 
-// Something of a table that has to be listed in its settings before the table can be cached.
-struct Listing {
-  std::string name;
-  std::string reason;
-};
-
-struct Draft {
+struct Draft : Diagnosis {
   const schema::Table& source;
   Table& table;
-  std::vector<std::string> problems{};
-  std::vector<Listing> to_exclude{};
-  std::vector<Listing> to_leave_unenforced{};
 
   // Names resolve to the table's cached columns.
   Vocabulary Words() const;

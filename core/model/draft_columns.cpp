@@ -77,11 +77,9 @@ StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft,
 }
 
 // Inserts leave an excluded column out, so something else has to fill it.
-bool WouldFailEveryInsert(const schema::Column& column, const schema::Table& table) {
-  const bool has_trigger =
-      std::ranges::count(table.obstacles(), "a trigger", &schema::Obstacle::what) > 0;
+bool WouldFailEveryInsert(const schema::Column& column, const Table& table) {
   return column.not_null() && column.default_sql().empty() && !column.has_sequence() &&
-         !has_trigger;
+         !table.has_triggers;
 }
 
 }  // namespace
@@ -93,7 +91,7 @@ void AddColumns(Draft& draft, std::vector<Sequence>& sequences) {
   for (const schema::Column& source : draft.source.columns()) {
     names.push_back(source.name());
     if (std::ranges::count(excluded, source.name()) > 0) {
-      if (WouldFailEveryInsert(source, draft.source)) {
+      if (WouldFailEveryInsert(source, draft.table)) {
         draft.problems.push_back(
             fmt::format("column {} is in `exclude`, but is NOT NULL and has no default, so no row "
                         "could be inserted",

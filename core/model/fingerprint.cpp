@@ -87,6 +87,18 @@ StatusOr<schema::Schema> SchemaFromJson(const std::string& json) {
   return schema;
 }
 
+bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& current,
+                      const std::string& table) {
+  const schema::Table* old = Find(stored.tables(), table);
+  const schema::Table* now = Find(current.tables(), table);
+  if (old == nullptr || now == nullptr ||
+      !std::ranges::includes(now->settings().exclude(), old->settings().exclude()))
+    return false;
+  schema::Table widened = Essentials(*old, false);
+  *widened.mutable_settings()->mutable_exclude() = now->settings().exclude();
+  return MessageDifferencer::Equals(widened, Essentials(*now, false));
+}
+
 schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current) {
   for (schema::Table& table : *current.mutable_tables()) {
     const schema::Table* old = Find(stored.tables(), table.name());

@@ -15,6 +15,10 @@ StatusOr<schema::Schema> SchemaFromJson(const std::string& json);
 // One sentence for each difference that changes what is stored or accepted.
 std::vector<std::string> Differences(const schema::Schema& stored, const schema::Schema& current);
 
+// Whether the table differs only in that more of its columns are excluded.
+bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& current,
+                      const std::string& table);
+
 // `current` without the new columns that writes can leave out.
 schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current);
 

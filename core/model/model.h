@@ -108,6 +108,7 @@ struct Table {
   std::string sql_name{};  // Empty if it was dropped since `migrate`.
   uint32_t oid = 0;
   size_t id = 0;  // In Model::tables.
+  bool has_triggers = false;
   std::vector<Column> columns{};
   Columns key{};
   std::string key_name{};

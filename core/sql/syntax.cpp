@@ -5,6 +5,8 @@
 #include <pg_query.h>
 #include <simdjson.h>
 
+#include <functional>
+
 #include "core/base/text.h"
 
 namespace cellsync {
@@ -16,19 +18,26 @@ bool IsOperand(PgQuery__Token token) {
          token == PG_QUERY__TOKEN__ASCII_46;
 }
 
-// The parser's output code recurses without a limit, so depth is judged from the tokens first:
-// brackets nest, and so does each operator or keyword since the last comma, AND or OR.
-bool IsTooDeep(const std::string& sql) {
+// It visits nothing if `sql` cannot be scanned.
+void ForEachToken(const std::string& sql,
+                  const std::function<void(const PgQuery__ScanToken&)>& visit) {
   const PgQueryScanResult scanned = pg_query_scan(sql.c_str());
   const absl::Cleanup free_scanned = [&] { pg_query_free_scan_result(scanned); };
-  if (scanned.error != nullptr) return false;
+  if (scanned.error != nullptr) return;
   PgQuery__ScanResult* scan = pg_query__scan_result__unpack(
       nullptr, scanned.pbuf.len, reinterpret_cast<const uint8_t*>(scanned.pbuf.data));
   const absl::Cleanup free_scan = [&] { pg_query__scan_result__free_unpacked(scan, nullptr); };
+  for (const PgQuery__ScanToken* token : std::span(scan->tokens, scan->n_tokens)) visit(*token);
+}
+
+// The parser's output code recurses without a limit, so depth is judged from the tokens first:
+// brackets nest, and so does each operator or keyword since the last comma, AND or OR.
+bool IsTooDeep(const std::string& sql) {
   std::vector<int> outer = {0};
   int depth = 0;
-  for (const PgQuery__ScanToken* item : std::span(scan->tokens, scan->n_tokens)) {
-    const PgQuery__Token token = item->token;
+  int deepest = 0;
+  ForEachToken(sql, [&](const PgQuery__ScanToken& item) {
+    const PgQuery__Token token = item.token;
     if (token == PG_QUERY__TOKEN__ASCII_40 || token == PG_QUERY__TOKEN__ASCII_91 ||
         token == PG_QUERY__TOKEN__CASE || token == PG_QUERY__TOKEN__JOIN ||
         token == PG_QUERY__TOKEN__UNION || token == PG_QUERY__TOKEN__INTERSECT ||
@@ -44,12 +53,25 @@ bool IsTooDeep(const std::string& sql) {
     } else if (!IsOperand(token)) {
       ++depth;
     }
-    if (depth > SelectSyntax::kMaxDepth) return true;
-  }
-  return false;
+    deepest = std::max(deepest, depth);
+  });
+  return deepest > SelectSyntax::kMaxDepth;
 }
 
 }  // namespace
+
+std::vector<std::string> SqlWords(const std::string& sql) {
+  std::vector<std::string> words;
+  ForEachToken(sql, [&](const PgQuery__ScanToken& item) {
+    if (item.token == PG_QUERY__TOKEN__SQL_COMMENT || item.token == PG_QUERY__TOKEN__C_COMMENT)
+      return;
+    const std::string text = sql.substr(item.start, item.end - item.start);
+    words.push_back(text.starts_with('"')
+                        ? absl::StrReplaceAll(text.substr(1, text.size() - 2), {{"\"\"", "\""}})
+                        : AsciiLower(text));
+  });
+  return words;
+}
 
 StatusOr<SelectSyntax> SelectSyntax::Parse(const std::string& sql) {
   if (sql.find('\0') != std::string::npos || !simdjson::validate_utf8(sql))

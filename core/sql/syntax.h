@@ -40,6 +40,9 @@ inline std::span<SqlNode* const> Nodes(SqlNode* const* first, size_t count) {
 // The parts of a dotted name; a star is "*".
 std::vector<std::string> NameParts(SqlNode* const* first, size_t count);
 
+// The tokens without comments. Names are as PostgreSQL reads them: in lower case, unless quoted.
+std::vector<std::string> SqlWords(const std::string& sql);
+
 std::string QuoteIdentifier(std::string_view name);
 
 }  // namespace cellsync

@@ -8,6 +8,7 @@
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/privileges.h"
 #include "connectors/postgres/statements.h"
+#include "connectors/postgres/survey.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "core/redis/footprint.h"
@@ -96,6 +97,8 @@ Status CheckAll(Checkup& checkup, Sql& sql) {
                 Counted(config.wanted.tables_size(), "table") + " can be cached");
   if (!model.ok()) return OkStatus();
   checkup.model = *std::move(model);
+  ASSIGN_OR_RETURN(const auto triggers, ReadTriggers(sql));
+  checkup.Fail("triggers", config.BlameTables(RefuseTriggerWrites(*schema, triggers)));
   ASSIGN_OR_RETURN(const auto grants, MissingGrants(sql, *checkup.model));
   checkup.Judge("privileges",
                 grants.empty() ? OkStatus()

@@ -61,7 +61,7 @@ void CheckMemory(Checkup& checkup, const Follower& follower, const std::string& 
       is_loaded ? std::max(rows, field("used_memory")) : rows + field("used_memory");
   const double limit = field("maxmemory") > 0 ? field("maxmemory") : field("total_system_memory");
   const std::string text =
-      fmt::format("{} needs about {} for its rows; it uses {} of {}",
+      fmt::format("Redis ({}) needs about {} for its rows; it uses {} of {}",
                   checkup.context.config.topology.RolesOf(follower.Server()), ByteSize(rows),
                   ByteSize(field("used_memory")), ByteSize(limit));
   const std::string mend = "; raise maxmemory, or add a cell";

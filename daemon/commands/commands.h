@@ -10,6 +10,8 @@ namespace cellsync {
 
 constexpr const char* kDefaultKafkaKey = "cellsync";
 
+// Of the configuration it uses only PostgreSQL's URL.
+Task<Status> InitCommand(Context& context, const std::vector<std::string>& tables);
 Task<Status> MigrateCommand(Context& context, bool dry_run);
 Task<Status> CheckCommand(Context& context);
 // `listen` takes the place of http.listen.
@@ -21,6 +23,7 @@ struct PublishOptions {
   std::string key = kDefaultKafkaKey;
   std::string topic;
   bool wait = false;
+  bool dry_run = false;
   absl::Duration timeout = absl::Seconds(60);
 };
 Task<Status> PublishCommand(Context& context, const PublishOptions& options);

@@ -5,6 +5,7 @@
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/own_tables.h"
+#include "connectors/postgres/survey.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "daemon/admin/lease.h"
@@ -29,6 +30,8 @@ class Migration {
     auto model = BuildModel(schema_);
     CO_RETURN_IF_ERROR(config_.BlameTables(model.status()));
     next_.model = *std::move(model);
+    CO_ASSIGN_OR_RETURN(const auto triggers, co_await context_.WithSql(&ReadTriggers));
+    CO_RETURN_IF_ERROR(config_.BlameTables(RefuseTriggerWrites(schema_, triggers)));
     CO_ASSIGN_OR_RETURN(const std::optional<Stored> stored, co_await context_.WithSql(&FindStored));
     Task<Status> work = stored ? Update(*stored) : Install();
     const Status status = co_await work;
@@ -124,8 +127,8 @@ class Migration {
   // Once the new epoch is stored every server is unsound, so if this is killed the next `migrate`
   // or daemon rebuilds them all. Each that is amended moves to the new epoch last.
   Task<Status> Change(const Installation& current, const Amendment& amendment) {
-    CO_RETURN_IF_ERROR(
-        co_await context_.WithSql([&](Sql& sql) { return RefuseParked(sql, amendment); }));
+    CO_RETURN_IF_ERROR(co_await context_.WithSql(
+        [&](Sql& sql) { return RefuseParked(sql, current.stored.schema, amendment); }));
     std::vector<RebuildTarget> sound;
     if (current.model.prefix == next_.model.prefix) {
       CO_ASSIGN_OR_RETURN(const auto unsound, co_await CatchUpSound(stores_, current));
@@ -150,11 +153,12 @@ class Migration {
   }
 
   // A parked row is kept in the columns that its table had.
-  static Status RefuseParked(Sql& sql, const Amendment& amendment) {
+  Status RefuseParked(Sql& sql, const schema::Schema& before, const Amendment& amendment) const {
     ASSIGN_OR_RETURN(const auto tables, sql.Rows("SELECT table_name, min(message) FROM " +
                                                  sql.Own("parked") + " GROUP BY 1"));
     for (const Row& table : tables) {
-      if (!amendment.Reshapes(table[0].value_or(""))) continue;
+      const std::string name = table[0].value_or("");
+      if (!amendment.Reshapes(name) || OnlyExcludesMore(before, schema_, name)) continue;
       return Unsafe(
           "table {} has parked rows, and its columns have changed: {}. Mend the table so that "
           "`cellsync parked retry` gets them in, "

@@ -79,3 +79,16 @@ need_jars() {
   mv -T "$download/jars" "$jars" 2>/dev/null || true
   rm -rf "$download"
 }
+
+# Puts the packages of the Node.js example on NODE_PATH.
+need_node() {
+  local manifest=$ROOT/config/examples/clients/package.json folder
+  folder=$CACHE/node-$(sha256sum <"$manifest" | cut -c1-12)
+  command -v npm >/dev/null || need_packages npm
+  if [[ ! -e $folder/complete ]]; then
+    say "Installing the packages of the Node.js example into $folder"
+    install -D -m 644 "$manifest" "$folder/package.json"
+    (cd "$folder" && npm install --silent --ignore-scripts && touch complete)
+  fi
+  export NODE_PATH=$folder/node_modules
+}

@@ -64,7 +64,7 @@ def test_check_estimates_the_memory_of_the_rows(deploy):
     d = deploy(schema, '[tables.account]\nindexes.by_gold = { order = "gold" }', migrate=False)
     servers = {"common": d.common, "finder": d.finder, "1": d.cells["1"]}
     empty = {name: server.info("memory")["used_memory"] for name, server in servers.items()}
-    estimates = dict(re.findall(r"(\w+) needs about ([\d.]+) MB", findings(d, "ok")))
+    estimates = dict(re.findall(r"(\w+)\) needs about ([\d.]+) MB", findings(d, "ok")))
     d.cells["1"].config_set("maxmemory", empty["1"] + 2_000_000)
     try:
         assert "raise maxmemory" in findings(d, "failed", code=1)

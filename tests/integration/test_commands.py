@@ -159,6 +159,24 @@ def test_publish_reads_files_as_people_save_them(deploy):
     assert "UTF-16" in d.cli("publish", str(path), code=2).stderr
 
 
+@pytest.mark.parametrize("migrated", [True, False])
+def test_a_dry_run_names_each_bad_line_and_sends_nothing(deploy, migrated):
+    d = deploy(migrate=migrated)
+    events = [gold(), insert("acount"), insert("account", glod=1), gold("one"), gold(999)]
+    error = d.cli(
+        "publish", "--dry-run", stdin="\r\n\r\n".join(map(json.dumps, events)), code=1
+    ).stderr
+    assert [line.split(": ")[:2] for line in error.splitlines()[:-1]] == [
+        ["stdin:3", "unknown_table"],
+        ["stdin:5", "unknown_column"],
+        ["stdin:7", "bad_value"],
+    ]
+    assert 'did you mean "gold"' in error
+    assert "Checked 1 event" in d.cli("publish", "--dry-run", stdin=json.dumps(gold())).stdout
+    d.cli("migrate")
+    d.cli("sync", "--timeout", "0s")
+
+
 def test_publish_and_get_need_no_postgres(deploy):
     d = deploy()
     d.start()

@@ -55,6 +55,7 @@ TEST(Config, ReadsAFileAsWindowsSavesIt) {
 TEST(Config, TakesVariablesFromTheEnvironment) {
   setenv("CELLSYNC_TEST_HOST", "broker", 1);
   EXPECT_EQ(With("localhost", "${CELLSYNC_TEST_HOST}")->brokers, "broker:9092");
+  EXPECT_EQ(With("localhost", "$${kept}")->brokers, "${kept}:9092");
   EXPECT_EQ(
       ErrorWith("localhost", "${CELLSYNC_UNSET}"),
       "game.toml:2: kafka.brokers needs the environment variable CELLSYNC_UNSET, which is not set");

@@ -21,7 +21,7 @@ TEST(Planner, FindsTheReadsOfAWholeBatchInAFewRounds) {
   const Entry entry = planning.Plan(sign_ups);
   EXPECT_EQ(entry.changes.size(), 2000U);
   EXPECT_EQ(entry.sequences.at(0), 1000);
-  EXPECT_EQ(planning.Rounds(), 2);
+  EXPECT_EQ(planning.Rounds(), 1);
 }
 
 TEST(Planner, TakesARejectedEventBackWhole) {

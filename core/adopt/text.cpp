@@ -1,0 +1,94 @@
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "core/adopt/proposal.h"
+#include "core/base/text.h"
+
+namespace cellsync {
+namespace {
+
+// Reasons quote SQL, which can have line ends.
+std::string Comment(std::string text) {
+  RE2::GlobalReplace(&text, R"(\pC)", " ");
+  return "# " + text + "\n";
+}
+
+// `$${` stands for `${`, which would name a variable.
+std::string TomlString(const std::string& text) {
+  return absl::StrReplaceAll(JsonString(text), {{"${", "$${"}, {"\x7F", "\\u007F"}});
+}
+
+template <typename Names>
+std::string TomlList(const Names& names) {
+  std::vector<std::string> strings;
+  for (const std::string& name : names) strings.push_back(TomlString(name));
+  return fmt::format("[{}]", fmt::join(strings, ", "));
+}
+
+std::string Comments(const std::map<std::string, std::string>& remarks) {
+  std::string text;
+  for (const auto& [name, remark] : remarks) text += Comment(Quoted(name) + " " + remark);
+  return text;
+}
+
+std::string IndexText(const schema::Settings::Grouping& index) {
+  std::vector<std::string> parts;
+  if (!index.by().empty())
+    parts.push_back("by = " +
+                    (index.by_size() == 1 ? TomlString(index.by(0)) : TomlList(index.by())));
+  if (!index.column().empty()) parts.push_back("order = " + TomlString(index.column()));
+  return fmt::format("indexes.{} = {{ {} }}\n", TomlKey(index.name()), fmt::join(parts, ", "));
+}
+
+std::string TableText(const schema::Table& table, const Proposal::Remarks& remarks) {
+  const schema::Settings& settings = table.settings();
+  std::string text = fmt::format("\n[tables.{}]\n", TomlKey(table.name()));
+  const auto add = [&](std::string_view key, const std::string& value) {
+    if (!value.empty()) text += fmt::format("{} = {}\n", key, TomlString(value));
+  };
+  add("source", settings.source());
+  if (!remarks.layout.empty()) text += Comment(remarks.layout);
+  add("place", settings.place());
+  add("layout", settings.layout());
+  add("owner", settings.owner());
+  for (const auto& index : settings.indexes()) text += IndexText(index);
+  text += Comments(remarks.rewritten) + Comments(remarks.exclude);
+  if (!settings.exclude().empty())
+    text += fmt::format("exclude = {}\n", TomlList(settings.exclude()));
+  text += Comments(remarks.unenforced);
+  if (!settings.unenforced().empty())
+    text += fmt::format("unenforced = {}\n", TomlList(settings.unenforced()));
+  return text;
+}
+
+}  // namespace
+
+std::string ProposalText(const Proposal& proposal, const std::string& pipeline) {
+  std::string text = fmt::format(
+      R"(# After `cellsync migrate` these tables refuse every other writer. Remove those that are to stay
+# as they are, or run `cellsync init` again with --tables.
+
+[kafka]
+brokers = "${{CELLSYNC_KAFKA}}"
+topics = ["{0}.events"]
+group = "cellsync-{0}"
+
+[postgres]
+url = "${{CELLSYNC_POSTGRES}}"
+
+[redis]
+common = "${{CELLSYNC_COMMON}}"
+finder = "${{CELLSYNC_FINDER}}"
+cells = {{ 1 = "${{CELLSYNC_CELL1}}", 2 = "${{CELLSYNC_CELL2}}" }}
+)",
+      pipeline);
+  for (const schema::Table& table : proposal.schema.tables())
+    text += TableText(table, proposal.remarks.at(table.name()));
+  if (!proposal.left_out.empty()) text += "\n# Left out:\n";
+  for (const auto& [name, reason] : proposal.left_out)
+    text += Comment(fmt::format("  {}: {}", name, reason));
+  return text;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,99 @@
+"""The manual's commands and example programs, run as they stand."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support.deployment import BINARY
+from support.events import insert
+from support.manual import code_blocks
+from support.stack import ROOT, eventually
+
+CLIENTS = ROOT / "config/examples/clients"
+
+
+def test_the_tutorial(tmp_path):
+    script = "".join(code_blocks("docs/tutorial.md", "sh")).replace(
+        "$PWD/build", str(Path(BINARY).parent)
+    )
+    with (tmp_path / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-ec", script],
+            cwd=ROOT,
+            env=os.environ | {"TMPDIR": str(tmp_path)},
+            stdout=output,
+            start_new_session=True,
+        )
+    try:
+        assert shell.wait(600) == 0
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+        for servers in tmp_path.glob("*/servers"):
+            subprocess.run([ROOT / "scripts/stack", "down", servers], check=True)
+    printed = " ".join((tmp_path / "output").read_text().split())
+    for expected in (
+        'layout = "set"',
+        'exclude = ["search"]',
+        "rejected, as it should be",
+        "karma 8 helpful",
+        "bob 8 ann 5",
+        "ann | 5 bob | 8",
+        "all is well",
+        "3 (1 row) INSERT 0 1",
+    ):
+        assert expected in printed
+    assert printed.count('"status": "applied", "seq": 1') == 2
+
+
+@pytest.mark.parametrize(
+    "program",
+    [[sys.executable, CLIENTS / "player.py"], ["node", CLIENTS / "player.js"]],
+    ids=["python", "node"],
+)
+def test_a_client_retries_until_it_has_the_outcome_and_reads_the_row(game, program):
+    d = game
+    env = os.environ | d.stack.env | {"CELLSYNC_TOPIC": d.topic}
+
+    def lag():
+        return json.loads(d.cli("status", "--json", code=1).stdout)["lag"]
+
+    with subprocess.Popen(
+        [*program, "50%:off"], env=env, stdout=subprocess.PIPE, text=True
+    ) as first:
+        eventually(lambda: lag() >= 2, "a retry")
+        d.start()
+        row = json.loads(first.communicate()[0])
+    assert (row["id"], row["name"]) == ("3000", "50%:off")
+    assert json.loads(subprocess.check_output([*program, "50%:off"], env=env)) == row
+    d.apply(insert("account", name="jane"))
+    refused = subprocess.run([*program, "jane"], env=env, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "unique: " in refused.stderr
+
+
+def test_kcat_is_a_producer(game):
+    game.start()
+    game.apply(insert("account", name="jane"))
+    command = code_blocks("docs/clients.md", "sh")[0].replace("game.events", game.topic)
+    subprocess.run(["bash", "-ec", command], env=os.environ | game.stack.env, check=True)
+    game.sync()
+    assert game.row("account", 3000)["gold"] == "5"
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
