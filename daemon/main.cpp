@@ -1,3 +1,4 @@
+#include <re2/re2.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -86,6 +87,12 @@ class CommandLine {
     app_.footer(
         "Exit status: 0 done; 1 the answer is no; 2 bad usage or configuration; 3 a store is out "
         "of reach or unsafe to use.");
+    // An argument in the wrong place is repeated, and may be a URL with a password.
+    app_.failure_message([](const CLI::App* app, const CLI::Error& error) {
+      std::string message = CLI::FailureMessage::simple(app, error);
+      RE2::GlobalReplace(&message, R"(\S*(://|password).*)", "...");
+      return message;
+    });
     AddServiceCommands();
     AddEverydayCommands();
     AddRebalance();

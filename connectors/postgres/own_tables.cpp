@@ -1,10 +1,9 @@
 #include "connectors/postgres/own_tables.h"
 
-#include <absl/strings/escaping.h>
-
-#include <array>
 #include <utility>
 
+#include "connectors/postgres/batch.h"
+#include "connectors/postgres/progress.h"
 #include "core/model/fingerprint.h"
 #include "core/sql/syntax.h"
 #include "core/values/array.h"
@@ -13,92 +12,6 @@ namespace cellsync {
 namespace {
 
 constexpr int64_t kFormat = 1;
-constexpr size_t kChunkBytes = size_t{16} << 20U;
-
-// Rows of text, sent as one array a column.
-template <size_t N>
-class Batch {
- public:
-  Batch(Sql& sql, std::string statement) : sql_(sql), statement_(std::move(statement)) {}
-
-  Status Add(const std::array<Value, N>& row) {
-    for (size_t i = 0; i < N; ++i) {
-      const Value& value = row.at(i);
-      columns_.at(i).AddNullable(value);
-      bytes_ += 1 + (value ? value->size() : 0);
-    }
-    return bytes_ < kChunkBytes ? OkStatus() : Send();
-  }
-
-  Status Send() {
-    if (std::exchange(bytes_, 0) == 0) return OkStatus();
-    Sql::Parameters parameters;
-    for (ArrayLiteralBuilder& column : columns_)
-      parameters.push_back(std::exchange(column, {}).Finish());
-    return sql_.Do(statement_, parameters);
-  }
-
- private:
-  Sql& sql_;
-  const std::string statement_;
-  std::array<ArrayLiteralBuilder, N> columns_;
-  size_t bytes_ = 0;
-};
-
-Status WriteCursors(Sql& sql, const Cursors& cursors) {
-  Batch<5> batch(sql, fmt::format(R"(
-    INSERT INTO {} SELECT * FROM unnest($1::text[], $2::int[], $3::bigint[], $4::bigint[], $5::bigint[])
-    ON CONFLICT (topic, partition) DO UPDATE SET next_offset = excluded.next_offset,
-      last_offset = excluded.last_offset, last_published_ms = excluded.last_published_ms)",
-                                  sql.Own("offsets")));
-  for (const auto& [partition, cursor] : cursors) {
-    RETURN_IF_ERROR(
-        batch.Add({partition.topic, std::to_string(partition.number), std::to_string(cursor.next),
-                   std::to_string(cursor.last), std::to_string(cursor.last_published_ms)}));
-  }
-  return batch.Send();
-}
-
-Status WriteOutcomes(Sql& sql, const Flush& flush) {
-  Batch<5> batch(sql, fmt::format("INSERT INTO {} SELECT * FROM unnest($1::bigint[], $2::text[], "
-                                  "$3::bigint[], $4::bigint[], $5::text[])",
-                                  sql.Own("outcomes")));
-  for (const Remembered& item : flush.outcomes) {
-    RETURN_IF_ERROR(batch.Add({std::to_string(item.seq), item.id, std::to_string(item.published_ms),
-                               std::to_string(item.decided_ms), item.outcome}));
-  }
-  RETURN_IF_ERROR(batch.Send());
-  if (flush.forgotten_through == 0) return OkStatus();
-  return sql.Do(fmt::format("DELETE FROM {} WHERE seq <= $1", sql.Own("outcomes")),
-                {std::to_string(flush.forgotten_through)});
-}
-
-// After a `reset` the same offset can be rejected again.
-Status WriteRejected(Sql& sql, const std::vector<Rejected>& rejected) {
-  Batch<8> batch(sql, fmt::format(R"(
-    INSERT INTO {} SELECT topic, partition, n, code, message, decode(payload, 'base64'), seq, to_timestamp(ms / 1000.0)
-    FROM unnest($1::text[], $2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::bigint[])
-      v(topic, partition, n, code, message, payload, seq, ms)
-    ON CONFLICT (topic, partition, "offset") DO UPDATE SET code = excluded.code, message = excluded.message,
-      payload = excluded.payload, seq = excluded.seq, rejected_at = excluded.rejected_at)",
-                                  sql.Own("rejected")));
-  for (const Rejected& item : rejected) {
-    RETURN_IF_ERROR(
-        batch.Add({item.partition.topic, std::to_string(item.partition.number),
-                   std::to_string(item.offset), item.code, item.message,
-                   item.payload ? Value(absl::Base64Escape(*item.payload)) : std::nullopt,
-                   std::to_string(item.seq), std::to_string(item.decided_ms)}));
-  }
-  return batch.Send();
-}
-
-// A sequence never goes back.
-Status AdvanceSequence(Sql& sql, const Sequence& sequence, int64_t last) {
-  if (sequence.sql_name.empty()) return OkStatus();
-  return sql.Do(fmt::format("SELECT setval($1, $2) FROM {} WHERE $2 {} last_value",
-                            sequence.sql_name, sequence.increment > 0 ? ">=" : "<="),
-                {sequence.sql_name, std::to_string(last)});
-}
 
 StatusOr<Position> ToPosition(const Value& text) {
   const auto position = Position::Parse(text.value_or(""));
@@ -231,26 +144,6 @@ StatusOr<Position> BeginWriting(Sql& sql) {
   return text.status();
 }
 
-Status WriteProgress(Sql& sql, const Model& model, const Flush& flush) {
-  RETURN_IF_ERROR(WriteCursors(sql, flush.cursors));
-  for (const auto& [bucket, cell] : flush.moved) {
-    RETURN_IF_ERROR(sql.Do(fmt::format("UPDATE {} SET buckets[$1::int + 1] = $2", sql.Own("state")),
-                           {std::to_string(bucket), cell}));
-    RETURN_IF_ERROR(
-        sql.Do(fmt::format("DELETE FROM {} WHERE bucket = $1 AND cell = $2", sql.Own("moves")),
-               {std::to_string(bucket), cell}));
-  }
-  RETURN_IF_ERROR(WriteOutcomes(sql, flush));
-  RETURN_IF_ERROR(WriteRejected(sql, flush.rejected));
-  for (const auto& [sequence, last] : flush.sequences)
-    RETURN_IF_ERROR(AdvanceSequence(sql, model.sequences[sequence], last));
-  return sql.Do(
-      fmt::format(
-          "UPDATE {} SET position = $1, seq = greatest(seq, $2), flushed_at = clock_timestamp()",
-          sql.Own("state")),
-      {flush.to.Text(), std::to_string(flush.seq.value_or(0))});
-}
-
 StatusOr<WantedMoves> ReadMoves(Sql& sql) {
   ASSIGN_OR_RETURN(
       const auto rows,
@@ -274,32 +167,6 @@ Status WriteMoves(Sql& sql, const WantedMoves& moves) {
     RETURN_IF_ERROR(
         batch.Add({std::to_string(bucket), cell, std::to_string(moves.rows_per_second)}));
   return batch.Send();
-}
-
-StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model) {
-  std::vector<int64_t> values;
-  for (const Sequence& sequence : model.sequences) {
-    ASSIGN_OR_RETURN(
-        const Value last,
-        sql.One("SELECT last_value - CASE WHEN is_called THEN 0 ELSE $1::bigint END FROM " +
-                    sequence.sql_name,
-                {std::to_string(sequence.increment)}));
-    values.push_back(IntegerOf(last));
-  }
-  // Rows that were loaded with their ids leave a sequence behind.
-  for (const Table& table : model.tables) {
-    const Column& first = table.columns[table.key[0]];
-    if (!first.sequence) continue;
-    const Sequence& sequence = model.sequences[*first.sequence];
-    ASSIGN_OR_RETURN(
-        const Value text,
-        sql.One(fmt::format("SELECT {}({}) FROM {}", sequence.increment > 0 ? "max" : "min",
-                            QuoteIdentifier(first.name), table.sql_name)));
-    auto used = ToNumber(text.value_or(""));
-    if (!used || !sequence.IsPast(*used, values[*first.sequence])) continue;
-    values[*first.sequence] = sequence.IsPast(*used, sequence.last) ? sequence.last : *used;
-  }
-  return values;
 }
 
 StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most) {

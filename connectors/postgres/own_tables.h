@@ -1,4 +1,4 @@
-// cellsync's own tables, and the sequences that it keeps for users' tables.
+// cellsync's own tables.
 #pragma once
 
 #include <optional>
@@ -20,14 +20,11 @@ Status WriteStored(Sql& sql, const Stored& stored);
 StatusOr<Position> ReadStoredPosition(Sql& sql);
 // Begins a transaction that may write users' tables, and that no other such runs beside.
 StatusOr<Position> BeginWriting(Sql& sql);
-// All of a flush but its rows.
-Status WriteProgress(Sql& sql, const Model& model, const Flush& flush);
 
 StatusOr<WantedMoves> ReadMoves(Sql& sql);
 // Replaces those that were wanted before.
 Status WriteMoves(Sql& sql, const WantedMoves& moves);
 
-StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model);
 StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most);
 
 }  // namespace cellsync

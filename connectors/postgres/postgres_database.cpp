@@ -5,6 +5,8 @@
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
+#include "connectors/postgres/progress.h"
+#include "connectors/postgres/sequences.h"
 #include "connectors/postgres/snapshot.h"
 #include "connectors/postgres/statements.h"
 

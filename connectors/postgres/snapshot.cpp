@@ -4,6 +4,7 @@
 
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
+#include "connectors/postgres/sequences.h"
 #include "connectors/postgres/statements.h"
 #include "core/model/row_keys.h"
 

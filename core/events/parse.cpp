@@ -42,10 +42,6 @@ std::optional<size_t> IndexIn(const std::array<std::string_view, N>& names, std:
   return found == names.end() ? std::nullopt : std::optional<size_t>(found - names.begin());
 }
 
-Rejection BadValue(const Table& table, size_t column, std::string_view cause) {
-  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause);
-}
-
 // A constraint on the columns as they are comes before one on lower() of them.
 std::optional<size_t> FindUnique(const Table& table, const Columns& columns) {
   std::optional<size_t> found;
@@ -289,6 +285,10 @@ class EventReader {
 };
 
 }  // namespace
+
+Rejection BadValue(const Table& table, size_t column, std::string_view cause) {
+  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause);
+}
 
 bool IsValidId(std::string_view id) {
   return !id.empty() && id.size() <= kMaxIdBytes && id.find('\0') == std::string_view::npos;

@@ -13,6 +13,8 @@ Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
 // An op's `key`.
 Fault ParseAddress(const Table& table, const Json& key, Address& address);
 
+Rejection BadValue(const Table& table, size_t column, std::string_view cause);
+
 bool IsValidId(std::string_view id);
 
 }  // namespace cellsync

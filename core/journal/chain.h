@@ -43,7 +43,6 @@ class Chain {
   StatusOr<std::optional<Step>> Feed(const JournalRecord& record);
 
   const Position& Reached() const { return position_; }
-  bool FoundStart() const { return found_start_; }
 
  private:
   const Model& model_;

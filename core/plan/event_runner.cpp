@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/events/parse.h"
 #include "core/model/row_keys.h"
 #include "core/plan/row_rules.h"
 #include "core/values/number.h"
@@ -12,10 +13,6 @@ namespace {
 
 using How = Assignment::How;
 using Verb = Op::Verb;
-
-Rejection BadValue(const Table& table, size_t column, std::string_view cause) {
-  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause);
-}
 
 }  // namespace
 

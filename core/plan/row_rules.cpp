@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/events/parse.h"
 #include "core/values/array.h"
 #include "core/values/json.h"
 #include "core/values/number.h"
@@ -90,8 +91,7 @@ Fault TestConditions(const Table& table, const std::vector<Condition>& condition
 
 Fault Assign(const Table& table, const Assignment& assignment, Value& value) {
   using How = Assignment::How;
-  const Column& column = table.columns[assignment.column];
-  const Type& type = column.type;
+  const Type& type = table.columns[assignment.column].type;
   if (assignment.how == How::kSet) {
     value = assignment.value;
   } else if (assignment.how == How::kIncr) {
@@ -99,8 +99,7 @@ Fault Assign(const Table& table, const Assignment& assignment, Value& value) {
     auto sum = type.IsNumber() ? Calculate(type, Arithmetic::kAdd, *value, *assignment.value)
                                : Combine(type, *value, Arithmetic::kAdd, type, *assignment.value);
     if (sum.ok() && type.precision >= 0) sum = Cast(type, type, *sum);
-    if (!sum.ok())
-      return Reject(Code::kBadValue, "{}.{}: {}", table.name, column.name, Message(sum.status()));
+    if (!sum.ok()) return BadValue(table, assignment.column, Message(sum.status()));
     value = *std::move(sum);
   } else if (value || assignment.how == How::kAdd) {
     std::vector<Value> elements = Elements(type, value.value_or("[]"));

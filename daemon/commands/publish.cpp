@@ -3,11 +3,10 @@
 #include <functional>
 #include <iostream>
 
-#include "core/events/parse.h"
-#include "core/model/build.h"
+#include "core/values/json.h"
+#include "daemon/admin/event_check.h"
 #include "daemon/admin/publisher.h"
 #include "daemon/commands/commands.h"
-#include "daemon/reading/cache_reader.h"
 #include "daemon/terminal/line_reader.h"
 #include "daemon/terminal/output.h"
 
@@ -106,46 +105,6 @@ class Publication {
   int64_t sent_ = 0;
   int64_t rejected_ = 0;
 };
-
-// As the daemon has them, or before the first `migrate` as the catalog does.
-Task<StatusOr<Model>> ReadTables(Context& context) {
-  CacheReader reader(context.scope, context.config, context.RedisServers());
-  const Status loaded = co_await reader.Open();
-  if (loaded.ok()) co_return reader.Tables();
-  if (!context.config.postgres_url.ok()) co_return loaded;
-  CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, context.Postgres());
-  CO_ASSIGN_OR_RETURN(const schema::Schema schema,
-                      co_await postgres->Describe(context.config.wanted));
-  co_return BuildModel(schema);
-}
-
-// Finds what is wrong with an event whatever the rows are.
-Task<Status> CheckEvents(Context& context, const std::string& topic, LineReader& input) {
-  CO_ASSIGN_OR_RETURN(const Model model, co_await ReadTables(context));
-  const std::function<Lines()> read = [&input] { return input.Read(); };
-  ProgressBar bar("Checking", "byte");
-  JsonParser parser;
-  int64_t events = 0;
-  int64_t faulty = 0;
-  while (!input.AtEnd()) {
-    CO_ASSIGN_OR_RETURN(auto lines, co_await context.loop.Offload(read));
-    for (LineReader::Line& line : lines) {
-      ++events;
-      const Fault fault = ParseEvent(model, parser, {.payload = std::move(line.text)},
-                                     context.config.TablesOf(topic))
-                              .fault;
-      if (!fault) continue;
-      ++faulty;
-      PrintNote(fmt::format("{}:{}: {}: {}", input.Name(), line.number, CodeName(fault->code),
-                            Printable(fault->message)));
-    }
-    if (input.Size() > input.BytesRead()) bar.Show(input.BytesRead(), input.Size());
-  }
-  if (faulty > 0)
-    co_return AnswerIsNo("{} of {} would be rejected", faulty, Counted(events, "event"));
-  Say("Checked {} against the tables, and sent none.", Counted(events, "event"));
-  co_return OkStatus();
-}
 
 }  // namespace
 

@@ -1,10 +1,33 @@
 #include "daemon/pipeline/committer.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "core/journal/chain.h"
 #include "core/redis/writer.h"
 
 namespace cellsync {
 
+Committer::Committer(Stores& stores, const Installation& installation, Placement& placement,
+                     Producer& journal, Flusher& flusher, Signal& progress)
+    : stores_(stores),
+      model_(installation.model),
+      placement_(placement),
+      journal_(journal),
+      flusher_(flusher),
+      progress_(progress),
+      head_(installation.stored.position),
+      applied_(head_),
+      committed_seq_(installation.stored.seq),
+      entries_on_(stores.followers.size()) {}
+
+void Committer::Start() {
+  stores_.scope.Spawn(AwaitReports());
+  for (size_t server = 0; server < entries_on_.size(); ++server)
+    stores_.scope.Spawn(ApplyTo(server));
+}
+
+// The commands are made now, while the rows are in the processor's cache.
 void Committer::Submit(Entry entry) {
   if (closed_) return;
   Framed framed =
@@ -12,31 +35,41 @@ void Committer::Submit(Entry entry) {
   const Step step{.from = std::exchange(head_, framed.to),
                   .to = framed.to,
                   .entry = std::make_shared<const Entry>(std::move(entry))};
-  appending_.push_back(
-      {.step = step, .at = stores_.scope.Clock().Elapsed(), .records = std::move(framed.records)});
-  submitted_.Notify();
+  Writer writer(model_, placement_);
+  writer.WriteEntry(*step.entry);
+  in_flight_.push_back({.step = step,
+                        .at = stores_.scope.Clock().Elapsed(),
+                        .records = std::move(framed.records),
+                        .writes = writer.Finish(),
+                        .phases = stores_.config.topology.Phases(step.entry.get())});
 }
 
-// This runs once the planner has had its turn, so its entries share a request and the broker's
-// sync.
-Task<Status> Committer::Append() {
-  for (;;) {
-    for (Submitted& entry : appending_) {
-      for (const std::string& record : std::exchange(entry.records, {}))
-        entry.reports.push_back(journal_.Send(record));
-    }
-    sent_.Notify();
-    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(submitted_));
+void Committer::Append() {
+  for (; sent_entries_ < applied_entries_ + in_flight_.size(); ++sent_entries_) {
+    Submitted& entry = Numbered(sent_entries_);
+    for (const std::string& record : std::exchange(entry.records, {}))
+      entry.reports.push_back(journal_.Send(record));
   }
+  sent_.Notify();
+}
+
+void Committer::Close() {
+  closed_ = true;
+  Append();
+}
+
+int64_t Committer::OffsetOf(size_t server) const {
+  const uint64_t ahead = entries_on_[server] - applied_entries_;
+  return ahead == 0 ? applied_.offset : in_flight_[ahead - 1].step.to.offset;
 }
 
 // A record counts if it and all before it landed right behind the claim. Any other report, a
 // success included, leaves it open.
 Task<Status> Committer::AwaitReports() {
   for (;;) {
-    while (appending_.empty() || appending_.front().reports.empty())
+    while (committed_entries_ == sent_entries_)
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(sent_));
-    Submitted& oldest = appending_.front();
+    const Submitted& oldest = Numbered(committed_entries_);
     int64_t expected = oldest.step.from.offset;
     for (const auto& report : oldest.reports) {
       const auto offset = co_await report;
@@ -48,43 +81,48 @@ Task<Status> Committer::AwaitReports() {
     flusher_.Add(oldest.step);
     const Entry& entry = *oldest.step.entry;
     stores_.connectors.metrics.CountEvents(entry, std::exchange(committed_seq_, entry.seq));
-    committed_.push_back(std::move(oldest));
-    appending_.pop_front();
+    ++committed_entries_;
+    turn_changed_.Notify();
     progress_.Notify();
   }
 }
 
-Task<Status> Committer::ApplyToRedis() {
+// Each server goes at its own pace, so a cell can be several entries ahead of common.
+Task<Status> Committer::ApplyTo(size_t server) {
   for (;;) {
-    while (committed_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-    const Submitted& oldest = committed_.front();
-    CO_RETURN_IF_ERROR(co_await Apply(oldest.step));
+    while (!IsTurnOf(server)) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(turn_changed_));
+    const Submitted& next = Numbered(entries_on_[server]);
+    CO_RETURN_IF_ERROR(co_await stores_.followers[server]->Apply(next.step, next.writes[server]));
+    ++entries_on_[server];
+    turn_changed_.Notify();
+    RetireApplied();
+  }
+}
+
+// An entry goes through its phases in order, so that once an outcome can be read, its rows can too.
+// A server that gets only its new position need not wait for that.
+bool Committer::IsTurnOf(size_t server) {
+  const uint64_t number = entries_on_[server];
+  if (number == committed_entries_) return false;
+  const Submitted& next = Numbered(number);
+  for (const std::vector<size_t>& phase : next.phases) {
+    if (next.writes[server].Count() == 0 || std::ranges::count(phase, server) > 0) break;
+    if (std::ranges::any_of(phase, [&](size_t earlier) { return entries_on_[earlier] <= number; }))
+      return false;
+  }
+  return true;
+}
+
+void Committer::RetireApplied() {
+  for (; applied_entries_ < std::ranges::min(entries_on_); ++applied_entries_) {
+    const Submitted& oldest = in_flight_.front();
     placement_.Advance(*oldest.step.entry);
     applied_ = oldest.step.to;
     stores_.connectors.metrics.apply_seconds.Observe(
         absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.at));
-    ++applied_entries_;
-    committed_.pop_front();
+    in_flight_.pop_front();
     progress_.Notify();
   }
-}
-
-// In phases, so that once an outcome can be read, its rows can too.
-Task<Status> Committer::Apply(const Step& step) {
-  Writer writer(model_, placement_);
-  writer.WriteEntry(*step.entry);
-  const std::vector<Commands> writes = writer.Finish();
-  // A server that gets only its new position need not wait for its turn.
-  std::vector<std::vector<Task<Status>>> phases(1);
-  for (const auto& phase : stores_.config.topology.Phases(step.entry.get())) {
-    for (const size_t server : phase) {
-      (writes[server].Count() == 0 ? phases.front() : phases.back())
-          .push_back(stores_.followers[server]->Apply(step, writes[server]));
-    }
-    phases.emplace_back();
-  }
-  for (auto& applies : phases) CO_RETURN_IF_ERROR(co_await stores_.scope.All(std::move(applies)));
-  co_return OkStatus();
 }
 
 }  // namespace cellsync

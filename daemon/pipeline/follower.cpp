@@ -81,7 +81,6 @@ Task<Status> Follower::Apply(const Step& step, const Commands& writes) {
   const Guarded guarded{
       .expected = PositionText(step.from), .next = PositionText(step.to), .or_past = &step.to};
   const Status status = co_await Transact(guarded, writes);
-  if (status.ok()) last_applied_ = step.to.offset;
   co_return status;
 }
 

@@ -32,8 +32,6 @@ class Follower : public Pinned {
 
   const std::string& Name() const { return name_; }
   size_t Server() const { return server_; }
-  // The offset that the last Apply led to.
-  int64_t LastApplied() const { return last_applied_; }
   // For reads that need no position.
   Redis& Reader() { return *reader_; }
 
@@ -76,7 +74,6 @@ class Follower : public Pinned {
   // A WATCH belongs to its connection, and any EXEC there clears it.
   std::unique_ptr<Redis> writer_;
   Value watched_;  // The position that the writer has read under a WATCH that still stands.
-  int64_t last_applied_ = -1;
   bool writing_ = false;
   Signal writer_free_;
 };

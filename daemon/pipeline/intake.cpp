@@ -12,8 +12,8 @@ constexpr size_t kRecordsAtOnce = 32;
 // Entries between plan and apply. While these are out, the next batch grows. Under load there must
 // be enough for Redis to work on until the next ones have been fetched and appended.
 constexpr size_t kInFlight = 3;
-constexpr size_t kInFlightUnderLoad = 8;
-constexpr size_t kMaxInFlight = 12;
+constexpr size_t kInFlightUnderLoad = 12;
+constexpr size_t kMaxInFlight = 16;
 
 }  // namespace
 
@@ -51,10 +51,13 @@ Task<Status> Intake::Run() {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
       continue;
     }
-    // One after another, these entries share a fetch and an append.
-    for (bool more = true; more; more = planner_.HasWholeBatch() &&
-                                        committer_.InFlight() < kMaxInFlight && !flusher_.IsFull())
+    // These entries share a fetch and an append. Between them, the loop keeps the servers at work.
+    CO_RETURN_IF_ERROR(co_await PlanBatch());
+    while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight && !flusher_.IsFull()) {
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
       CO_RETURN_IF_ERROR(co_await PlanBatch());
+    }
+    committer_.Append();
   }
 }
 
@@ -126,6 +129,7 @@ Task<Status> Intake::PlanMove() {
   Entry entry = planner_.Finish();
   entry.move = std::move(move);
   committer_.Submit(std::move(entry));
+  committer_.Append();
   // Until every server has it, a read could look for a row in the wrong cell.
   while (committer_.Applied() != committer_.Head())
     CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));

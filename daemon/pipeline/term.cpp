@@ -39,9 +39,8 @@ Vitals Term::Observe() const {
   vitals.lag = pipeline_->housekeeper.Lag();
   pipeline_->flusher.Observe(vitals);
   vitals.postgres_behind = head - pipeline_->flusher.Stored().offset;
-  for (const auto& follower : stores_->followers)
-    vitals.servers_behind.push_back(
-        head - std::max(follower->LastApplied(), pipeline_->committer.Applied().offset));
+  for (size_t server = 0; server < config_.servers.size(); ++server)
+    vitals.servers_behind.push_back(head - pipeline_->committer.OffsetOf(server));
   return vitals;
 }
 
@@ -58,9 +57,7 @@ Task<Status> Term::Serve() {
   ++connectors_.metrics.terms;
   Become(Role::kActive);
   scope_.Spawn(pipeline_->flusher.Run());
-  scope_.Spawn(pipeline_->committer.Append());
-  scope_.Spawn(pipeline_->committer.AwaitReports());
-  scope_.Spawn(pipeline_->committer.ApplyToRedis());
+  pipeline_->committer.Start();
   scope_.Spawn(pipeline_->intake.Run());
   scope_.Spawn(pipeline_->mover.Run());
   pipeline_->housekeeper.Start();

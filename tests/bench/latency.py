@@ -21,7 +21,8 @@ WARM_UP = PER_SECOND
 
 def produce(brokers: str, topic: str) -> None:
     """Each event's id is the time at which it was sent."""
-    producer = Producer({"bootstrap.servers": brokers, "linger.ms": 0, "enable.idempotence": True})
+    # With a request for each event, the broker alone would take most of a core.
+    producer = Producer({"bootstrap.servers": brokers, "linger.ms": 1, "enable.idempotence": True})
     producer.list_topics(topic)
     time.sleep(1)  # For the producer's id.
     began = time.monotonic()

@@ -18,7 +18,7 @@ from confluent_kafka.cimpl import NewTopic
 from support.deployment import Deployment
 
 ROWS = 1_000_000
-EVENTS = 400_000
+EVENTS = 800_000
 PEER_EVENTS = 200_000  # They are slower, and keep no cache that would have to warm.
 SCHEMA = """
 CREATE TABLE player (id int PRIMARY KEY, score bigint NOT NULL);

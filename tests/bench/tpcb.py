@@ -7,7 +7,7 @@ from support import tpcb
 
 NAME = "TPC-B"
 SCALE = 10
-EVENTS = 300_000
+EVENTS = 400_000
 TOTALS = """SELECT (SELECT sum(abalance) FROM pgbench_accounts), (SELECT sum(tbalance) FROM pgbench_tellers),
     (SELECT sum(bbalance) FROM pgbench_branches), sum(delta), count(*) FROM pgbench_history"""
 

@@ -229,6 +229,15 @@ def test_a_broken_url_is_not_repeated(deploy, url):
     assert PASSWORD not in error
 
 
+def test_a_misplaced_url_is_not_repeated(deploy):
+    d = deploy(migrate=False)
+    error = d.cli(
+        "init", "--postgres", d.url, f"postgresql://me:{PASSWORD}@127.0.0.1/db", code=2
+    ).stderr
+    assert "not expected" in error
+    assert PASSWORD not in error
+
+
 def test_a_missing_table_is_blamed_on_its_line(deploy):
     d = deploy(tables="[tables.acount]", migrate=False)
     error = d.cli("migrate", code=2).stderr

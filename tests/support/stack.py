@@ -61,7 +61,9 @@ class Stack:
         return self.env[f"CELLSYNC_{server.upper()}"]
 
     def redis(self, server: str) -> Any:
-        return redis.Redis.from_url(self.url(server), decode_responses=True, protocol=2)
+        return redis.Redis.from_url(
+            self.url(server), decode_responses=True, protocol=2, socket_timeout=300
+        )
 
     def pid(self, server: str) -> int:
         return int((self.directory / f"{server}.pid").read_text())

@@ -1,0 +1,80 @@
+#include "connectors/postgres/progress.h"
+
+#include <absl/strings/escaping.h>
+
+#include "connectors/postgres/batch.h"
+#include "connectors/postgres/sequences.h"
+
+namespace cellsync {
+namespace {
+
+Status WriteOutcomes(Sql& sql, const Flush& flush) {
+  Batch<5> batch(sql, fmt::format("INSERT INTO {} SELECT * FROM unnest($1::bigint[], $2::text[], "
+                                  "$3::bigint[], $4::bigint[], $5::text[])",
+                                  sql.Own("outcomes")));
+  for (const Remembered& item : flush.outcomes) {
+    RETURN_IF_ERROR(batch.Add({std::to_string(item.seq), item.id, std::to_string(item.published_ms),
+                               std::to_string(item.decided_ms), item.outcome}));
+  }
+  RETURN_IF_ERROR(batch.Send());
+  if (flush.forgotten_through == 0) return OkStatus();
+  return sql.Do(fmt::format("DELETE FROM {} WHERE seq <= $1", sql.Own("outcomes")),
+                {std::to_string(flush.forgotten_through)});
+}
+
+// After a `reset` the same offset can be rejected again.
+Status WriteRejected(Sql& sql, const std::vector<Rejected>& rejected) {
+  Batch<8> batch(sql, fmt::format(R"(
+    INSERT INTO {} SELECT topic, partition, n, code, message, decode(payload, 'base64'), seq, to_timestamp(ms / 1000.0)
+    FROM unnest($1::text[], $2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::bigint[])
+      v(topic, partition, n, code, message, payload, seq, ms)
+    ON CONFLICT (topic, partition, "offset") DO UPDATE SET code = excluded.code, message = excluded.message,
+      payload = excluded.payload, seq = excluded.seq, rejected_at = excluded.rejected_at)",
+                                  sql.Own("rejected")));
+  for (const Rejected& item : rejected) {
+    RETURN_IF_ERROR(
+        batch.Add({item.partition.topic, std::to_string(item.partition.number),
+                   std::to_string(item.offset), item.code, item.message,
+                   item.payload ? Value(absl::Base64Escape(*item.payload)) : std::nullopt,
+                   std::to_string(item.seq), std::to_string(item.decided_ms)}));
+  }
+  return batch.Send();
+}
+
+}  // namespace
+
+Status WriteCursors(Sql& sql, const Cursors& cursors) {
+  Batch<5> batch(sql, fmt::format(R"(
+    INSERT INTO {} SELECT * FROM unnest($1::text[], $2::int[], $3::bigint[], $4::bigint[], $5::bigint[])
+    ON CONFLICT (topic, partition) DO UPDATE SET next_offset = excluded.next_offset,
+      last_offset = excluded.last_offset, last_published_ms = excluded.last_published_ms)",
+                                  sql.Own("offsets")));
+  for (const auto& [partition, cursor] : cursors) {
+    RETURN_IF_ERROR(
+        batch.Add({partition.topic, std::to_string(partition.number), std::to_string(cursor.next),
+                   std::to_string(cursor.last), std::to_string(cursor.last_published_ms)}));
+  }
+  return batch.Send();
+}
+
+Status WriteProgress(Sql& sql, const Model& model, const Flush& flush) {
+  RETURN_IF_ERROR(WriteCursors(sql, flush.cursors));
+  for (const auto& [bucket, cell] : flush.moved) {
+    RETURN_IF_ERROR(sql.Do(fmt::format("UPDATE {} SET buckets[$1::int + 1] = $2", sql.Own("state")),
+                           {std::to_string(bucket), cell}));
+    RETURN_IF_ERROR(
+        sql.Do(fmt::format("DELETE FROM {} WHERE bucket = $1 AND cell = $2", sql.Own("moves")),
+               {std::to_string(bucket), cell}));
+  }
+  RETURN_IF_ERROR(WriteOutcomes(sql, flush));
+  RETURN_IF_ERROR(WriteRejected(sql, flush.rejected));
+  for (const auto& [sequence, last] : flush.sequences)
+    RETURN_IF_ERROR(AdvanceSequence(sql, model.sequences[sequence], last));
+  return sql.Do(
+      fmt::format(
+          "UPDATE {} SET position = $1, seq = greatest(seq, $2), flushed_at = clock_timestamp()",
+          sql.Own("state")),
+      {flush.to.Text(), std::to_string(flush.seq.value_or(0))});
+}
+
+}  // namespace cellsync
