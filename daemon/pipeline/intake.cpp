@@ -46,7 +46,8 @@ Task<Status> Intake::Run() {
       continue;
     }
     CO_RETURN_IF_ERROR(Fill());
-    most_in_flight = planner_.Full() ? kInFlightUnderLoad : kInFlight;
+    // A few large events fill it too, and their entries are too large to hold many of.
+    most_in_flight = planner_.Full() && planner_.HasWholeBatch() ? kInFlightUnderLoad : kInFlight;
     if (planner_.Idle()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
       continue;
