@@ -1,6 +1,7 @@
 import json
 import time
 
+import pytest
 from support.deployment import STEADY
 from support.events import gold, insert
 from support.stack import eventually
@@ -136,3 +137,16 @@ def test_ids_and_rejected_events_expire(deploy):
     eventually(lambda: d.one("SELECT count(*) FROM cellsync.rejected") == 0)
     d.apply(gold() | {"id": "x"})
     assert d.row("account", 1)["gold"] == "2"
+
+
+@pytest.mark.parametrize("slow", ["cell1", "finder"])
+def test_an_outcome_waits_for_its_rows(deploy, stack, slow):
+    d = deploy(redis={"cells": {"1": stack.url("cell1")}})
+    d.start()
+    with stack.frozen(slow):
+        d.publish({"id": "new", **insert("account", gold=7)})
+        # PostgreSQL has the entry, so every Redis server that may has had time to take it.
+        eventually(lambda: d.one("SELECT count(*) FROM account") == 101)
+        assert d.common.get("cellsync::outcome:new") is None
+    eventually(lambda: d.common.get("cellsync::outcome:new"))
+    assert d.row("account", 101)["gold"] == "7"
