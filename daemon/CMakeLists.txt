@@ -4,7 +4,7 @@ target_link_libraries(cellsync_daemon PUBLIC cellsync_config cellsync_connectors
 configure_file(version.h.in version.h)
 
 add_executable(cellsync main.cpp)
-target_link_libraries(cellsync PRIVATE cellsync_daemon PkgConfig::re2)
+target_link_libraries(cellsync PRIVATE cellsync_daemon)
 # The sanitizers bring their own allocator.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
