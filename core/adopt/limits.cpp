@@ -94,7 +94,7 @@ bool SettleLimits(Proposal& proposal, const std::vector<TriggerSource>& triggers
   AllowForTriggers(proposal, triggers);
   std::vector<Diagnosis> diagnoses = Diagnose(proposal.schema);
   for (int i = 0; i < proposal.schema.tables_size(); ++i) {
-    for (const Listing& column : diagnoses[i].to_exclude)
+    for (const Unlisted& column : diagnoses[i].to_exclude)
       Exclude(proposal, i, column.name, column.reason);
   }
   // Each listing can bring another: a foreign key needs the unique index that it refers to.

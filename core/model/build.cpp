@@ -12,10 +12,10 @@ namespace {
 
 std::string LineToPaste(const Draft& draft, std::string_view setting,
                         const google::protobuf::RepeatedPtrField<std::string>& listed,
-                        const std::vector<Listing>& missing) {
+                        const std::vector<Unlisted>& missing) {
   std::set<std::string> names;
   for (const std::string& name : listed) names.insert(JsonString(name));
-  for (const Listing& listing : missing) names.insert(JsonString(listing.name));
+  for (const Unlisted& item : missing) names.insert(JsonString(item.name));
   return fmt::format("under [tables.{}]:\n    {} = [{}]", TomlKey(draft.table.name), setting,
                      fmt::join(names, ", "));
 }
@@ -44,13 +44,13 @@ void Report(const Draft& draft, std::vector<std::string>& lines) {
   };
   const schema::Settings& settings = draft.source.settings();
   for (const std::string& problem : draft.problems) add(problem);
-  for (const Listing& column : draft.to_exclude)
+  for (const Unlisted& column : draft.to_exclude)
     add(fmt::format("column {} {}", Quoted(column.name), column.reason));
   if (!draft.to_exclude.empty()) {
     lines.push_back("  To leave such columns to PostgreSQL, put this " +
                     LineToPaste(draft, "exclude", settings.exclude(), draft.to_exclude));
   }
-  for (const Listing& rule : draft.to_leave_unenforced)
+  for (const Unlisted& rule : draft.to_leave_unenforced)
     add(fmt::format("cannot enforce {}, {}", Quoted(rule.name), rule.reason));
   if (!draft.to_leave_unenforced.empty()) {
     lines.push_back(

@@ -7,7 +7,7 @@
 namespace cellsync {
 
 // Something of a table that has to be listed in its settings before the table can be cached.
-struct Listing {
+struct Unlisted {
   std::string name;
   std::string reason;
 };
@@ -15,8 +15,8 @@ struct Listing {
 // What keeps one table from being cached.
 struct Diagnosis {
   std::vector<std::string> problems{};
-  std::vector<Listing> to_exclude{};
-  std::vector<Listing> to_leave_unenforced{};
+  std::vector<Unlisted> to_exclude{};
+  std::vector<Unlisted> to_leave_unenforced{};
 };
 
 // By table.
