@@ -1,8 +1,8 @@
-#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <re2/re2.h>
 
 #include "core/adopt/proposal.h"
+#include "core/adopt/setting_text.h"
 #include "core/base/text.h"
 
 namespace cellsync {
@@ -14,31 +14,14 @@ std::string Comment(std::string text) {
   return "# " + text + "\n";
 }
 
-// `$${` stands for `${`, which would name a variable.
-std::string TomlString(const std::string& text) {
-  return absl::StrReplaceAll(JsonString(text), {{"${", "$${"}, {"\x7F", "\\u007F"}});
-}
-
-template <typename Names>
-std::string TomlList(const Names& names) {
-  std::vector<std::string> strings;
-  for (const std::string& name : names) strings.push_back(TomlString(name));
-  return fmt::format("[{}]", fmt::join(strings, ", "));
+std::vector<std::string> Names(const google::protobuf::RepeatedPtrField<std::string>& names) {
+  return {names.begin(), names.end()};
 }
 
 std::string Comments(const std::map<std::string, std::string>& remarks) {
   std::string text;
   for (const auto& [name, remark] : remarks) text += Comment(Quoted(name) + " " + remark);
   return text;
-}
-
-std::string IndexText(const schema::Settings::Grouping& index) {
-  std::vector<std::string> parts;
-  if (!index.by().empty())
-    parts.push_back("by = " +
-                    (index.by_size() == 1 ? TomlString(index.by(0)) : TomlList(index.by())));
-  if (!index.column().empty()) parts.push_back("order = " + TomlString(index.column()));
-  return fmt::format("indexes.{} = {{ {} }}\n", TomlKey(index.name()), fmt::join(parts, ", "));
 }
 
 std::string TableText(const schema::Table& table, const Proposal::Remarks& remarks) {
@@ -52,13 +35,14 @@ std::string TableText(const schema::Table& table, const Proposal::Remarks& remar
   add("place", settings.place());
   add("layout", settings.layout());
   add("owner", settings.owner());
-  for (const auto& index : settings.indexes()) text += IndexText(index);
+  for (const auto& index : settings.indexes())
+    text += IndexSetting(index.name(), Names(index.by()), index.column()) + "\n";
   text += Comments(remarks.rewritten) + Comments(remarks.exclude);
   if (!settings.exclude().empty())
-    text += fmt::format("exclude = {}\n", TomlList(settings.exclude()));
+    text += fmt::format("exclude = {}\n", TomlList(Names(settings.exclude())));
   text += Comments(remarks.unenforced);
   if (!settings.unenforced().empty())
-    text += fmt::format("unenforced = {}\n", TomlList(settings.unenforced()));
+    text += fmt::format("unenforced = {}\n", TomlList(Names(settings.unenforced())));
   return text;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/adopt/setting_text.h"
 #include "core/redis/row_format.h"
 #include "core/values/array.h"
 #include "core/values/value.h"
@@ -235,25 +236,22 @@ std::optional<std::string> Restrictions::IndexToAdd() const {
   if (order &&
       (table_.columns[*order].type.array || table_.columns[*order].type.kind == Kind::kInet))
     order.reset();
-  if (!elements_.empty()) return IndexSetting(table_, elements_.begin()->first, order);
+  if (!elements_.empty()) return SuggestedIndex(table_, elements_.begin()->first, order);
   for (const auto& [column, values] : values_) {
     if (!table_.columns[column].type.array)
-      return IndexSetting(table_, column, order == column ? std::nullopt : order);
+      return SuggestedIndex(table_, column, order == column ? std::nullopt : order);
   }
-  if (order) return IndexSetting(table_, std::nullopt, order);
+  if (order) return SuggestedIndex(table_, std::nullopt, order);
   return std::nullopt;
 }
 
-std::string IndexSetting(const Table& table, std::optional<size_t> by,
-                         std::optional<size_t> order) {
+std::string SuggestedIndex(const Table& table, std::optional<size_t> by,
+                           std::optional<size_t> order) {
   std::string name = "by";
-  std::vector<std::string> settings;
-  for (const auto& [setting, column] : {std::pair("by", by), std::pair("order", order)}) {
-    if (!column) continue;
-    name += "_" + table.columns[*column].name;
-    settings.push_back(fmt::format("{} = {}", setting, JsonString(table.columns[*column].name)));
-  }
-  return fmt::format("indexes.{} = {{ {} }}", TomlKey(name), fmt::join(settings, ", "));
+  std::vector<std::string> by_names;
+  if (by) name += "_" + by_names.emplace_back(table.columns[*by].name);
+  const std::string order_name = order ? table.columns[*order].name : "";
+  return IndexSetting(order ? name + "_" + order_name : name, by_names, order_name);
 }
 
 }  // namespace cellsync

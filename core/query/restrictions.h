@@ -70,6 +70,7 @@ class Restrictions {
   std::map<size_t, Range> ranges_;
 };
 
-std::string IndexSetting(const Table& table, std::optional<size_t> by, std::optional<size_t> order);
+std::string SuggestedIndex(const Table& table, std::optional<size_t> by,
+                           std::optional<size_t> order);
 
 }  // namespace cellsync

@@ -39,8 +39,7 @@ def main() -> None:
                     active.kill()
                     active = standby
                 print(f"{blow.name}: at most {max(times):.1f} s")
-        d.sync()
-        d.cli("verify")
+        d.verify()
 
 
 if __name__ == "__main__":

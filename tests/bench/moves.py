@@ -59,8 +59,7 @@ def main() -> None:
         print(f"at rest: {latencies(d, lambda: time.monotonic() < deadline)}")
         rebalance(d)
         rebalance(d, "--drain", "3", "--rate", "1000000")
-        d.sync()
-        d.cli("verify")
+        d.verify()
 
 
 if __name__ == "__main__":

@@ -4,12 +4,11 @@ import re
 import subprocess
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 from bench.results import Results, require
 from support.deployment import Deployment
 from support.monitoring import Endpoint
-from support.stack import REDIS_SERVERS, eventually, postgres_program
+from support.stack import REDIS_SERVERS, cpu_seconds, eventually, postgres_program
 
 PGBENCH_SECONDS = 5
 
@@ -28,16 +27,9 @@ def settle(d: Deployment) -> None:
 
 
 def server_cpu(d: Deployment) -> dict[str, float]:
-    def seconds(pid: int) -> float:
-        try:
-            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        except FileNotFoundError:
-            return 0
-        return sum(map(int, fields[11:15])) / 100
-
     groups = {"Redis": REDIS_SERVERS, "PostgreSQL": ["postgres"], "Kafka": ["kafka"]}
     return {
-        name: sum(seconds(pid) for server in servers for pid in d.stack.family(server))
+        name: sum(cpu_seconds(pid) for server in servers for pid in d.stack.family(server))
         for name, servers in groups.items()
     }
 

@@ -133,8 +133,7 @@ def test_nothing_is_lost_or_doubled(deploy):
         finally:
             done.set()
             watcher.join()
-    d.sync()
-    d.cli("verify")
+    d.verify()
     assert list(totals) == [load.TOTAL_GOLD]
 
     stored = d.sql("SELECT id, outcome FROM cellsync.outcomes ORDER BY seq")

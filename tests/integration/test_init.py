@@ -30,11 +30,6 @@ def adopt(deploy, schema, prepare=lambda d: None):
     return d, tomllib.loads(text)["tables"]
 
 
-def assert_sound(d):
-    d.sync()
-    d.cli("verify")
-
-
 @pytest.mark.parametrize("name", ["game", "board", "rails", "django"])
 def test_what_init_prints_takes_events_on_every_table(deploy, name):
     path = ROOT / f"tests/schemas/{name}.sql"
@@ -57,7 +52,7 @@ def test_what_init_prints_takes_events_on_every_table(deploy, name):
                 changed |= {op["table"] for op in ops if outcome["status"] == "applied"}
             generator.look()
     assert changed == set(tables)
-    assert_sound(d)
+    d.verify()
 
 
 def test_init_on_pgbench(deploy):
@@ -169,14 +164,14 @@ def test_init_excludes_what_triggers_set(deploy):
     }
     d.start()
     d.apply(insert("post", email="ann@example.org", title="hi"), insert("reply", post_id=1))
-    assert_sound(d)
+    d.verify()
     assert d.sql("SELECT replies, slug = md5('hi') FROM post") == [(1, True)]
 
     d.apply(update("post", 1, email="Bob@example.org"))
     d.cli("sync", code=1)
     assert 'makes column "email" "bob@example.org"' in d.cli("parked", "list").stdout
     d.apply(update("post", 1, email="bob@example.org"))
-    assert_sound(d)
+    d.verify()
     assert d.one("SELECT email FROM post") == "bob@example.org"
 
 

@@ -4,7 +4,7 @@ import shlex
 import subprocess
 
 import pytest
-from support.deployment import example
+from support.deployment import example, example_events
 from support.events import gold, incr, insert
 from support.stack import REDIS_SERVERS, ROOT
 
@@ -12,8 +12,7 @@ from support.stack import REDIS_SERVERS, ROOT
 def run_example(deploy, name):
     d = deploy(*example(name))
     d.start()
-    paths = sorted(ROOT.glob(f"config/examples/{name}/events/*"))
-    d.outcomes(*(line for path in paths for line in path.read_text().splitlines()))
+    d.outcomes(*example_events(name))
     d.sync()
     return d
 
@@ -110,6 +109,15 @@ def test_a_refusal_gives_the_index_that_answers_the_query(deploy):
         d.configure()
         d.cli("migrate")
         assert rows(d, sql) == in_postgres(d, sql + ", id" * ("ORDER" in sql))
+
+
+def test_a_suggested_index_can_be_pasted_whatever_its_column_is_called(deploy):
+    d = deploy('CREATE TABLE account (id int PRIMARY KEY, "${HOME}" int)')
+    sql = 'SELECT id FROM account WHERE "${HOME}" > 6'
+    d.tables += "\n" + d.cli("query", sql, code=2).stderr.splitlines()[-1]
+    d.configure()
+    d.cli("migrate")
+    assert rows(d, sql) == []
 
 
 def test_what_cannot_be_answered_exactly_is_refused(deploy):

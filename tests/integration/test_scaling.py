@@ -121,8 +121,7 @@ def test_a_cell_is_added_and_another_drained_under_load(deploy):
         "cellsync::position",
         "cellsync::buckets",
     }
-    d.sync()
-    d.cli("verify")
+    d.verify()
     assert d.one("SELECT sum(cash) FROM account") == seen["sent"]
 
     daemon.stop()
@@ -147,8 +146,7 @@ def test_a_stale_cell_catches_up_through_moves(deploy):
     d.stack.kill("cell1")
     d.stack.up("cell1")
     (d.stack.directory / "cell1/dump.rdb").unlink()
-    d.sync()
-    d.cli("verify")
+    d.verify()
     assert sizes(d)["1"] == 100
     assert "rebuilding" not in daemon.log()
 

@@ -3,6 +3,7 @@ import re
 
 import jsonschema
 import pytest
+from support.deployment import example_events
 from support.events import delete, insert
 from support.stack import ROOT
 
@@ -131,11 +132,7 @@ def test_a_partition_is_guarded_too(deploy):
 
 def test_the_game_example_ends_as_its_story_says(game):
     game.start()
-    lines = [
-        line
-        for path in sorted(ROOT.glob("config/examples/game/events/*"))
-        for line in path.read_text().splitlines()
-    ]
+    lines = example_events("game")
     rejected = [outcome["code"] for outcome in game.outcomes(*lines) if "code" in outcome]
     assert rejected == ["unique", "check", "not_found", "condition", "foreign_key"]
     game.sync()
@@ -153,9 +150,8 @@ def test_the_json_schema_agrees_with_the_daemon():
     validator = jsonschema.Draft202012Validator(
         json.loads((ROOT / "docs/event.schema.json").read_text())
     )
-    for path in ROOT.glob("config/examples/*/events/*"):
-        for line in path.read_text().splitlines():
-            validator.validate(json.loads(line))
+    for line in example_events("*"):
+        validator.validate(json.loads(line))
     refused = 0
     for line in (ROOT / "tests/scenarios/ops.scenario").read_text().splitlines():
         if line.startswith("{") and not validator.is_valid(json.loads(line.rsplit("=>")[0])):

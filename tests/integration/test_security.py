@@ -247,8 +247,7 @@ def test_redis_tls_checks_the_certificate_or_is_refused(
             d.cli("migrate")
             daemon = d.start()
             d.apply(*[insert("account", note="x" * 500_000)] * 20, gold())
-            d.sync()
-            d.cli("verify")
+            d.verify()
             daemon.stop()
 
 

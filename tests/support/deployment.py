@@ -15,7 +15,7 @@ import psycopg
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from support.stack import REDIS_SERVERS, ROOT, Stack, eventually
+from support.stack import REDIS_SERVERS, ROOT, Stack, cpu_seconds, eventually
 
 BINARY = os.environ.get("CELLSYNC_BINARY", str(ROOT / "build/cellsync"))
 
@@ -45,6 +45,11 @@ def example(name: str) -> tuple[str, str]:
     folder = ROOT / "config/examples" / name
     config = (folder / "cellsync.toml").read_text()
     return (folder / "schema.sql").read_text(), config[config.index("[tables.") :]
+
+
+def example_events(name: str) -> list[str]:
+    paths = sorted(ROOT.glob(f"config/examples/{name}/events/*"))
+    return [line for path in paths for line in path.read_text().splitlines()]
 
 
 class Daemon:
@@ -95,8 +100,7 @@ class Daemon:
         return next(int(line.split()[1]) for line in lines if line.startswith(field))
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.process.pid)
 
 
 class Deployment:
@@ -241,6 +245,15 @@ class Deployment:
 
     def sync(self) -> None:
         self.cli("sync", "--timeout", "600s")
+
+    def verify(self) -> None:
+        """Once PostgreSQL has every event, Redis must agree with it."""
+        self.sync()
+        self.cli("verify")
+
+    def listed(self, command: str) -> list[Any]:
+        """The parked rows or the rejected events."""
+        return [loads(line) for line in self.cli(command, "list", "--json").stdout.splitlines()]
 
     def connect(self) -> psycopg.Connection[Any]:
         return psycopg.connect(self.url, autocommit=True, options="-c timezone=UTC")

@@ -103,6 +103,15 @@ class Stack:
             self.redis(server).flushall()
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of the process and its finished children. Zero once it has gone."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def signal_all(pids: list[int], number: int) -> None:
     for pid in pids:
         try:
