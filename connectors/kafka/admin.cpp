@@ -14,7 +14,6 @@ constexpr int kTimeoutMillis = 5000;
 
 using Offsets = StatusOr<std::vector<int64_t>>;
 using TopicSettings = std::map<std::string, std::string>;
-using Metadata = std::unique_ptr<const rd_kafka_metadata_t, DestroyWith<rd_kafka_metadata_destroy>>;
 using AdminOptions =
     std::unique_ptr<rd_kafka_AdminOptions_t, DestroyWith<rd_kafka_AdminOptions_destroy>>;
 
@@ -91,12 +90,9 @@ class Admin final : public KafkaAdmin {
   }
 
   StatusOr<Metadata> Lookup(const std::string& topic) const {
-    const KafkaTopic named(rd_kafka_topic_new(handle_->Raw(), topic.c_str(), nullptr));
-    const rd_kafka_metadata_t* metadata = nullptr;
-    if (const auto error =
-            rd_kafka_metadata(handle_->Raw(), 0, named.get(), &metadata, kTimeoutMillis))
-      return handle_->Trouble(error);
-    return Metadata(metadata);
+    auto [error, metadata] = ReadMetadata(handle_->Raw(), topic, kTimeoutMillis);
+    if (error != RD_KAFKA_RESP_ERR_NO_ERROR) return handle_->Trouble(error);
+    return std::move(metadata);
   }
 
   StatusOr<Metadata> LookupExisting(const std::string& topic) const {

@@ -17,7 +17,7 @@ class KafkaConsumer final : public Consumer {
     rd_kafka_topic_partition_list_add(list.get(), topics_[topic].c_str(), partition)->offset =
         offset;
     const KafkaError error(rd_kafka_incremental_assign(handle_->Raw(), list.get()));
-    if (partition == 0) handle_->LookUp(topics_[topic]);
+    if (partition == 0) handle_->FindLeaders(topics_[topic]);
     return error ? handle_->Trouble(rd_kafka_error_code(error.get())) : OkStatus();
   }
 

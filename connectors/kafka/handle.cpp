@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/base/text.h"
 
@@ -38,6 +39,16 @@ void OnLog(const rd_kafka_t* raw, int /*level*/, const char* facility, const cha
 }
 
 }  // namespace
+
+std::pair<rd_kafka_resp_err_t, Metadata> ReadMetadata(rd_kafka_t* instance,
+                                                      const std::string& topic,
+                                                      int timeout_millis) {
+  const KafkaTopic named(rd_kafka_topic_new(instance, topic.c_str(), nullptr));
+  const rd_kafka_metadata_t* metadata = nullptr;
+  const rd_kafka_resp_err_t error =
+      rd_kafka_metadata(instance, 0, named.get(), &metadata, timeout_millis);
+  return {error, Metadata(metadata)};
+}
 
 Status CheckKafkaOptions(const KafkaSettings& settings) {
   constexpr auto kOurs = std::to_array<std::string_view>(
@@ -94,15 +105,10 @@ KafkaHandle::~KafkaHandle() {
       [] {});
 }
 
-void KafkaHandle::LookUp(const std::string& topic) {
+void KafkaHandle::FindLeaders(const std::string& topic) {
   loop_.Offload(
       [held = instance_, topic]() mutable {
-        const std::shared_ptr<rd_kafka_t> instance = std::move(held);
-        const KafkaTopic named(rd_kafka_topic_new(instance.get(), topic.c_str(), nullptr));
-        const rd_kafka_metadata_t* metadata = nullptr;
-        if (rd_kafka_metadata(instance.get(), 0, named.get(), &metadata, 1000) ==
-            RD_KAFKA_RESP_ERR_NO_ERROR)
-          rd_kafka_metadata_destroy(metadata);
+        ReadMetadata(std::exchange(held, nullptr).get(), topic, 1000);
       },
       [] {});
 }

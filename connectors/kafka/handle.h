@@ -29,6 +29,11 @@ using KafkaMessage = std::unique_ptr<rd_kafka_message_t, DestroyWith<rd_kafka_me
 using KafkaEvent = std::unique_ptr<rd_kafka_event_t, DestroyWith<rd_kafka_event_destroy>>;
 using KafkaQueue = std::unique_ptr<rd_kafka_queue_t, DestroyWith<rd_kafka_queue_destroy>>;
 using KafkaTopic = std::unique_ptr<rd_kafka_topic_t, DestroyWith<rd_kafka_topic_destroy>>;
+using Metadata = std::unique_ptr<const rd_kafka_metadata_t, DestroyWith<rd_kafka_metadata_destroy>>;
+
+// It blocks.
+std::pair<rd_kafka_resp_err_t, Metadata> ReadMetadata(rd_kafka_t* instance,
+                                                      const std::string& topic, int timeout_millis);
 
 class KafkaHandle : public Pinned {
  public:
@@ -61,8 +66,8 @@ class KafkaHandle : public Pinned {
   // Calls `drain` on the loop when the queue gets something, and now and then besides: librdkafka
   // tells only when an empty queue gets its first item.
   void Serve(std::function<void()> drain);
-  // Looks for its leaders now; librdkafka would wait up to a second.
-  void LookUp(const std::string& topic);
+  // Now: librdkafka would wait up to a second.
+  void FindLeaders(const std::string& topic);
   // Names the brokers and the last connection failure.
   Status Trouble(rd_kafka_resp_err_t error) const;
 

@@ -16,7 +16,7 @@ class KafkaProducer final : public TopicProducer {
         key_(std::move(key)),
         on_end_(scope.OnEnd([this] { Abandon(); })) {
     handle_->Serve([this] { TakeReports(); });
-    handle_->LookUp(topic);
+    handle_->FindLeaders(topic);
   }
 
   ~KafkaProducer() override {

@@ -16,11 +16,11 @@ namespace {
 constexpr size_t kRetriedWithOthers = 500;
 constexpr std::string_view kWaits = "it waits for another parked row";
 
-StatusOr<RowPtr> RowFromJson(const Table& table, const Value& json) {
-  if (!json) return RowPtr();
+StatusOr<PackedRow> RowFromJson(const Table& table, const Value& json) {
+  if (!json) return PackedRow();
   Row row(table.columns.size());
   RETURN_IF_ERROR(ReadRowJson(table, *json, row));
-  return std::make_shared<const Row>(std::move(row));
+  return PackedRow(row);
 }
 
 // A write and those that PostgreSQL makes for it.
@@ -29,22 +29,22 @@ std::span<const RowWrite> GroupOf(const RowWrite* root, const RowWrite* end) {
 }
 
 // What the table's row should become, given what it is now. A refusal if someone else changed it.
-StatusOr<RowPtr> Target(const Table& table, const ParkedRow& parked, const RowPtr& current) {
+StatusOr<PackedRow> Target(const Table& table, const ParkedRow& parked, const PackedRow& current) {
   const Status conflict =
       absl::OutOfRangeError("something other than cellsync has changed the row");
-  if (!current) return parked.stored && parked.wanted ? conflict : StatusOr<RowPtr>(parked.wanted);
-  Row row = *current;
+  if (!current)
+    return parked.stored && parked.wanted ? conflict : StatusOr<PackedRow>(parked.wanted);
+  ValueViews row = current.Views();
   for (size_t column = 0; column < row.size(); ++column) {
-    const auto is = [&](const RowPtr& state) {
-      return state && SameValue(table.columns[column].type, (*state)[column], row[column]);
+    const auto is = [&](const PackedRow& state) {
+      return state && SameValue(table.columns[column].type, state[column], row[column]);
     };
-    if (parked.stored && parked.wanted && (*parked.stored)[column] == (*parked.wanted)[column])
-      continue;
+    if (parked.stored && parked.wanted && parked.stored[column] == parked.wanted[column]) continue;
     if (is(parked.wanted) || table.columns[column].stored_name.empty()) continue;
     if (!is(parked.stored)) return conflict;
-    if (parked.wanted) row[column] = (*parked.wanted)[column];
+    if (parked.wanted) row[column] = parked.wanted[column];
   }
-  return parked.wanted ? std::make_shared<const Row>(std::move(row)) : RowPtr();
+  return parked.wanted ? PackedRow(row) : PackedRow();
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ void Parking::Pin(size_t table, const ParkedRow& row, int count) {
   if (!row.stored || !row.wanted) return;
   for (const size_t id : model_.tables[table].foreign_keys) {
     const ForeignKey& key = model_.foreign_keys[id];
-    if (const auto parent = Reference(model_, key, *row.stored))
+    if (const auto parent = Reference(model_, key, row.stored))
       pinned_[{key.parent, key.parent_unique, *parent}] += count;
   }
 }
@@ -89,9 +89,9 @@ bool Parking::RemovesPinned(const RowWrite& write) const {
   return write.before &&
          std::ranges::any_of(model_.tables[write.table].referred_by, [&](size_t id) {
            const ForeignKey& key = model_.foreign_keys[id];
-           if (!Touches(write.before.get(), write.after.get(), key.parent_columns)) return false;
+           if (!Touches(write.before, write.after, key.parent_columns)) return false;
            const auto found = pinned_.find(
-               {key.parent, key.parent_unique, Referent(model_, key, *write.before).value_or("")});
+               {key.parent, key.parent_unique, Referent(model_, key, write.before).value_or("")});
            return found != pinned_.end() && found->second > 0;
          });
 }
@@ -243,7 +243,7 @@ Status Parking::Save() {
   for (const auto& [key, row] : parked_) {
     if (!row.unsaved) continue;
     const Table& table = model_.tables[key.first];
-    const auto json = [&](const RowPtr& state) { return state ? RowJson(table, *state) : ""; };
+    const auto json = [&](const PackedRow& state) { return state ? RowJson(table, state) : ""; };
     RETURN_IF_ERROR(row.id == 0
                         ? sql_.Do(insert, {table.name, key.second, json(row.stored),
                                            json(row.wanted), row.message})

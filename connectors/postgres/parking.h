@@ -16,9 +16,9 @@ namespace cellsync {
 constexpr size_t kMaxParked = 100'000;
 
 struct ParkedRow {
-  int64_t id = 0;   // 0 until it is saved.
-  RowPtr stored{};  // What the table had when the row was parked.
-  RowPtr wanted{};
+  int64_t id = 0;      // 0 until it is saved.
+  PackedRow stored{};  // What the table had when the row was parked.
+  PackedRow wanted{};
   std::string message{};
   bool unsaved = false;
 };

@@ -72,7 +72,8 @@ class PostgresSnapshot final : public Snapshot {
         rows = ParkedRowsOf(table);
         break;
       }
-      FitChunk(rows);
+      chunk_rows_ =
+          std::clamp<size_t>(kChunkBytes * rows.size() / (1 + TextBytes(rows)), 1, kChunkRows);
       if (!parked_.empty())
         std::erase_if(
             rows, [&](const Row& row) { return parked_.contains({table.id, RowKey(table, row)}); });
@@ -81,18 +82,10 @@ class PostgresSnapshot final : public Snapshot {
     return rows;
   }
 
-  void FitChunk(const std::vector<Row>& rows) {
-    size_t bytes = 1;
-    for (const Row& row : rows) {
-      for (const Value& value : row) bytes += value ? value->size() : 0;
-    }
-    chunk_rows_ = std::clamp<size_t>(kChunkBytes * rows.size() / bytes, 1, kChunkRows);
-  }
-
   std::vector<Row> ParkedRowsOf(const Table& table) const {
     std::vector<Row> rows;
     for (const auto& [key, row] : parked_) {
-      if (key.first == table.id && row.wanted) rows.push_back(*row.wanted);
+      if (key.first == table.id && row.wanted) rows.push_back(row.wanted.Unpacked());
     }
     return rows;
   }

@@ -37,7 +37,7 @@ class Source {
   explicit Source(const Table& table) : table_(table) {}
 
   // Returns the expression for the column's value before or after.
-  std::string Add(size_t index, RowPtr RowWrite::* side) {
+  std::string Add(size_t index, PackedRow RowWrite::* side) {
     const Column& column = table_.columns[index];
     fields_.emplace_back(index, side);
     const size_t number = fields_.size();
@@ -81,7 +81,7 @@ class Source {
       PrefetchAhead(count, rows.size(), [&](size_t i) -> const RowWrite& { return *rows[i]; });
       for (size_t i = 0; i < fields_.size(); ++i) {
         const auto [column, side] = fields_[i];
-        const Value& value = (*(rows[count]->*side))[column];
+        const ValueView value = (rows[count]->*side)[column];
         bytes += value ? value->size() : 0;
         if (const Type& type = table_.columns[column].type; value && type.array) {
           arrays[i].Add(SqlText(type, *value));
@@ -98,7 +98,7 @@ class Source {
 
  private:
   const Table& table_;
-  std::vector<std::pair<size_t, RowPtr RowWrite::*>> fields_;
+  std::vector<std::pair<size_t, PackedRow RowWrite::*>> fields_;
   std::vector<std::string> arrays_;
   std::vector<std::string> names_;
 };
@@ -147,8 +147,8 @@ Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
     if (found == by_key.end()) return absl::OutOfRangeError("a trigger changes the row's key");
     for (const size_t index : table.others) {
       const Column& column = table.columns[index];
-      const Value& kept = (*found->second)[index];
-      const Value& wanted = (*write->after)[index];
+      const ValueView kept = (*found->second)[index];
+      const ValueView wanted = write->after[index];
       // A JSON row cannot tell its null from NULL.
       const bool both_null =
           column.type.IsJson() && kept.value_or("null") == wanted.value_or("null");
@@ -164,7 +164,7 @@ Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
 
 }  // namespace
 
-bool SameValue(const Type& type, const Value& left, const Value& right) {
+bool SameValue(const Type& type, ValueView left, ValueView right) {
   return left == right || (left && right && FieldText(type, *left) == FieldText(type, *right));
 }
 
@@ -176,14 +176,18 @@ StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most) {
   for (int64_t limit = 20;; limit *= 10) {
     ASSIGN_OR_RETURN(std::vector<Row> rows, sql.Rows(fmt::format("{} LIMIT {}", SelectRows(table),
                                                                  std::min(limit, most))));
-    size_t bytes = 0;
-    for (const Row& row : rows) {
-      for (const Value& value : row) bytes += value ? value->size() : 0;
-    }
     const bool is_all = std::ssize(rows) < std::min(limit, most);
-    if (is_all || limit >= most || bytes > kChunkBytes / 10)
+    if (is_all || limit >= most || TextBytes(rows) > kChunkBytes / 10)
       return Sample{.rows = std::move(rows), .is_all = is_all};
   }
+}
+
+size_t TextBytes(const std::vector<Row>& rows) {
+  size_t bytes = 0;
+  for (const Row& row : rows) {
+    for (const Value& value : row) bytes += value ? value->size() : 0;
+  }
+  return bytes;
 }
 
 StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
@@ -194,8 +198,8 @@ StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
   return IntegerOf(rows);
 }
 
-StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like) {
-  if (table.sql_name.empty()) return RowPtr();
+StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, const Row& like) {
+  if (table.sql_name.empty()) return PackedRow();
   std::vector<std::string> tests;
   Sql::Parameters key;
   for (const size_t index : table.key) {
@@ -206,7 +210,7 @@ StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like) {
   ASSIGN_OR_RETURN(
       std::vector<Row> rows,
       sql.Rows(fmt::format("{} WHERE {}", SelectRows(table), fmt::join(tests, " AND ")), key));
-  return rows.empty() ? RowPtr() : std::make_shared<const Row>(std::move(rows[0]));
+  return rows.empty() ? PackedRow() : PackedRow(rows[0]);
 }
 
 Status RunStatement(Sql& sql, const Table& table, const Statement& statement,

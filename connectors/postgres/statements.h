@@ -17,12 +17,13 @@ struct Sample {
   bool is_all = false;
 };
 StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most);
+size_t TextBytes(const std::vector<Row>& rows);
 // From the statistics, or else from its size.
 StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name);
-// Null if no row has the key that `like` has.
-StatusOr<RowPtr> ReadRow(Sql& sql, const Table& table, const Row& like);
+// No row if none has the key that `like` has.
+StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, const Row& like);
 
-bool SameValue(const Type& type, const Value& left, const Value& right);
+bool SameValue(const Type& type, ValueView left, ValueView right);
 
 // Runs the statement on `rows`, which are some of its own. It is a refusal too if a row no longer
 // has the values that the write starts from, or if a trigger would store other values than Redis

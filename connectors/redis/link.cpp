@@ -9,19 +9,23 @@
 namespace cellsync {
 namespace {
 
-Reply Convert(const redisReply& raw) {
-  switch (raw.type) {
-    case REDIS_REPLY_NIL: return {};
-    case REDIS_REPLY_INTEGER: return {.shape = Reply::Shape::kInteger, .integer = raw.integer};
-    case REDIS_REPLY_ERROR: return {.shape = Reply::Shape::kError, .text = {raw.str, raw.len}};
-    case REDIS_REPLY_ARRAY: break;
-    default: return {.shape = Reply::Shape::kText, .text = {raw.str, raw.len}};
+void Convert(const redisReply& raw, Reply& reply) {
+  if (raw.type == REDIS_REPLY_INTEGER) {
+    reply.shape = Reply::Shape::kInteger;
+    reply.integer = raw.integer;
+  } else if (raw.type == REDIS_REPLY_ARRAY) {
+    reply.shape = Reply::Shape::kArray;
+    reply.elements.reserve(raw.elements);
+    for (const redisReply* element : std::span(raw.element, raw.elements))
+      Convert(*element, reply.elements.emplace_back());
+  } else if (raw.type != REDIS_REPLY_NIL) {
+    reply.shape = raw.type == REDIS_REPLY_ERROR ? Reply::Shape::kError : Reply::Shape::kText;
+    reply.text.append(raw.str, raw.len);
   }
-  Reply reply{.shape = Reply::Shape::kArray};
-  reply.elements.reserve(raw.elements);
-  for (const redisReply* element : std::span(raw.element, raw.elements))
-    reply.elements.push_back(Convert(*element));
-  return reply;
+}
+
+bool IsQueued(const redisReply& raw) {
+  return raw.type == REDIS_REPLY_STATUS && std::string_view(raw.str, raw.len) == "QUEUED";
 }
 
 Link& LinkOf(void* self) { return *static_cast<Link*>(self); }
@@ -102,8 +106,7 @@ Future<StatusOr<Replies>> Link::Send(const Commands& commands) {
   if (commands.Count() == 0) result.Set(Replies());
   if (result.IsSet()) return result;
   if (calls_.empty()) last_progress_ = loop_.Elapsed();
-  calls_.push_back({.result = result, .expected = commands.Count()});
-  calls_.back().replies.reserve(commands.Count());
+  calls_.push_back({.result = result, .unanswered = commands.Count()});
   for (size_t i = 0; i < commands.Count(); ++i) {
     const std::string_view command = commands.Encoded(i);
     redisAsyncFormattedCommand(context_, OnReply, this, command.data(), command.size());
@@ -116,8 +119,9 @@ void Link::OnReply(redisAsyncContext* /*context*/, void* reply, void* self) {
   std::deque<Call>& calls = LinkOf(self).calls_;
   if (reply == nullptr || calls.empty()) return;
   Call& call = calls.front();
-  call.replies.push_back(Convert(*static_cast<const redisReply*>(reply)));
-  if (call.replies.size() < call.expected) return;
+  const auto& raw = *static_cast<const redisReply*>(reply);
+  if (!IsQueued(raw)) Convert(raw, call.replies.emplace_back());
+  if (--call.unanswered > 0) return;
   call.result.Set(std::move(call.replies));
   calls.pop_front();
 }

@@ -28,7 +28,7 @@ class Link : public Pinned {
  private:
   struct Call {
     Future<StatusOr<Replies>> result;
-    size_t expected;
+    size_t unanswered;
     Replies replies{};
   };
 

@@ -11,8 +11,9 @@ namespace cellsync {
 // One connection to one server, which is a master and does not evict.
 class Redis : public Pinned {
  public:
-  // One reply for each command; calls may overlap. Connects if need be. Unavailable means that the
-  // server is out of reach, loading or full, and says nothing of whether the commands ran.
+  // One reply for each command, but none for those that a MULTI queues; calls may overlap. Connects
+  // if need be. Unavailable means that the server is out of reach, loading or full, and says
+  // nothing of whether the commands ran.
   virtual Task<StatusOr<Replies>> Send(const Commands& commands) = 0;
   // The same, but only on the connection that the last Send used: a WATCH is lost with it.
   virtual Task<StatusOr<Replies>> Continue(const Commands& commands) = 0;

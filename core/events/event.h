@@ -47,18 +47,18 @@ struct Condition {
 struct Address {
   std::optional<size_t> unique{};  // Unset: by the primary key.
   std::string text{};              // The row key or the unique value.
-  Row columns{};                   // The values given, and NULL elsewhere.
 };
 
 struct Op {
   enum class Verb : uint8_t { kInsert, kUpdate, kUpsert, kDelete };
 
   Verb verb = Verb::kInsert;
+  bool optional = false;
   const Table* table = nullptr;
   Address address;
+  PackedRow key_columns;  // For an upsert: the values that `key` gives, and NULL elsewhere.
   std::vector<Assignment> assignments;
   std::vector<Condition> conditions;
-  bool optional = false;
 };
 
 struct Event {

@@ -71,8 +71,9 @@ Fault ReadKeyColumn(const Table& table, size_t column, const Json& json, Row& ro
 // Goes on after a fault, since a later op may have one that is reported first.
 class EventReader {
  public:
-  EventReader(const Model& model, const std::vector<std::string>* allowed, Event& event)
-      : model_(model), allowed_(allowed), event_(event) {}
+  EventReader(const Model& model, const std::vector<std::string>* allowed, Event& event,
+              Row& scratch)
+      : model_(model), allowed_(allowed), event_(event), key_columns_(scratch) {}
 
   void Read(const Json& root) {
     if (!root.IsObject()) return Note(Reject(Code::kMalformed, "an event is a JSON object"));
@@ -145,7 +146,8 @@ class EventReader {
                   "table {} is not among those that kafka.tables allows this topic",
                   op.table->name));
     if (fields[kKey] != nullptr) {
-      Note(ParseAddress(*op.table, *fields[kKey], op.address));
+      Note(ParseAddress(*op.table, *fields[kKey], op.address, key_columns_));
+      if (op.verb == Verb::kUpsert) op.key_columns = PackedRow(key_columns_);
       Spend(op.address.text.size());
     }
     for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef}) {
@@ -233,10 +235,10 @@ class EventReader {
   }
 
   // Where the row is found by a unique value, only the row can tell.
-  static bool ChangesKey(const Op& op, const Assignment& assignment) {
+  bool ChangesKey(const Op& op, const Assignment& assignment) const {
     if (op.address.unique) return assignment.how != How::kSet && assignment.how != How::kRef;
     if (assignment.how != How::kSet) return true;
-    return !op.address.text.empty() && op.address.columns[assignment.column] != assignment.value;
+    return !op.address.text.empty() && key_columns_[assignment.column] != assignment.value;
   }
 
   Fault ReadRef(const Json& member, const Table& table, Assignment& assignment) const {
@@ -282,6 +284,7 @@ class EventReader {
   Event& event_;
   std::optional<size_t> op_;
   size_t value_bytes_ = 0;
+  Row& key_columns_;  // Of the op that is being read.
 };
 
 }  // namespace
@@ -294,25 +297,25 @@ bool IsValidId(std::string_view id) {
   return !id.empty() && id.size() <= kMaxIdBytes && id.find('\0') == std::string_view::npos;
 }
 
-Fault ParseAddress(const Table& table, const Json& key, Address& address) {
-  address.columns.assign(table.columns.size(), std::nullopt);
+Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& columns) {
+  columns.assign(table.columns.size(), std::nullopt);
   if (!key.IsObject()) {
     if (table.key.size() != 1) {
       return Reject(Code::kMalformed, "the key of {} has {} columns, so `key` must be an object",
                     table.name, table.key.size());
     }
-    if (Fault fault = ReadKeyColumn(table, table.key[0], key, address.columns)) return fault;
-    address.text = RowKey(table, address.columns);
+    if (Fault fault = ReadKeyColumn(table, table.key[0], key, columns)) return fault;
+    address.text = RowKey(table, columns);
     return std::nullopt;
   }
-  Columns columns;
+  Columns named;
   for (const Json& member : key) {
     const auto column = table.FindColumn(member.key);
     if (!column) return Reject(Code::kUnknownColumn, "{}", table.NoSuchColumn(member.key));
-    columns.push_back(*column);
+    named.push_back(*column);
   }
-  if (!std::ranges::is_permutation(columns, table.key)) {
-    address.unique = FindUnique(table, columns);
+  if (!std::ranges::is_permutation(named, table.key)) {
+    address.unique = FindUnique(table, named);
     if (!address.unique) {
       return Reject(
           Code::kMalformed,
@@ -320,14 +323,14 @@ Fault ParseAddress(const Table& table, const Json& key, Address& address) {
           table.name);
     }
   }
-  auto column = columns.begin();
+  auto column = named.begin();
   for (const Json& member : key) {
-    if (Fault fault = ReadKeyColumn(table, *column++, member, address.columns)) return fault;
+    if (Fault fault = ReadKeyColumn(table, *column++, member, columns)) return fault;
   }
   address.text =
       address.unique
-          ? UniqueValue(table, table.uniques[*address.unique], address.columns, false).value_or("")
-          : RowKey(table, address.columns);
+          ? UniqueValue(table, table.uniques[*address.unique], columns, false).value_or("")
+          : RowKey(table, columns);
   return std::nullopt;
 }
 
@@ -344,7 +347,8 @@ Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
     event.fault = Reject(Code::kTooLarge, "the record has {} bytes; the limit is {}",
                          payload.size(), kMaxRecordBytes);
   } else if (const auto root = parser.Parse(payload, kMaxNesting); root.ok()) {
-    EventReader(model, allowed, event).Read(**root);
+    thread_local Row scratch;
+    EventReader(model, allowed, event, scratch).Read(**root);
     if (event.fault) event.ops.clear();
     return event;
   } else {

@@ -10,8 +10,8 @@ namespace cellsync {
 Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
                  const std::vector<std::string>* allowed = nullptr);
 
-// An op's `key`.
-Fault ParseAddress(const Table& table, const Json& key, Address& address);
+// An op's `key`. `columns` becomes the values that it gives, and NULL elsewhere.
+Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& columns);
 
 Rejection BadValue(const Table& table, size_t column, std::string_view cause);
 

@@ -49,7 +49,7 @@ void Dirty::AddChange(const Change& change) {
 
   // A plain change concerns no other row, so it can ride on the row's last write, however early.
   if (open && !structural) {
-    bytes_ += BytesOf(change.after) - BytesOf(last->after);
+    bytes_ += change.after.Bytes() - last->after.Bytes();
     last->after = change.after;
     return;
   }
@@ -69,8 +69,8 @@ void Dirty::AddChange(const Change& change) {
     last->dropped = write.dropped = true;
   }
   latest->second = writes.size();
-  bytes_ += (2 * sizeof(RowWrite)) + (2 * write.key.size()) + BytesOf(write.before) +
-            BytesOf(write.after);
+  bytes_ +=
+      (2 * sizeof(RowWrite)) + (2 * write.key.size()) + write.before.Bytes() + write.after.Bytes();
   writes.push_back(std::move(write));
 }
 

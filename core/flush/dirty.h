@@ -14,8 +14,8 @@ namespace cellsync {
 struct RowWrite {
   size_t table = 0;
   std::string key;
-  RowPtr before{};
-  RowPtr after{};
+  PackedRow before{};
+  PackedRow after{};
   // It adds or removes a row, a unique value or a reference, so other rows' writes may depend on
   // it.
   bool structural = false;

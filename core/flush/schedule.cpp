@@ -75,21 +75,21 @@ class Scheduler {
 
   void FindUses(const RowWrite& write) {
     const Table& table = model_.tables[write.table];
-    const Row* before = write.before.get();
-    const Row* after = write.after.get();
-    if ((before == nullptr || after == nullptr) && !table.referred_by.empty())
+    const RowView before = write.before;
+    const RowView after = write.after;
+    if ((!before || !after) && !table.referred_by.empty())
       Use(table.id, std::nullopt, write.key, true);
-    for (const Row* row : {before, after}) {
-      if (row == nullptr) continue;
+    for (const RowView row : {before, after}) {
+      if (!row) continue;
       for (size_t i = 0; i < table.uniques.size(); ++i) {
         if (Touches(before, after, table.uniques[i].inputs))
-          Use(table.id, i, UniqueValue(table, table.uniques[i], *row), true);
+          Use(table.id, i, UniqueValue(table, table.uniques[i], row), true);
       }
       // Unchanged references count too: PostgreSQL tests them again in a row that the same
       // transaction has written before.
       for (const size_t id : table.foreign_keys) {
         const ForeignKey& key = model_.foreign_keys[id];
-        Use(key.parent, key.parent_unique, Reference(model_, key, *row), false);
+        Use(key.parent, key.parent_unique, Reference(model_, key, row), false);
       }
     }
   }
@@ -108,8 +108,8 @@ Verb VerbOf(const RowWrite& write) {
 
 void FindUpdatedColumns(const RowWrite& write, Columns& columns) {
   columns.clear();
-  for (size_t column = 0; write.before && write.after && column < write.after->size(); ++column) {
-    if ((*write.before)[column] != (*write.after)[column]) columns.push_back(column);
+  for (size_t column = 0; write.before && write.after && column < write.after.Size(); ++column) {
+    if (write.before[column] != write.after[column]) columns.push_back(column);
   }
 }
 

@@ -8,14 +8,13 @@
 namespace cellsync {
 namespace {
 
-void EncodeDifference(const Row* from, const Row& to, journal::Change& out) {
-  const Value null;
-  for (uint32_t column = 0; column < to.size(); ++column) {
-    const Value& value = to[column];
-    if (value == (from != nullptr ? (*from)[column] : null)) continue;
+void EncodeDifference(RowView from, const PackedRow& to, journal::Change& out) {
+  for (uint32_t column = 0; column < to.Size(); ++column) {
+    const ValueView value = to[column];
+    if (value == (from ? from[column] : std::nullopt)) continue;
     if (value) {
       out.add_columns(column);
-      out.add_values(*value);
+      out.add_values(value->data(), value->size());
     } else {
       out.add_nulled(column);
     }
@@ -27,10 +26,10 @@ void Encode(const Change& change, journal::Change& out) {
   if (change.previous) {
     out.set_previous(static_cast<uint32_t>(*change.previous + 1));
   } else if (change.before) {
-    EncodeDifference(nullptr, *change.before, out);
+    EncodeDifference({}, change.before, out);
     out.set_before_count(out.columns_size());
   }
-  if (change.after) EncodeDifference(change.before.get(), *change.after, out);
+  if (change.after) EncodeDifference(change.before, change.after, out);
   out.set_deleted(!change.after);
   out.set_cascaded(change.cascaded);
   out.set_empties_collection(change.empties_collection);
@@ -58,7 +57,7 @@ void Encode(const Rejected& rejected, journal::Rejected& out) {
 
 Status Damaged() { return Unsafe("a journal entry is damaged, or does not fit the tables"); }
 
-Status Assign(const journal::Change& in, int begin, int end, Row& row) {
+Status Assign(const journal::Change& in, int begin, int end, ValueViews& row) {
   for (int i = begin; i < end; ++i) {
     if (in.columns(i) >= row.size()) return Damaged();
     row[in.columns(i)] = in.values(i);
@@ -80,24 +79,25 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
                 .key = "",
                 .cascaded = in.cascaded(),
                 .empties_collection = in.empties_collection()};
-  Row row(table.columns.size());
+  ValueViews row(table.columns.size());
   if (in.previous() > 0) {
     change.previous = in.previous() - 1;
     if (earlier[*change.previous].table != table.id) return Damaged();
     change.before = earlier[*change.previous].after;
-    if (change.before) row = *change.before;
+    if (change.before) row = change.before.Views();
   } else if (before_count > 0) {
     RETURN_IF_ERROR(Assign(in, 0, before_count, row));
-    change.before = std::make_shared<const Row>(row);
+    change.before = PackedRow(row);
   }
   RETURN_IF_ERROR(Assign(in, before_count, in.columns_size(), row));
   for (const uint32_t column : in.nulled()) {
     if (column >= row.size()) return Damaged();
     row[column].reset();
   }
-  change.key = RowKey(table, row);
+  PackedRow after(row);
+  change.key = RowKey(table, after);
   if (change.key.empty() || (in.deleted() && !change.before)) return Damaged();
-  if (!in.deleted()) change.after = std::make_shared<const Row>(std::move(row));
+  if (!in.deleted()) change.after = std::move(after);
   return change;
 }
 

@@ -25,13 +25,13 @@ int64_t OffsetsBetween(const Cursors& from, const Cursors& to) {
 
 bool IsStructural(const Model& model, const Change& change) {
   const Table& table = model.tables[change.table];
-  const Row* before = change.before.get();
-  const Row* after = change.after.get();
-  if (before == nullptr || after == nullptr || change.cascaded) return true;
+  const RowView before = change.before;
+  const RowView after = change.after;
+  if (!before || !after || change.cascaded) return true;
   const auto changes_value = [&](const Unique& unique) {
     if (!Touches(before, after, unique.inputs)) return false;
     return !unique.predicate ||
-           UniqueValue(table, unique, *before) != UniqueValue(table, unique, *after);
+           UniqueValue(table, unique, before) != UniqueValue(table, unique, after);
   };
   return std::ranges::any_of(table.uniques, changes_value) ||
          std::ranges::any_of(table.foreign_keys, [&](size_t key) {
@@ -58,16 +58,6 @@ void SetChanges(const Model& model, std::span<Change> changes, Entry& entry) {
       ++entry.merged;
     }
   }
-}
-
-size_t BytesOf(const RowPtr& row) {
-  if (!row) return 0;
-  constexpr size_t kAllocation = 16;
-  size_t bytes = sizeof(Row) + (3 * kAllocation) + (row->size() * sizeof(Value));
-  for (const Value& value : *row) {
-    if (value && value->size() >= kAllocation) bytes += value->size() + kAllocation;
-  }
-  return bytes;
 }
 
 }  // namespace cellsync

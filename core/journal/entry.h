@@ -18,8 +18,8 @@ namespace cellsync {
 struct Change {
   size_t table = 0;
   std::string key;
-  RowPtr before{};
-  RowPtr after{};
+  PackedRow before{};
+  PackedRow after{};
   // A foreign key's action, which PostgreSQL takes by itself for the nearest earlier change that
   // is not one.
   bool cascaded = false;
@@ -111,8 +111,5 @@ bool IsStructural(const Model& model, const Change& change);
 // Moves `changes` into the entry. Merges each plain change into the row's change before it, and
 // sets `previous` on the rest.
 void SetChanges(const Model& model, std::span<Change> changes, Entry& entry);
-
-// The memory that a row takes, roughly.
-size_t BytesOf(const RowPtr& row);
 
 }  // namespace cellsync

@@ -48,10 +48,10 @@ std::string Model::NoSuchTable(std::string_view name) const {
                      Suggestion(name, NamesOf(tables)));
 }
 
-bool Touches(const Row* before, const Row* after, const Columns& columns) {
-  return before == nullptr || after == nullptr || std::ranges::any_of(columns, [&](size_t column) {
-           return (*before)[column] != (*after)[column];
-         });
+bool Touches(RowView before, RowView after, const Columns& columns) {
+  return !before || !after || std::ranges::any_of(columns, [&](size_t column) {
+    return before[column] != after[column];
+  });
 }
 
 }  // namespace cellsync

@@ -14,8 +14,6 @@
 
 namespace cellsync {
 
-// Rows never change once made, so the cache, entries and dirty state share them. Null: no row.
-using RowPtr = std::shared_ptr<const Row>;
 using Columns = std::vector<size_t>;
 
 struct Sequence {
@@ -147,6 +145,6 @@ struct Model {
 };
 
 // Whether an insert, a delete or an update of one of `columns`.
-bool Touches(const Row* before, const Row* after, const Columns& columns);
+bool Touches(RowView before, RowView after, const Columns& columns);
 
 }  // namespace cellsync

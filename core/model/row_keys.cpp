@@ -13,6 +13,10 @@ namespace {
 void AppendPart(std::string& joined, std::string_view text) {
   if (!joined.empty()) joined += ':';
   if (text.empty()) joined += '%';
+  if (std::ranges::none_of(text, [](char byte) { return byte == '%' || byte == ':'; })) {
+    joined += text;
+    return;
+  }
   for (const char byte : text) {
     if (byte == '%' || byte == ':') {
       joined += byte == '%' ? "%25" : "%3A";
@@ -22,10 +26,14 @@ void AppendPart(std::string& joined, std::string_view text) {
   }
 }
 
+void AppendKeyText(std::string& joined, const Type& type, std::string_view value) {
+  KeyTextIsValue(type) ? AppendPart(joined, value) : AppendPart(joined, KeyText(type, value));
+}
+
 // No text holds a NUL, so this stands for NULL, or for a value that the parent's type cannot hold.
 constexpr std::string_view kNoText("\0", 1);
 
-std::string InParentsType(const Type& from, const Type& to, const std::string& value) {
+std::string InParentsType(const Type& from, const Type& to, std::string_view value) {
   if (from.kind == to.kind && from.precision == to.precision && from.scale == to.scale)
     return KeyText(to, value);
   // An assignment may round or trim, and then it is not the same value.
@@ -57,17 +65,17 @@ std::string FromField(std::string_view field, size_t parts) {
   return parts == 1 ? Escape(field) : std::string(field);
 }
 
-std::optional<std::string> JoinColumns(const Table& table, const Columns& columns, const Row& row) {
+std::optional<std::string> JoinColumns(const Table& table, const Columns& columns, RowView row) {
   std::string joined;
   for (const size_t column : columns) {
-    const Value& value = row[column];
+    const ValueView value = row[column];
     if (!value) return std::nullopt;
-    AppendPart(joined, KeyText(table.columns[column].type, *value));
+    AppendKeyText(joined, table.columns[column].type, *value);
   }
   return joined;
 }
 
-std::string RowKey(const Table& table, const Row& row) {
+std::string RowKey(const Table& table, RowView row) {
   return JoinColumns(table, table.key, row).value_or("");
 }
 
@@ -81,14 +89,14 @@ std::optional<Row> KeyColumns(const Table& table, std::string_view row_key) {
 
 std::string_view OwnerKey(std::string_view row_key) { return row_key.substr(0, row_key.find(':')); }
 
-std::optional<std::string> UniqueValue(const Table& table, const Unique& unique, const Row& row,
+std::optional<std::string> UniqueValue(const Table& table, const Unique& unique, RowView row,
                                        bool tests_predicate) {
   if (tests_predicate && unique.predicate && !unique.predicate->IsTrueOf(row).value_or(false))
     return std::nullopt;
   std::string joined;
   for (const Unique::Part& part : unique.parts) {
     const Column& column = table.columns[part.column];
-    const Value& value = row[part.column];
+    const ValueView value = row[part.column];
     if (!value && !unique.nulls_equal) return std::nullopt;
     if (!value) {
       AppendPart(joined, kNoText);
@@ -96,16 +104,16 @@ std::optional<std::string> UniqueValue(const Table& table, const Unique& unique,
       AppendPart(joined,
                  Lower(column.collation.case_rules, KeyText(column.type.Unlimited(), *value)));
     } else {
-      AppendPart(joined, KeyText(column.type, *value));
+      AppendKeyText(joined, column.type, *value);
     }
   }
   return joined;
 }
 
-std::optional<std::string> Reference(const Model& model, const ForeignKey& key, const Row& child) {
+std::optional<std::string> Reference(const Model& model, const ForeignKey& key, RowView child) {
   std::string joined;
   for (size_t i = 0; i < key.columns.size(); ++i) {
-    const Value& value = child[key.columns[i]];
+    const ValueView value = child[key.columns[i]];
     if (!value) return std::nullopt;
     AppendPart(joined,
                InParentsType(model.tables[key.table].columns[key.columns[i]].type,
@@ -114,18 +122,18 @@ std::optional<std::string> Reference(const Model& model, const ForeignKey& key, 
   return joined;
 }
 
-std::optional<std::string> Referent(const Model& model, const ForeignKey& key, const Row& parent) {
+std::optional<std::string> Referent(const Model& model, const ForeignKey& key, RowView parent) {
   return JoinColumns(model.tables[key.parent], key.parent_columns, parent);
 }
 
-std::vector<std::string> Groups(const Table& table, const Columns& by, const Row& row) {
+std::vector<std::string> Groups(const Table& table, const Columns& by, RowView row) {
   std::vector<std::string> groups(1);
   for (const size_t column : by) {
     const Type& type = table.columns[column].type;
-    const Value& value = row[column];
+    const ValueView value = row[column];
     if (!value) return {};
     if (!type.array) {
-      for (std::string& group : groups) AppendPart(group, KeyText(type, *value));
+      for (std::string& group : groups) AppendKeyText(group, type, *value);
       continue;
     }
     // The model allows one array among the columns, so there is just one group so far.

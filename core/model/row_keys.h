@@ -19,23 +19,23 @@ std::string AsField(std::string_view joined);
 std::string FromField(std::string_view field, size_t parts);
 
 // Nullopt if one of them is NULL.
-std::optional<std::string> JoinColumns(const Table& table, const Columns& columns, const Row& row);
+std::optional<std::string> JoinColumns(const Table& table, const Columns& columns, RowView row);
 
-std::string RowKey(const Table& table, const Row& row);
+std::string RowKey(const Table& table, RowView row);
 // A row with only its key columns. Nullopt if `row_key` has the wrong number of parts.
 std::optional<Row> KeyColumns(const Table& table, std::string_view row_key);
 // The first part of a row key.
 std::string_view OwnerKey(std::string_view row_key);
 
 // Nullopt if the constraint does not hold the row. `tests_predicate` is false for a lookup.
-std::optional<std::string> UniqueValue(const Table& table, const Unique& unique, const Row& row,
+std::optional<std::string> UniqueValue(const Table& table, const Unique& unique, RowView row,
                                        bool tests_predicate = true);
 
 // What a child refers to, spelt as the parent's row key or unique value. Nullopt for NULL.
-std::optional<std::string> Reference(const Model& model, const ForeignKey& key, const Row& child);
-std::optional<std::string> Referent(const Model& model, const ForeignKey& key, const Row& parent);
+std::optional<std::string> Reference(const Model& model, const ForeignKey& key, RowView child);
+std::optional<std::string> Referent(const Model& model, const ForeignKey& key, RowView parent);
 
 // The groups that a row is in, sorted: none for NULL, several for an array, "" without `by`.
-std::vector<std::string> Groups(const Table& table, const Columns& by, const Row& row);
+std::vector<std::string> Groups(const Table& table, const Columns& by, RowView row);
 
 }  // namespace cellsync

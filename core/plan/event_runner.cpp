@@ -35,54 +35,54 @@ Fault EventRunner::RunOp(const Op& op) {
   const Table& table = *op.table;
   auto [key, row] = transaction_.Find(table, op.address);
   if (!row && op.verb == Verb::kUpsert) return Insert(op);
-  Fault unmet = row ? TestConditions(table, op.conditions, *row)
+  Fault unmet = row ? TestConditions(table, op.conditions, row)
                     : Reject(Code::kNotFound, "{} has no row {}", table.name,
                              Quoted(AsField(op.address.text)));
   if (unmet) return op.optional ? std::nullopt : std::move(unmet);
   rows_.back() = row;
   if (op.verb == Verb::kDelete)
-    return transaction_.Write(table, std::move(key), std::move(row), nullptr);
-  return op.assignments.empty() ? std::nullopt : Update(op, std::move(key), row);
+    return transaction_.Write(table, std::move(key), std::move(row), {});
+  return op.assignments.empty() ? std::nullopt : Update(op, std::move(key), std::move(row));
 }
 
 Fault EventRunner::Insert(const Op& op) {
   const Table& table = *op.table;
-  Row row = op.address.columns;
-  row.resize(table.columns.size());
-  for (size_t column = 0; column < row.size(); ++column) {
+  Row start = op.key_columns ? op.key_columns.Unpacked() : Row(table.columns.size());
+  for (size_t column = 0; column < start.size(); ++column) {
     const auto assignment = std::ranges::find(op.assignments, column, &Assignment::column);
     const bool assigned = assignment != op.assignments.end();
-    if (row[column] || (assigned && (assignment->how == How::kSet || assignment->how == How::kRef)))
+    if (start[column] ||
+        (assigned && (assignment->how == How::kSet || assignment->how == How::kRef)))
       continue;
-    if (Fault fault = FillDefault(table, column, row[column])) return fault;
-    if (!row[column] && assigned && assignment->how == How::kIncr) row[column] = "0";
+    if (Fault fault = FillDefault(table, column, start[column])) return fault;
+    if (!start[column] && assigned && assignment->how == How::kIncr) start[column] = "0";
   }
-  if (Fault fault = AssignAll(op, row)) return fault;
-  for (size_t column = 0; column < row.size(); ++column) {
+  PackedRow row;
+  if (Fault fault = AssignAll(op, {start.begin(), start.end()}, row)) return fault;
+  for (size_t column = 0; column < row.Size(); ++column) {
     const auto& sequence = table.columns[column].sequence;
     const auto used = sequence ? ToNumber(row[column].value_or("")) : std::nullopt;
     if (sequence && used) ledger_.Raise(*sequence, *used);
   }
   std::string key = RowKey(table, row);
-  rows_.back() = std::make_shared<const Row>(std::move(row));
-  return transaction_.Write(table, std::move(key), nullptr, rows_.back());
+  rows_.back() = row;
+  return transaction_.Write(table, std::move(key), {}, std::move(row));
 }
 
-Fault EventRunner::Update(const Op& op, std::string key, const RowPtr& before) {
+Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
   const Table& table = *op.table;
-  Row row = *before;
-  if (Fault fault = AssignAll(op, row)) return fault;
-  if (Touches(before.get(), &row, table.key))
+  PackedRow row;
+  if (Fault fault = AssignAll(op, before.Views(), row)) return fault;
+  if (Touches(before, row, table.key))
     return Reject(Code::kMalformed, "the primary key of {} cannot be changed", table.name);
   for (const Assignment& assignment : op.assignments) {
     const Column& column = table.columns[assignment.column];
-    const Value& value = row[assignment.column];
-    if (!column.sequence || value == (*before)[assignment.column]) continue;
+    const ValueView value = row[assignment.column];
+    if (!column.sequence || value == before[assignment.column]) continue;
     if (column.always_identity) return BadValue(table, assignment.column, "it is GENERATED ALWAYS");
     if (const auto used = ToNumber(value.value_or(""))) ledger_.Raise(*column.sequence, *used);
   }
-  return transaction_.Write(table, std::move(key), before,
-                            std::make_shared<const Row>(std::move(row)));
+  return transaction_.Write(table, std::move(key), std::move(before), std::move(row));
 }
 
 Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) {
@@ -115,24 +115,27 @@ Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& va
   return std::nullopt;
 }
 
-Fault EventRunner::AssignAll(const Op& op, Row& row) {
-  const Table& table = *op.table;
+Fault EventRunner::AssignAll(const Op& op, ValueViews values, PackedRow& row) const {
+  absl::InlinedVector<Value, 4> results;
+  // `values` points into it, so it must not move.
+  results.reserve(op.assignments.size());
   for (const Assignment& assignment : op.assignments) {
-    Value& value = row[assignment.column];
-    if (assignment.how != How::kRef) {
-      if (Fault fault = Assign(table, assignment, value)) return fault;
-      continue;
-    }
-    const Table& source = *event_.ops[assignment.op].table;
-    const RowPtr& referred = rows_[assignment.op];
-    value = referred ? (*referred)[source.key[0]] : std::nullopt;
-    if (!value) continue;
-    auto cast =
-        Cast(source.columns[source.key[0]].type, table.columns[assignment.column].type, *value);
-    if (!cast.ok()) return BadValue(table, assignment.column, Message(cast.status()));
-    value = *std::move(cast);
+    const Type& type = op.table->columns[assignment.column].type;
+    auto result = assignment.how == How::kRef
+                      ? ReferredKey(type, assignment.op)
+                      : Assigned(type, assignment, values[assignment.column]);
+    if (!result.ok()) return BadValue(*op.table, assignment.column, Message(result.status()));
+    values[assignment.column] = results.emplace_back(*std::move(result));
   }
+  row = PackedRow(values);
   return std::nullopt;
+}
+
+StatusOr<Value> EventRunner::ReferredKey(const Type& type, size_t op) const {
+  const Table& source = *event_.ops[op].table;
+  const ValueView key = rows_[op] ? rows_[op][source.key[0]] : std::nullopt;
+  if (!key) return Value();
+  return Cast(source.columns[source.key[0]].type, type, *key);
 }
 
 std::string EventRunner::KeysJson() const {
@@ -149,7 +152,7 @@ std::string EventRunner::KeysJson() const {
       if (composite)
         json +=
             (column == table.key[0] ? "{" : ", ") + JsonString(table.columns[column].name) + ": ";
-      AppendJson(json, table.columns[column].type, (*rows_[i])[column]);
+      AppendJson(json, table.columns[column].type, rows_[i][column]);
     }
     if (composite) json += '}';
   }

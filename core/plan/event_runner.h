@@ -28,17 +28,19 @@ class EventRunner {
  private:
   Fault RunOp(const Op& op);
   Fault Insert(const Op& op);
-  Fault Update(const Op& op, std::string key, const RowPtr& before);
+  Fault Update(const Op& op, std::string key, PackedRow before);
   Fault FillDefault(const Table& table, size_t column, Value& value);
   Fault FillFromSequence(const Table& table, size_t column, Value& value);
-  Fault AssignAll(const Op& op, Row& row);
+  // `row` starts as `values`, with the op's assignments.
+  Fault AssignAll(const Op& op, ValueViews values, PackedRow& row) const;
+  StatusOr<Value> ReferredKey(const Type& type, size_t op) const;
 
   Facts& facts_;
   Ledger& ledger_;
   Circumstances& circumstances_;
   const Event& event_;
   Transaction transaction_;
-  absl::InlinedVector<RowPtr, 4> rows_;  // One for each op so far; null if it was skipped.
+  absl::InlinedVector<PackedRow, 4> rows_;  // One for each op so far; no row if it was skipped.
 };
 
 }  // namespace cellsync

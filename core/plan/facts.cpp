@@ -1,15 +1,15 @@
 #include "core/plan/facts.h"
 
+#include <array>
 #include <set>
 #include <utility>
 
-#include "core/journal/entry.h"
 #include "core/model/prefetch.h"
 
 namespace cellsync {
 namespace {
 
-constexpr size_t kSlotBytes = 128;
+constexpr size_t kSlotBytes = 112;  // A fact, and its share of the index.
 constexpr size_t kLookAhead = 12;
 // Most parents have few children, and most questions need only one.
 constexpr size_t kFirstLimit = 64;
@@ -17,7 +17,7 @@ constexpr size_t kLimitGrowth = 16;
 
 }  // namespace
 
-RowPtr TextFact(std::string text) { return std::make_shared<const Row>(1, std::move(text)); }
+PackedRow TextFact(std::string_view text) { return PackedRow(std::array{ValueView(text)}); }
 
 void Facts::BeginEntry(uint64_t applied) {
   ++entry_;
@@ -45,13 +45,11 @@ void Facts::Evict(uint64_t applied) {
     hand_ = (hand_ + 1) % facts_.size();
     if (const Fact& far = facts_[(hand_ + kLookAhead) % facts_.size()]; far.held && !far.used) {
       index_.prefetch(Indexed{.hash = far.hash, .fact = nullptr});
-      PrefetchHeader(far.value);
+      Prefetch(far.value.Address());
     }
-    if (const Fact& near = facts_[(hand_ + (kLookAhead / 2)) % facts_.size()]; !near.used)
-      PrefetchValues(near.value);
     Fact& fact = facts_[hand_];
     if (!fact.held || std::exchange(fact.used, false) || fact.changed_in > applied) continue;
-    bytes_ -= kSlotBytes + fact.id.key.size() + fact.value_bytes;
+    bytes_ -= kSlotBytes + fact.id.key.size() + fact.value.Bytes();
     index_.erase(Indexed{.hash = fact.hash, .fact = &fact});
     // Assigning to a string would keep its buffer.
     std::exchange(fact, {});
@@ -66,7 +64,7 @@ Facts::Fact& Facts::Find(const Sought& sought) {
       facts_.emplace_back();
     }
     Fact& added = facts_[free_.back()];
-    added.place = free_.back();
+    added.place = static_cast<uint32_t>(free_.back());
     free_.pop_back();
     added.held = true;
     added.hash = sought.hash;
@@ -79,11 +77,9 @@ Facts::Fact& Facts::Find(const Sought& sought) {
   return fact;
 }
 
-void Facts::Store(Fact& fact, RowPtr value, bool known) {
-  const size_t bytes = BytesOf(value);
-  bytes_ += bytes - std::exchange(fact.value_bytes, static_cast<uint32_t>(bytes));
-  fact.value = std::move(value);
-  fact.known = known;
+PackedRow Facts::Replace(Fact& fact, PackedRow value) {
+  bytes_ += value.Bytes() - fact.value.Bytes();
+  return std::exchange(fact.value, std::move(value));
 }
 
 void Facts::Ask(Fact& fact) {
@@ -91,37 +87,31 @@ void Facts::Ask(Fact& fact) {
   if (!std::exchange(fact.asked, true)) reads_.push_back({.id = fact.id, .place = fact.place});
 }
 
-RowPtr Facts::Get(const FactId& id) {
+PackedRow Facts::Get(const FactId& id) {
   Fact& fact = Find(id);
   if (!fact.known) Ask(fact);
   return fact.value;
 }
 
 Value Facts::GetText(const FactId& id) {
-  const RowPtr fact = Get(id);
-  return fact ? fact->front() : std::nullopt;
+  const PackedRow fact = Get(id);
+  return fact ? Value(fact[0]) : std::nullopt;
 }
 
 // In passes, so that the waits for memory in each overlap.
 void Facts::Want(std::span<const FactId> ids) {
-  std::vector<Sought> sought;
-  sought.reserve(ids.size());
+  absl::InlinedVector<Sought, 64> sought;
   for (const FactId& id : ids)
     index_.prefetch(sought.emplace_back(Sought{.hash = absl::HashOf(id), .id = id}));
   for (const Sought& one : sought) {
-    if (const auto found = index_.find(Hashed{one.hash}); found != index_.end()) {
+    if (const auto found = index_.find(Hashed{one.hash}); found != index_.end())
       Prefetch(found->fact);
-      Prefetch(&found->fact->id.key);
-    }
   }
-  std::vector<const Fact*> facts;
-  facts.reserve(ids.size());
   for (const Sought& one : sought) {
     Fact& fact = Find(one);
     if (!fact.known) Ask(fact);
-    PrefetchHeader(facts.emplace_back(&fact)->value);
+    Prefetch(fact.value.Address());
   }
-  for (const Fact* fact : facts) PrefetchValues(fact->value);
 }
 
 std::vector<std::string> Facts::Referrers(const FactId& id, size_t enough) {
@@ -143,14 +133,12 @@ std::vector<std::string> Facts::Referrers(const FactId& id, size_t enough) {
   return {children.begin(), children.end()};
 }
 
-void Facts::Put(const FactId& id, RowPtr value) {
+void Facts::Put(const FactId& id, PackedRow value) {
   Fact& fact = Find(id);
   puts_.push_back({.fact = &fact,
-                   .value = std::move(fact.value),
-                   .changed_in = fact.changed_in,
-                   .known = fact.known});
-  Store(fact, std::move(value), true);
-  fact.changed_in = entry_;
+                   .value = Replace(fact, std::move(value)),
+                   .changed_in = std::exchange(fact.changed_in, entry_),
+                   .known = std::exchange(fact.known, true)});
 }
 
 void Facts::Link(FactId id, std::string child, bool refers) {
@@ -162,16 +150,17 @@ void Facts::Link(FactId id, std::string child, bool refers) {
 void Facts::RollBack(Mark mark) {
   for (; puts_.size() > mark.puts; puts_.pop_back()) {
     Undo& undo = puts_.back();
-    Store(*undo.fact, std::move(undo.value), undo.known);
+    Replace(*undo.fact, std::move(undo.value));
+    undo.fact->known = undo.known;
     undo.fact->changed_in = undo.changed_in;
   }
   for (; links_.size() > mark.links; links_.pop_back()) links_.back()->links.pop_back();
 }
 
-void Facts::Learn(const Read& read, RowPtr value) {
+void Facts::Learn(const Read& read, PackedRow value) {
   Fact& fact = facts_[read.place];
   fact.asked = false;
-  if (!fact.known) Store(fact, std::move(value), true);
+  if (!std::exchange(fact.known, true)) Replace(fact, std::move(value));
 }
 
 void Facts::LearnReferrers(const Read& read, std::vector<std::string> children, bool complete) {

@@ -59,7 +59,7 @@ struct Read {
 };
 
 // A fact that is not a row is held as a row of one value.
-RowPtr TextFact(std::string text);
+PackedRow TextFact(std::string_view text);
 
 class Facts {
  public:
@@ -74,7 +74,7 @@ class Facts {
   void BeginEntry(uint64_t applied);
 
   // An unknown fact reads as absent, counts as a miss, and is noted for TakeReads.
-  RowPtr Get(const FactId& id);
+  PackedRow Get(const FactId& id);
   Value GetText(const FactId& id);
   // For a few dozen at a time: notes those that are unknown as Get does, and brings the others into
   // the processor's cache.
@@ -83,7 +83,7 @@ class Facts {
   std::vector<std::string> Referrers(const FactId& id, size_t enough);
   uint64_t Misses() const { return misses_; }
 
-  void Put(const FactId& id, RowPtr value);
+  void Put(const FactId& id, PackedRow value);
   // For a fact that cannot be there, such as the row of an id that was never given out.
   void KnowAbsent(const FactId& id) { Find(id).known = true; }
   void Link(FactId id, std::string child, bool refers);
@@ -92,21 +92,20 @@ class Facts {
   void RollBack(Mark mark);
 
   std::vector<Read> TakeReads() { return std::exchange(reads_, {}); }
-  void Learn(const Read& read, RowPtr value);
+  void Learn(const Read& read, PackedRow value);
   void LearnReferrers(const Read& read, std::vector<std::string> children, bool complete);
 
   size_t Bytes() const { return bytes_; }
 
  private:
   struct Fact {
-    RowPtr value{};
+    PackedRow value{};
     uint64_t changed_in = 0;
-    uint32_t value_bytes = 0;
+    uint32_t place = 0;
     bool known = false;
     bool asked = false;
     bool used = false;
     bool held = false;  // Otherwise its place is free.
-    size_t place = 0;
     size_t hash = 0;
     FactId id{};
   };
@@ -139,7 +138,7 @@ class Facts {
 
   struct Undo {
     Fact* fact;
-    RowPtr value;
+    PackedRow value;
     uint64_t changed_in;
     bool known;
   };
@@ -161,7 +160,8 @@ class Facts {
   Fact& Find(const FactId& id) { return Find({.hash = absl::HashOf(id), .id = id}); }
   Fact& Find(const Sought& sought);
   void Ask(Fact& fact);
-  void Store(Fact& fact, RowPtr value, bool known);
+  // Returns the value that it had.
+  PackedRow Replace(Fact& fact, PackedRow value);
   void Evict(uint64_t applied);
 
   const size_t cache_bytes_;

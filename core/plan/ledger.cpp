@@ -16,17 +16,17 @@ void Ledger::Record(Change change) {
   facts_.Put(FactId::OfRow(table, change.key), change.after);
   Relink(table, change);
   Count(table, change);
-  bytes_ += BytesOf(change.after ? change.after : change.before);
+  bytes_ += (change.after ? change.after : change.before).Bytes();
   changes_.push_back(std::move(change));
 }
 
 void Ledger::Relink(const Table& table, const Change& change) {
   for (const size_t id : table.foreign_keys) {
     const ForeignKey& key = model_.foreign_keys[id];
-    if (!Touches(change.before.get(), change.after.get(), key.columns)) continue;
+    if (!Touches(change.before, change.after, key.columns)) continue;
     for (const auto& [row, refers] :
-         {std::pair(change.before.get(), false), std::pair(change.after.get(), true)}) {
-      auto parent = row != nullptr ? Reference(model_, key, *row) : std::nullopt;
+         {std::pair(RowView(change.before), false), std::pair(RowView(change.after), true)}) {
+      auto parent = row ? Reference(model_, key, row) : std::nullopt;
       if (parent)
         facts_.Link(FactId::Of(FactKind::kReferrers, table.id, id, *std::move(parent)), change.key,
                     refers);
@@ -38,7 +38,7 @@ void Ledger::Count(const Table& table, const Change& change) {
   for (size_t index = 0; index < table.counters.size(); ++index) {
     const Grouping& counter = table.counters[index];
     std::map<std::string, std::string> differences;
-    AddDifferences(table, counter, change.before.get(), change.after.get(), differences);
+    AddDifferences(table, counter, change.before, change.after, differences);
     for (const auto& [group, difference] : differences) {
       if (IsZeroTotal(difference)) continue;
       const FactId& id = totals_.emplace_back(FactId::Of(FactKind::kTotal, table.id, index, group));

@@ -135,7 +135,7 @@ void Planner::ForgetExpired() {
     const FactId stamp = FactId::OfEvent(FactKind::kIdStamp, expired.id);
     // The id may have been used again since.
     if (facts_.GetText(stamp) != IdStamp(expired)) continue;
-    facts_.Put(stamp, nullptr);
+    facts_.Put(stamp, {});
     entry_.forgotten.push_back(std::move(expired.id));
   }
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/events/parse.h"
 #include "core/values/array.h"
 #include "core/values/json.h"
 #include "core/values/number.h"
@@ -13,7 +12,7 @@ namespace {
 // The most that a btree takes for one row, with its header.
 constexpr size_t kMaxIndexRowBytes = 2704;
 
-bool Passes(const Type& type, const Value& value, Comparison comparison, const Value& operand) {
+bool Passes(const Type& type, ValueView value, Comparison comparison, ValueView operand) {
   if (value && operand) return Holds(comparison, Compare(type, *value, *operand));
   return !operand &&
          ((comparison == Comparison::kEq && !value) || (comparison == Comparison::kNe && value));
@@ -22,7 +21,7 @@ bool Passes(const Type& type, const Value& value, Comparison comparison, const V
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 // Exact for text and bytea, and never too little for the rest.
-size_t StoredBytes(const Type& type, const std::string& value) {
+size_t StoredBytes(const Type& type, std::string_view value) {
   if (type.array) {
     size_t bytes = 28;
     const std::vector<Value> elements = Elements(type, value);
@@ -43,16 +42,16 @@ size_t StoredBytes(const Type& type, const std::string& value) {
 }
 
 // PostgreSQL may still fit such a row by compressing it, but whether it will cannot be known here.
-Fault TestIndexSize(const Table& table, const Btree& btree, const Row* before, const Row& row) {
+Fault TestIndexSize(const Table& table, const Btree& btree, RowView before, RowView row) {
   if (btree.predicate) {
     if (!btree.predicate->IsTrueOf(row).value_or(false)) return std::nullopt;
-    if (before != nullptr && !btree.predicate->IsTrueOf(*before).value_or(false)) before = nullptr;
+    if (before && !btree.predicate->IsTrueOf(before).value_or(false)) before = {};
   }
-  if (!Touches(before, &row, btree.columns)) return std::nullopt;
+  if (!Touches(before, row, btree.columns)) return std::nullopt;
   size_t bytes = 0;
   size_t header = 8;
   for (const size_t column : btree.columns) {
-    const Value& value = row[column];
+    const ValueView value = row[column];
     if (!value) header = 16;
     if (value) bytes += RoundUp(StoredBytes(table.columns[column].type, *value), 8);
   }
@@ -62,7 +61,7 @@ Fault TestIndexSize(const Table& table, const Btree& btree, const Row* before, c
                 Quoted(btree.name), header + bytes, kMaxIndexRowBytes);
 }
 
-Fault TestCheck(const Table& table, const Check& check, const Row& row) {
+Fault TestCheck(const Table& table, const Check& check, RowView row) {
   const auto verdict = check.condition.Evaluate(row);
   if (!verdict.ok())
     return Reject(Code::kBadValue, "{}: check {}: {}", table.name, Quoted(check.name),
@@ -71,16 +70,16 @@ Fault TestCheck(const Table& table, const Check& check, const Row& row) {
   return Reject(Code::kCheck, "{}: the row violates check {}", table.name, Quoted(check.name));
 }
 
-Fault TestElements(const Table& table, const Check& check, size_t column, const Row& row) {
+Fault TestElements(const Table& table, const Check& check, size_t column, RowView row) {
   for (const Value& element : Elements(table.columns[column].type, row[column].value_or("[]"))) {
-    if (Fault fault = TestCheck(table, check, {element})) return fault;
+    if (Fault fault = TestCheck(table, check, Row{element})) return fault;
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-Fault TestConditions(const Table& table, const std::vector<Condition>& conditions, const Row& row) {
+Fault TestConditions(const Table& table, const std::vector<Condition>& conditions, RowView row) {
   for (const Condition& condition : conditions) {
     const Column& column = table.columns[condition.column];
     if (Passes(column.type, row[condition.column], condition.comparison, condition.value)) continue;
@@ -89,38 +88,34 @@ Fault TestConditions(const Table& table, const std::vector<Condition>& condition
   return std::nullopt;
 }
 
-Fault Assign(const Table& table, const Assignment& assignment, Value& value) {
+StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueView value) {
   using How = Assignment::How;
-  const Type& type = table.columns[assignment.column].type;
-  if (assignment.how == How::kSet) {
-    value = assignment.value;
-  } else if (assignment.how == How::kIncr) {
-    if (!value || !assignment.value) return std::nullopt;
+  if (assignment.how == How::kSet) return assignment.value;
+  if (!value && assignment.how != How::kAdd) return Value();
+  if (assignment.how == How::kIncr) {
+    if (!value || !assignment.value) return Value(value);
     auto sum = type.IsNumber() ? Calculate(type, Arithmetic::kAdd, *value, *assignment.value)
                                : Combine(type, *value, Arithmetic::kAdd, type, *assignment.value);
     if (sum.ok() && type.precision >= 0) sum = Cast(type, type, *sum);
-    if (!sum.ok()) return BadValue(table, assignment.column, Message(sum.status()));
-    value = *std::move(sum);
-  } else if (value || assignment.how == How::kAdd) {
-    std::vector<Value> elements = Elements(type, value.value_or("[]"));
-    const auto matches = [&](const Value& element) {
-      return Passes(type.Element(), element, Comparison::kEq, assignment.value);
-    };
-    if (assignment.how == How::kRemove) {
-      std::erase_if(elements, matches);
-    } else if (std::ranges::none_of(elements, matches)) {
-      elements.push_back(assignment.value);
-    }
-    value = ArrayOf(type, elements);
+    return sum;
   }
-  return std::nullopt;
+  std::vector<Value> elements = Elements(type, value.value_or("[]"));
+  const auto matches = [&](const Value& element) {
+    return Passes(type.Element(), element, Comparison::kEq, assignment.value);
+  };
+  if (assignment.how == How::kRemove) {
+    std::erase_if(elements, matches);
+  } else if (std::ranges::none_of(elements, matches)) {
+    elements.push_back(assignment.value);
+  }
+  return ArrayOf(type, elements);
 }
 
-Fault TestRow(const Table& table, const Row* before, const Row& row) {
+Fault TestRow(const Table& table, RowView before, RowView row) {
   for (const Btree& btree : table.btrees) {
     if (Fault fault = TestIndexSize(table, btree, before, row)) return fault;
   }
-  for (size_t column = 0; column < row.size(); ++column) {
+  for (size_t column = 0; column < table.columns.size(); ++column) {
     if (row[column] || !table.columns[column].not_null) continue;
     return Reject(Code::kNotNull, "{}.{} cannot be null", table.name, table.columns[column].name);
   }

@@ -5,12 +5,12 @@
 
 namespace cellsync {
 
-Fault TestConditions(const Table& table, const std::vector<Condition>& conditions, const Row& row);
+Fault TestConditions(const Table& table, const std::vector<Condition>& conditions, RowView row);
 
-// Carries out `set`, `incr`, `add` or `remove` on a column's value.
-Fault Assign(const Table& table, const Assignment& assignment, Value& value);
+// What `set`, `incr`, `add` or `remove` makes of a column's value.
+StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueView value);
 
-// Index sizes, NOT NULL and CHECK, in that order. `before` is null for an insert.
-Fault TestRow(const Table& table, const Row* before, const Row& row);
+// Index sizes, NOT NULL and CHECK, in that order. `before` is no row for an insert.
+Fault TestRow(const Table& table, RowView before, RowView row);
 
 }  // namespace cellsync

@@ -20,26 +20,26 @@ struct Total {
   }
 };
 
-std::string TotalOf(const std::string& value, bool negated) {
+std::string TotalOf(std::string_view value, bool negated) {
   const int one = negated ? -1 : 1;
   if (value == "NaN") return fmt::format("0 {} 0 0", one);
   if (value == "Infinity") return fmt::format("0 0 {} 0", one);
   if (value == "-Infinity") return fmt::format("0 0 0 {}", one);
-  if (!negated) return value;
-  return value.starts_with('-') ? value.substr(1) : "-" + value;
+  if (!negated) return std::string(value);
+  return value.starts_with('-') ? std::string(value.substr(1)) : fmt::format("-{}", value);
 }
 
 }  // namespace
 
-void AddDifferences(const Table& table, const Grouping& counter, const Row* before,
-                    const Row* after, std::map<std::string, std::string>& differences) {
+void AddDifferences(const Table& table, const Grouping& counter, RowView before, RowView after,
+                    std::map<std::string, std::string>& differences) {
   const bool amount_changes = counter.column && Touches(before, after, {*counter.column});
   if (!amount_changes && !Touches(before, after, counter.by)) return;
   for (const auto& [row, negated] : {std::pair(before, true), std::pair(after, false)}) {
-    if (row == nullptr) continue;
-    const Value amount = counter.column ? (*row)[*counter.column] : "1";
+    if (!row) continue;
+    const ValueView amount = counter.column ? row[*counter.column] : "1";
     if (!amount) continue;
-    for (std::string& group : Groups(table, counter.by, *row)) {
+    for (std::string& group : Groups(table, counter.by, row)) {
       std::string& difference = differences.try_emplace(std::move(group), "0").first->second;
       difference = AddTotals(table, counter, difference, TotalOf(*amount, negated));
     }

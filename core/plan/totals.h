@@ -10,8 +10,8 @@
 namespace cellsync {
 
 // Adds what a row's change does to each group of a counter.
-void AddDifferences(const Table& table, const Grouping& counter, const Row* before,
-                    const Row* after, std::map<std::string, std::string>& differences);
+void AddDifferences(const Table& table, const Grouping& counter, RowView before, RowView after,
+                    std::map<std::string, std::string>& differences);
 
 std::string AddTotals(const Table& table, const Grouping& counter, const std::string& left,
                       const std::string& right);

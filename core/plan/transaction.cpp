@@ -23,11 +23,11 @@ Rejection Duplicate(const Table& table, const std::string& constraint, const std
 
 // The unique value that `row`, one side of the change, gives up or takes at this time.
 std::optional<std::string> ChangingValue(const Table& table, const Unique& unique,
-                                         const Change& change, const RowPtr& row, bool deferred) {
-  if (!row || unique.deferred != deferred ||
-      !Touches(change.before.get(), change.after.get(), unique.inputs))
+                                         const Change& change, const PackedRow& row,
+                                         bool deferred) {
+  if (!row || unique.deferred != deferred || !Touches(change.before, change.after, unique.inputs))
     return std::nullopt;
-  return UniqueValue(table, unique, *row);
+  return UniqueValue(table, unique, row);
 }
 
 Action ActionFor(const ForeignKey& key, const Change& parent) {
@@ -36,7 +36,7 @@ Action ActionFor(const ForeignKey& key, const Change& parent) {
 
 }  // namespace
 
-std::pair<std::string, RowPtr> Transaction::Find(const Table& table, const Address& address) {
+std::pair<std::string, PackedRow> Transaction::Find(const Table& table, const Address& address) {
   if (!address.unique) return {address.text, facts_.Get(FactId::OfRow(table, address.text))};
   const Unique& unique = table.uniques[*address.unique];
   std::vector<std::string> candidates;
@@ -49,14 +49,14 @@ std::pair<std::string, RowPtr> Transaction::Find(const Table& table, const Addre
     if (ledger_.Changes()[i].table == table.id) candidates.push_back(ledger_.Changes()[i].key);
   }
   for (std::string& key : candidates) {
-    RowPtr row = facts_.Get(FactId::OfRow(table, key));
-    if (row && (!unique.deferred || UniqueValue(table, unique, *row) == address.text))
+    PackedRow row = facts_.Get(FactId::OfRow(table, key));
+    if (row && (!unique.deferred || UniqueValue(table, unique, row) == address.text))
       return {std::move(key), std::move(row)};
   }
   return {};
 }
 
-Fault Transaction::Write(const Table& table, std::string key, RowPtr before, RowPtr after) {
+Fault Transaction::Write(const Table& table, std::string key, PackedRow before, PackedRow after) {
   immediate_.clear();
   Fault fault = Apply({.table = table.id,
                        .key = std::move(key),
@@ -80,8 +80,8 @@ Fault Transaction::Commit() {
 Fault Transaction::Apply(Change change) {
   const Table& table = model_.tables[change.table];
   if (change.after) {
-    if (Fault fault = TestRow(table, change.before.get(), *change.after)) return fault;
-    if (change.before && *change.before == *change.after) return std::nullopt;
+    if (Fault fault = TestRow(table, change.before, change.after)) return fault;
+    if (change.before && change.before == change.after) return std::nullopt;
     if (!change.before && facts_.Get(FactId::OfRow(table, change.key)))
       return Duplicate(table, table.key_name, change.key);
   }
@@ -99,7 +99,7 @@ void Transaction::ReleaseUniqueValues(const Change& change, bool deferred) {
   const Table& table = model_.tables[change.table];
   for (size_t i = 0; i < table.uniques.size(); ++i) {
     if (auto value = ChangingValue(table, table.uniques[i], change, change.before, deferred)) {
-      facts_.Put(FactId::Of(FactKind::kUniqueOwner, table.id, i, *std::move(value)), nullptr);
+      facts_.Put(FactId::Of(FactKind::kUniqueOwner, table.id, i, *std::move(value)), {});
     }
   }
 }
@@ -136,14 +136,13 @@ void Transaction::QueueTriggers(size_t index) {
   const Table& table = model_.tables[change.table];
   for (const size_t id : table.referred_by) {
     const ForeignKey& key = model_.foreign_keys[id];
-    if (!change.before || !Touches(change.before.get(), change.after.get(), key.parent_columns))
-      continue;
+    if (!change.before || !Touches(change.before, change.after, key.parent_columns)) continue;
     const bool waits = key.deferred && ActionFor(key, change) == Action::kNoAction;
     (waits ? deferred_ : immediate_).push_back({.key = &key, .change = index, .on_parent = true});
   }
   for (const size_t id : table.foreign_keys) {
     const ForeignKey& key = model_.foreign_keys[id];
-    if (!change.after || !Touches(change.before.get(), change.after.get(), key.columns)) continue;
+    if (!change.after || !Touches(change.before, change.after, key.columns)) continue;
     (key.deferred ? deferred_ : immediate_)
         .push_back({.key = &key, .change = index, .on_parent = false});
   }
@@ -158,18 +157,18 @@ Fault Transaction::Fire(const Trigger& trigger) {
 
 bool Transaction::ParentExists(const ForeignKey& key, const std::string& reference) {
   const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
-  return facts_.Get(FactId::Of(kind, key.parent, key.parent_unique.value_or(0), reference)) !=
-         nullptr;
+  return static_cast<bool>(
+      facts_.Get(FactId::Of(kind, key.parent, key.parent_unique.value_or(0), reference)));
 }
 
 Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& child_key) {
   const Table& table = model_.tables[key.table];
-  const RowPtr child = facts_.Get(FactId::OfRow(table, child_key));
+  const PackedRow child = facts_.Get(FactId::OfRow(table, child_key));
   if (!child) return std::nullopt;
-  const auto reference = Reference(model_, key, *child);
+  const auto reference = Reference(model_, key, child);
   if (!reference) {
-    const bool partly_null = std::ranges::any_of(
-        key.columns, [&](size_t column) { return (*child)[column].has_value(); });
+    const bool partly_null =
+        std::ranges::any_of(key.columns, [&](size_t column) { return child[column].has_value(); });
     if (!key.match_full || !partly_null) return std::nullopt;
     return Reject(Code::kForeignKey, "{}: the columns of {} must all be null or none", table.name,
                   Quoted(key.name));
@@ -182,7 +181,7 @@ Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& ch
 }
 
 Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
-  const auto referent = Referent(model_, key, *parent.before);
+  const auto referent = Referent(model_, key, parent.before);
   const Action action = ActionFor(key, parent);
   if (!referent || (action == Action::kNoAction && ParentExists(key, *referent)))
     return std::nullopt;
@@ -198,9 +197,9 @@ Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
   }
   if (children.size() >= kMaxChangedRows) return TooManyRows();
   for (std::string& child_key : children) {
-    RowPtr child = facts_.Get(FactId::OfRow(table, child_key));
+    PackedRow child = facts_.Get(FactId::OfRow(table, child_key));
     if (!child) continue;
-    auto after = ChildAfter(key, parent.after.get(), *child);
+    auto after = ChildAfter(key, parent.after, child);
     if (!after.ok()) return Reject(Code::kBadValue, "{}: {}", table.name, Message(after.status()));
     Fault fault = Apply({.table = table.id,
                          .key = std::move(child_key),
@@ -212,21 +211,19 @@ Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
   return std::nullopt;
 }
 
-StatusOr<RowPtr> Transaction::ChildAfter(const ForeignKey& key, const Row* parent,
-                                         const Row& child) const {
-  if (parent == nullptr && key.on_delete == Action::kCascade) return RowPtr();
-  Row row = child;
-  for (const size_t column : parent == nullptr ? key.columns_to_null : key.columns)
-    row[column].reset();
-  for (size_t i = 0;
-       parent != nullptr && key.on_update == Action::kCascade && i < key.columns.size(); ++i) {
-    const Value& value = (*parent)[key.parent_columns[i]];
+StatusOr<PackedRow> Transaction::ChildAfter(const ForeignKey& key, RowView parent,
+                                            const PackedRow& child) const {
+  if (!parent && key.on_delete == Action::kCascade) return PackedRow();
+  Row row = child.Unpacked();
+  for (const size_t column : !parent ? key.columns_to_null : key.columns) row[column].reset();
+  for (size_t i = 0; parent && key.on_update == Action::kCascade && i < key.columns.size(); ++i) {
+    const ValueView value = parent[key.parent_columns[i]];
     if (!value) continue;
     ASSIGN_OR_RETURN(row[key.columns[i]],
                      Cast(model_.tables[key.parent].columns[key.parent_columns[i]].type,
                           model_.tables[key.table].columns[key.columns[i]].type, *value));
   }
-  return std::make_shared<const Row>(std::move(row));
+  return PackedRow(row);
 }
 
 }  // namespace cellsync

@@ -15,11 +15,11 @@ class Transaction {
   Transaction(const Model& model, Facts& facts, Ledger& ledger)
       : model_(model), facts_(facts), ledger_(ledger), first_change_(ledger.Changes().size()) {}
 
-  // The key and the row at `address`; the row is null if there is none.
-  std::pair<std::string, RowPtr> Find(const Table& table, const Address& address);
+  // The key at `address`, and its row if there is one.
+  std::pair<std::string, PackedRow> Find(const Table& table, const Address& address);
 
   // One statement, with all that it cascades to. After a fault the caller rolls the ledger back.
-  Fault Write(const Table& table, std::string key, RowPtr before, RowPtr after);
+  Fault Write(const Table& table, std::string key, PackedRow before, PackedRow after);
   Fault Commit();
 
  private:
@@ -37,7 +37,8 @@ class Transaction {
   Fault Fire(const Trigger& trigger);
   Fault TestParentExists(const ForeignKey& key, const std::string& child_key);
   Fault ActOnChildren(const ForeignKey& key, const Change& parent);
-  StatusOr<RowPtr> ChildAfter(const ForeignKey& key, const Row* parent, const Row& child) const;
+  StatusOr<PackedRow> ChildAfter(const ForeignKey& key, RowView parent,
+                                 const PackedRow& child) const;
   bool ParentExists(const ForeignKey& key, const std::string& reference);
   Fault SettleDeferredUniques();
 

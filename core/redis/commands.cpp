@@ -1,30 +1,34 @@
 #include "core/redis/commands.h"
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <array>
 
 #include "core/base/text.h"
 
 namespace cellsync {
 namespace {
 
-void AppendLength(std::string& out, char mark, size_t length) {
-  out += mark;
-  if (length < 100) {
-    if (length >= 10) out += static_cast<char>('0' + (length / 10));
-    out += static_cast<char>('0' + (length % 10));
-  } else {
-    out += fmt::format_int(length).c_str();
-  }
-  out += '\r';
-  out += '\n';
+constexpr std::string_view kLineEnd = "\r\n";
+
+// Such as "$5\r\n", and then `line` with its own end, if there is one. Short ones are put together
+// first, since each append to a string costs more than its bytes do.
+void AppendItem(std::string& out, char mark, size_t number, std::optional<std::string_view> line) {
+  constexpr size_t kShortLine = 64;
+  constexpr size_t kDigits = 20;
+  std::array<char, 1 + kDigits + kShortLine + (2 * kLineEnd.size())> item;
+  item[0] = mark;
+  char* end = std::to_chars(&item[1], &item[1 + kDigits], number).ptr;
+  end = std::ranges::copy(kLineEnd, end).out;
+  const bool is_short = line && line->size() <= kShortLine;
+  if (is_short) end = std::ranges::copy(kLineEnd, std::ranges::copy(*line, end).out).out;
+  out.append(item.data(), end - item.data());
+  if (line && !is_short) out.append(*line).append(kLineEnd);
 }
 
 void AppendWord(std::string& out, std::string_view word) {
-  AppendLength(out, '$', word.size());
-  out += word;
-  out += '\r';
-  out += '\n';
+  AppendItem(out, '$', word.size(), word);
 }
+void AppendCount(std::string& out, size_t words) { AppendItem(out, '*', words, std::nullopt); }
 
 }  // namespace
 
@@ -40,14 +44,14 @@ void Arguments::Clear() {
 
 void Commands::Add(std::initializer_list<std::string_view> words,
                    std::span<const std::string> more) {
-  AppendLength(bytes_, '*', words.size() + more.size());
+  AppendCount(bytes_, words.size() + more.size());
   for (const std::string_view word : words) AppendWord(bytes_, word);
   for (const std::string& word : more) AppendWord(bytes_, word);
   ends_.push_back(bytes_.size());
 }
 
 void Commands::Add(std::initializer_list<std::string_view> words, const Arguments& more) {
-  AppendLength(bytes_, '*', words.size() + more.count_);
+  AppendCount(bytes_, words.size() + more.count_);
   for (const std::string_view word : words) AppendWord(bytes_, word);
   bytes_ += more.bytes_;
   ends_.push_back(bytes_.size());

@@ -77,14 +77,14 @@ std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) c
   for (size_t i = 0; i < reads_.size(); ++i) {
     const Read& read = reads_[i];
     const Table& table = model_.tables[read.id.table];
-    RowPtr value;
+    PackedRow value;
     std::vector<std::string> children;
     bool complete = true;
     for (; next < ends_[i]; ++next) {
       Reply& reply = replies[asked_[next].server][asked_[next].command];
       if (reply.IsError()) return asked_[next].server;
       if (read.id.kind == FactKind::kRow) {
-        auto row = DecodeRow(table, read.id.key, std::move(reply));
+        auto row = DecodeRow(table, read.id.key, reply);
         if (!row.ok()) return asked_[next].server;
         value = *std::move(row);
       } else if (read.id.kind == FactKind::kReferrers) {
@@ -95,7 +95,7 @@ std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) c
                                     : std::move(member.text));
         }
       } else if (!value && !reply.IsNil()) {
-        value = TextFact(std::move(reply.text));
+        value = TextFact(reply.text);
       }
     }
     if (read.id.kind == FactKind::kReferrers) {

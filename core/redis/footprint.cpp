@@ -34,7 +34,7 @@ struct Key {
 std::vector<double> Footprint(const Model& model, const Placement& placement, const Table& table,
                               const std::vector<Row>& rows) {
   Writer writer(model, placement);
-  for (const Row& row : rows) writer.WriteRow(table, RowKey(table, row), nullptr, &row);
+  for (const Row& row : rows) writer.WriteRow(table, RowKey(table, row), {}, row);
   std::vector<double> bytes;
   for (const Commands& commands : writer.Finish()) {
     TextMap<Key> keys;

@@ -18,9 +18,33 @@ Status Damaged(const Table& table, std::string_view row_key) {
                   Quoted(row_key), table.name));
 }
 
+PackedRow FromHash(const Table& table, const std::vector<Reply>& fields) {
+  ValueViews values(table.columns.size());
+  for (size_t i = 0; i + 1 < fields.size(); i += 2) {
+    // Fields mostly come in the order in which they were written.
+    const bool in_order = i / 2 < values.size() && table.columns[i / 2].name == fields[i].text;
+    if (const auto column = in_order ? i / 2 : table.FindColumn(fields[i].text))
+      values[*column] = fields[i + 1].text;
+  }
+  return PackedRow(values);
+}
+
+// No row if it cannot be read.
+PackedRow FromText(const Table& table, std::string_view row_key, std::string_view text) {
+  std::optional<Row> row =
+      table.IsCollection() ? KeyColumns(table, row_key) : Row(table.columns.size());
+  if (!row) return {};
+  if (table.layout == Layout::kMap && HoldsBareValue(table)) {
+    (*row)[table.others[0]] = text;
+  } else if (table.layout != Layout::kSet && !ReadRowJson(table, text, *row).ok()) {
+    return {};
+  }
+  return PackedRow(*row);
+}
+
 }  // namespace
 
-std::string RowJson(const Table& table, const Row& row, Columns columns) {
+std::string RowJson(const Table& table, RowView row, Columns columns) {
   std::ranges::sort(columns, JsonbKeyLess,
                     [&](size_t column) -> std::string_view { return table.columns[column].name; });
   std::string json = "{";
@@ -33,8 +57,8 @@ std::string RowJson(const Table& table, const Row& row, Columns columns) {
   return json + "}";
 }
 
-std::string RowJson(const Table& table, const Row& row) {
-  Columns columns(row.size());
+std::string RowJson(const Table& table, RowView row) {
+  Columns columns(table.columns.size());
   std::iota(columns.begin(), columns.end(), 0);
   return RowJson(table, row, std::move(columns));
 }
@@ -59,7 +83,7 @@ bool HoldsBareValue(const Table& table) {
   return table.others.size() == 1 && table.columns[table.others[0]].not_null;
 }
 
-std::string MapValue(const Table& table, const Row& row) {
+std::string MapValue(const Table& table, RowView row) {
   if (!HoldsBareValue(table)) return RowJson(table, row, table.others);
   return FieldText(table.columns[table.others[0]].type, row[table.others[0]].value_or(""));
 }
@@ -74,36 +98,25 @@ void AskForRow(const Keys& keys, const Table& table, std::string_view row_key, C
   }
 }
 
-StatusOr<RowPtr> DecodeRow(const Table& table, std::string_view row_key, Reply reply) {
+StatusOr<PackedRow> DecodeRow(const Table& table, std::string_view row_key, const Reply& reply) {
   if (reply.IsError()) return Damaged(table, row_key);
   if (reply.shape != Reply::Shape::kText && reply.elements.empty() && reply.integer == 0)
-    return RowPtr();
-  std::optional<Row> row =
-      table.IsCollection() ? KeyColumns(table, row_key) : Row(table.columns.size());
-  if (!row) return Damaged(table, row_key);
-  if (table.layout == Layout::kHash) {
-    for (size_t i = 0; i + 1 < reply.elements.size(); i += 2) {
-      if (const auto column = table.FindColumn(reply.elements[i].text))
-        (*row)[*column] = std::move(reply.elements[i + 1].text);
-    }
-  } else if (table.layout == Layout::kMap && HoldsBareValue(table)) {
-    (*row)[table.others[0]] = std::move(reply.text);
-  } else if (table.layout != Layout::kSet && !ReadRowJson(table, reply.text, *row).ok()) {
-    return Damaged(table, row_key);
-  }
-  if (RowKey(table, *row) != row_key) return Damaged(table, row_key);
-  return std::make_shared<const Row>(*std::move(row));
+    return PackedRow();
+  PackedRow row = table.layout == Layout::kHash ? FromHash(table, reply.elements)
+                                                : FromText(table, row_key, reply.text);
+  if (!row || RowKey(table, row) != row_key) return Damaged(table, row_key);
+  return row;
 }
 
 bool IsOrderedByMember(const Type& type) {
   return type.IsText() || type.kind == Kind::kUuid || type.kind == Kind::kBytea;
 }
 
-std::string MemberPrefix(const Type& type, const std::string& value) {
+std::string MemberPrefix(const Type& type, std::string_view value) {
   return KeyText(type.Unlimited(), value) + '\0';
 }
 
-double Score(const Type& type, const std::string& value) {
+double Score(const Type& type, std::string_view value) {
   if (type.IsInteger()) return static_cast<double>(ToNumber(value).value_or(0));
   if (type.IsNumber()) return value == "NaN" ? HUGE_VAL : ToDouble({.kind = Kind::kDouble}, value);
   if (type.kind == Kind::kBoolean) return value == "true" ? 1 : 0;

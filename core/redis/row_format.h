@@ -11,23 +11,23 @@
 namespace cellsync {
 
 // As to_jsonb prints a row of these columns.
-std::string RowJson(const Table& table, const Row& row, Columns columns);
-std::string RowJson(const Table& table, const Row& row);
+std::string RowJson(const Table& table, RowView row, Columns columns);
+std::string RowJson(const Table& table, RowView row);
 // Sets the columns that the object has.
 Status ReadRowJson(const Table& table, std::string_view json, Row& row);
 
 // Whether a map holds its one other column as it is, rather than a JSON object.
 bool HoldsBareValue(const Table& table);
-std::string MapValue(const Table& table, const Row& row);
+std::string MapValue(const Table& table, RowView row);
 
-// One command, whose reply DecodeRow reads. The row is null if it is absent.
+// One command, whose reply DecodeRow reads. It gives no row if there is none.
 void AskForRow(const Keys& keys, const Table& table, std::string_view row_key, Commands& commands);
-StatusOr<RowPtr> DecodeRow(const Table& table, std::string_view row_key, Reply reply);
+StatusOr<PackedRow> DecodeRow(const Table& table, std::string_view row_key, const Reply& reply);
 
 // Text is ordered by the member, and everything else by the score.
 bool IsOrderedByMember(const Type& type);
-std::string MemberPrefix(const Type& type, const std::string& value);
+std::string MemberPrefix(const Type& type, std::string_view value);
 // Never out of order, but values that differ can have the same score.
-double Score(const Type& type, const std::string& value);
+double Score(const Type& type, std::string_view value);
 
 }  // namespace cellsync

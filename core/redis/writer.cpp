@@ -15,17 +15,17 @@ namespace {
 using Verb = WriteSet::Verb;
 
 // The amount for HINCRBY, if it can make the change.
-std::optional<std::string> Increment(const Type& type, const Value& from, const Value& to) {
+std::optional<std::string> Increment(const Type& type, ValueView from, ValueView to) {
   if (!type.IsInteger() || !from || !to) return std::nullopt;
   const auto start = ToNumber(*from);
   const auto end = ToNumber(*to);
   int64_t amount = 0;
   if (!start || !end || __builtin_sub_overflow(*end, *start, &amount)) return std::nullopt;
-  return std::to_string(amount);
+  return fmt::format_int(amount).str();
 }
 
-std::vector<std::string> GroupsOf(const Table& table, const Grouping& index, const Row* row) {
-  return row != nullptr ? Groups(table, index.by, *row) : std::vector<std::string>();
+std::vector<std::string> GroupsOf(const Table& table, const Grouping& index, RowView row) {
+  return row ? Groups(table, index.by, row) : std::vector<std::string>();
 }
 
 std::vector<std::string> Without(const std::vector<std::string>& groups,
@@ -50,8 +50,8 @@ void Writer::WriteEntry(const Entry& entry) {
   for (size_t i = 0; i < entry.changes.size(); ++i) {
     PrefetchAhead(i, entry.changes);
     const Change& change = entry.changes[i];
-    if (last[i] != nullptr)
-      WriteRow(model_.tables[change.table], change.key, change.before.get(), last[i]->after.get());
+    if (last[i] != nullptr && change.before != last[i]->after)
+      WriteRow(model_.tables[change.table], change.key, change.before, last[i]->after);
   }
   for (const Change& change : entry.changes) {
     const Table& table = model_.tables[change.table];
@@ -72,16 +72,14 @@ void Writer::WriteEntry(const Entry& entry) {
   }
 }
 
-void Writer::WriteRow(const Table& table, const std::string& key, const Row* before,
-                      const Row* after) {
-  if (before == after || (before != nullptr && after != nullptr && *before == *after)) return;
+void Writer::WriteRow(const Table& table, const std::string& key, RowView before, RowView after) {
   const RowChange change{.table = table,
                          .key = key,
                          .before = before,
                          .after = after,
                          .home = servers_[placement_.ServerOf(table, key)]};
   WriteAtHome(change);
-  if (before == nullptr || after == nullptr) WriteExistence(change);
+  if (!before || !after) WriteExistence(change);
   WriteUniqueValues(change);
 }
 
@@ -93,13 +91,8 @@ void Writer::WriteMove(const Move& move) {
     const Table& table = model_.tables[row.table];
     if (!table.owner) servers_[topology.finder].Set(keys_.Finder(table, row.key), move.to);
     if (&from == &to) continue;
-    WriteAtHome(
-        {.table = table, .key = row.key, .before = nullptr, .after = row.after.get(), .home = to});
-    WriteAtHome({.table = table,
-                 .key = row.key,
-                 .before = row.after.get(),
-                 .after = nullptr,
-                 .home = from});
+    WriteAtHome({.table = table, .key = row.key, .before = {}, .after = row.after, .home = to});
+    WriteAtHome({.table = table, .key = row.key, .before = row.after, .after = {}, .home = from});
     const std::string listed(table.IsCollection() ? OwnerKey(row.key) : row.key);
     to.Add(Verb::kSadd, keys_.KeySet(table), listed);
     from.Add(Verb::kSrem, keys_.KeySet(table), listed);
@@ -113,17 +106,17 @@ void Writer::WriteBuckets(const Buckets& buckets) {
   for (WriteSet& server : servers_) server.Set(keys_.Buckets(), BucketsText(buckets));
 }
 
-void Writer::RewriteRow(const Table& table, const std::string& key, const Row& row) {
+void Writer::RewriteRow(const Table& table, const std::string& key, RowView row) {
   WriteSet& home = servers_[placement_.ServerOf(table, key)];
   if (table.layout == Layout::kHash) home.Delete(keys_.Row(table, key));
-  WriteValue({.table = table, .key = key, .before = nullptr, .after = &row, .home = home});
+  WriteValue({.table = table, .key = key, .before = {}, .after = row, .home = home});
 }
 
-void Writer::WriteDerived(const Table& table, const std::string& key, const Row& row) {
+void Writer::WriteDerived(const Table& table, const std::string& key, RowView row) {
   const RowChange change{.table = table,
                          .key = key,
-                         .before = nullptr,
-                         .after = &row,
+                         .before = {},
+                         .after = row,
                          .home = servers_[placement_.ServerOf(table, key)]};
   WriteIndexes(change);
   WriteUniqueValues(change);
@@ -138,10 +131,10 @@ void Writer::WriteValue(const RowChange& change) {
   const auto& [table, key, before, after, home] = change;
   if (table.IsCollection()) {
     WriteField(change);
-  } else if (after == nullptr) {
+  } else if (!after) {
     home.Delete(keys_.Row(table, key));
   } else if (table.layout == Layout::kJson) {
-    home.Set(keys_.Row(table, key), RowJson(table, *after));
+    home.Set(keys_.Row(table, key), RowJson(table, after));
   } else {
     WriteHash(change);
   }
@@ -160,12 +153,11 @@ void Writer::WriteIndexes(const RowChange& change) {
 
 void Writer::WriteHash(const RowChange& change) {
   const std::string key = keys_.Row(change.table, change.key);
-  const Value null;
   fields_.Clear();
   for (size_t i = 0; i < change.table.columns.size(); ++i) {
     const Column& column = change.table.columns[i];
-    const Value& from = change.before != nullptr ? (*change.before)[i] : null;
-    const Value& to = (*change.after)[i];
+    const ValueView from = change.before ? change.before[i] : std::nullopt;
+    const ValueView to = change.after[i];
     if (from == to) continue;
     if (!to) {
       change.home.Add(Verb::kHdel, key, column.name);
@@ -184,20 +176,20 @@ void Writer::WriteField(const RowChange& change) {
   const std::string key = keys_.Row(table, change.key);
   const std::string field = Keys::Field(table, change.key);
   if (table.layout == Layout::kSet)
-    return change.home.Add(change.after != nullptr ? Verb::kSadd : Verb::kSrem, key, field);
-  if (change.after == nullptr) return change.home.Add(Verb::kHdel, key, field);
+    return change.home.Add(change.after ? Verb::kSadd : Verb::kSrem, key, field);
+  if (!change.after) return change.home.Add(Verb::kHdel, key, field);
   const size_t column = table.others[0];
   const auto amount =
-      change.before != nullptr && HoldsBareValue(table)
-          ? Increment(table.columns[column].type, (*change.before)[column], (*change.after)[column])
+      change.before && HoldsBareValue(table)
+          ? Increment(table.columns[column].type, change.before[column], change.after[column])
           : std::nullopt;
   if (amount) return change.home.Single().Add({"HINCRBY", key, field, *amount});
-  change.home.Add(Verb::kHset, key, field, MapValue(table, *change.after));
+  change.home.Add(Verb::kHset, key, field, MapValue(table, change.after));
 }
 
 void Writer::WriteExistence(const RowChange& change) {
   const Table& table = change.table;
-  const bool exists = change.after != nullptr;
+  const auto exists = static_cast<bool>(change.after);
   added_rows_[table.id] += exists ? 1 : -1;
   if (table.IsCollection()) {
     if (table.owner && exists) owners_[{table.id, std::string(OwnerKey(change.key))}] = true;
@@ -217,9 +209,8 @@ void Writer::WriteUniqueValues(const RowChange& change) {
   for (const Unique& unique : change.table.uniques) {
     if (!Touches(change.before, change.after, unique.inputs)) continue;
     const auto from =
-        change.before != nullptr ? UniqueValue(change.table, unique, *change.before) : std::nullopt;
-    const auto to =
-        change.after != nullptr ? UniqueValue(change.table, unique, *change.after) : std::nullopt;
+        change.before ? UniqueValue(change.table, unique, change.before) : std::nullopt;
+    const auto to = change.after ? UniqueValue(change.table, unique, change.after) : std::nullopt;
     if (from) Common().Add(Verb::kHdel, keys_.KeyFinder(change.table, unique), AsField(*from));
     if (to)
       Common().Add(Verb::kHset, keys_.KeyFinder(change.table, unique), AsField(*to), change.key);
@@ -232,7 +223,7 @@ void Writer::WriteReferences(const RowChange& change) {
     if (key.is_collection || !Touches(change.before, change.after, key.columns)) continue;
     for (const auto& [row, verb] :
          {std::pair(change.before, Verb::kSrem), std::pair(change.after, Verb::kSadd)}) {
-      const auto parent = row != nullptr ? Reference(model_, key, *row) : std::nullopt;
+      const auto parent = row ? Reference(model_, key, row) : std::nullopt;
       if (parent) change.home.Add(verb, keys_.Referrers(key, *parent), change.key);
     }
   }
@@ -255,33 +246,33 @@ void Writer::WriteSetIndex(const RowChange& change, const Grouping& index) {
 
 void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, size_t order) {
   const Table& table = change.table;
-  const bool both = change.before != nullptr && change.after != nullptr;
-  const bool moves = !both || (*change.before)[order] != (*change.after)[order];
+  const bool both = change.before && change.after;
+  const bool moves = !both || change.before[order] != change.after[order];
   if (!moves && !Touches(change.before, change.after, index.by)) return;
   const Type& type = table.columns[order].type;
   const bool by_member = IsOrderedByMember(type);
-  const auto member = [&](const std::string& value) {
+  const auto member = [&](std::string_view value) {
     return by_member ? MemberPrefix(type, value) + change.key : change.key;
   };
   // A leaderboard's usual change needs none of the sets of groups below.
-  if (index.by.empty() && !by_member && change.after != nullptr && (*change.after)[order] &&
-      (!both || (*change.before)[order]))
-    return change.home.AddScored(keys_.Index(table, index, ""),
-                                 Score(type, *(*change.after)[order]), change.key);
+  if (index.by.empty() && !by_member && change.after && change.after[order] &&
+      (!both || change.before[order]))
+    return change.home.AddScored(keys_.Index(table, index, ""), Score(type, *change.after[order]),
+                                 change.key);
   const auto from = GroupsOf(table, index, change.before);
   const auto to = GroupsOf(table, index, change.after);
   // ZADD replaces a score, so the member needs removing only where it changes or leaves.
   const bool keeps_member =
-      !moves || (both && !by_member && (*change.before)[order] && (*change.after)[order]);
+      !moves || (both && !by_member && change.before[order] && change.after[order]);
   for (const std::string& group : keeps_member ? Without(from, to) : from) {
-    if (const Value& value = (*change.before)[order]) {
+    if (const ValueView value = change.before[order]) {
       change.home.Add(Verb::kZrem, keys_.Index(table, index, group), member(*value));
     } else {
       change.home.Add(Verb::kSrem, keys_.Unordered(table, index, group), change.key);
     }
   }
   for (const std::string& group : moves ? to : Without(to, from)) {
-    if (const Value& value = (*change.after)[order]) {
+    if (const ValueView value = change.after[order]) {
       change.home.AddScored(keys_.Index(table, index, group), by_member ? 0 : Score(type, *value),
                             member(*value));
     } else {

@@ -21,11 +21,11 @@ class Writer {
   void WriteEntry(const Entry& entry);
 
   // A row with all that follows from it alone: key set, finder, unique values and indexes. Each row
-  // is written at most once.
-  void WriteRow(const Table& table, const std::string& key, const Row* before, const Row* after);
+  // is written at most once, and `before` and `after` differ.
+  void WriteRow(const Table& table, const std::string& key, RowView before, RowView after);
   // For a row that is there already: its value anew, and what `table` derives from it.
-  void RewriteRow(const Table& table, const std::string& key, const Row& row);
-  void WriteDerived(const Table& table, const std::string& key, const Row& row);
+  void RewriteRow(const Table& table, const std::string& key, RowView row);
+  void WriteDerived(const Table& table, const std::string& key, RowView row);
   void WriteTally(const Tally& tally);
   void WriteSequence(size_t sequence, int64_t last);
   void Remember(const Remembered& remembered);
@@ -42,8 +42,8 @@ class Writer {
   struct RowChange {
     const Table& table;
     const std::string& key;
-    const Row* before;
-    const Row* after;
+    RowView before;
+    RowView after;
     WriteSet& home;
   };
 

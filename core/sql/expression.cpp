@@ -26,13 +26,12 @@ StatusOr<std::string> RandomUuid(std::mt19937_64& random) {
 
 class Evaluator {
  public:
-  Evaluator(const Row& row, Circumstances* circumstances)
-      : row_(row), circumstances_(circumstances) {}
+  Evaluator(RowView row, Circumstances* circumstances) : row_(row), circumstances_(circumstances) {}
 
   StatusOr<Value> Evaluate(const Expression& node) const {
     switch (node.op) {
       case Op::kConstant: return node.constant;
-      case Op::kColumn: return row_[node.column];
+      case Op::kColumn: return Value(row_[node.column]);
       case Op::kNow: return MicrosText(node.type, absl::ToUnixMicros(circumstances_->now));
       case Op::kRandomUuid: return RandomUuid(circumstances_->random);
       case Op::kAnd:
@@ -128,17 +127,17 @@ class Evaluator {
     }
   }
 
-  const Row& row_;
+  RowView row_;
   Circumstances* circumstances_;
 };
 
 }  // namespace
 
-StatusOr<Value> Expression::Evaluate(const Row& row, Circumstances* circumstances) const {
+StatusOr<Value> Expression::Evaluate(RowView row, Circumstances* circumstances) const {
   return Evaluator(row, circumstances).Evaluate(*this);
 }
 
-StatusOr<bool> Expression::IsTrueOf(const Row& row) const {
+StatusOr<bool> Expression::IsTrueOf(RowView row) const {
   ASSIGN_OR_RETURN(const Value value, Evaluate(row));
   return value == "true";
 }

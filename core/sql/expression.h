@@ -12,15 +12,13 @@
 
 #include "core/base/errors.h"
 #include "core/values/operators.h"
-#include "core/values/type.h"
+#include "core/values/row.h"
 
 namespace re2 {
 class RE2;
 }
 
 namespace cellsync {
-
-using Row = std::vector<Value>;
 
 struct Expression;
 
@@ -81,9 +79,9 @@ struct Expression {
   std::shared_ptr<const re2::RE2> pattern{};
 
   // Fails where PostgreSQL raises an error, such as an overflow.
-  StatusOr<Value> Evaluate(const Row& row, Circumstances* circumstances = nullptr) const;
+  StatusOr<Value> Evaluate(RowView row, Circumstances* circumstances = nullptr) const;
   // As in WHERE: NULL is not true.
-  StatusOr<bool> IsTrueOf(const Row& row) const;
+  StatusOr<bool> IsTrueOf(RowView row) const;
 
   bool IsRandom() const;
   void CollectColumns(std::vector<size_t>& columns) const;

@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "core/base/text.h"
 #include "core/values/json.h"
 #include "core/values/value.h"
@@ -70,14 +72,18 @@ std::string ArrayLiteral(const std::vector<Value>& elements) {
 void ArrayLiteralBuilder::Add(std::string_view element) {
   text_ += text_.empty() ? '{' : ',';
   text_ += '"';
-  for (const char byte : element) {
-    if (byte == '"' || byte == '\\') text_ += '\\';
-    text_ += byte;
+  for (;;) {
+    const auto* special =
+        std::ranges::find_if(element, [](char byte) { return byte == '"' || byte == '\\'; });
+    text_.append(element.begin(), special - element.begin());
+    if (special == element.end()) break;
+    text_ += {'\\', *special};
+    element = {special + 1, element.end()};
   }
   text_ += '"';
 }
 
-void ArrayLiteralBuilder::AddNullable(const Value& element) {
+void ArrayLiteralBuilder::AddNullable(ValueView element) {
   if (element) {
     Add(*element);
   } else {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/base/errors.h"
-#include "core/values/type.h"
+#include "core/values/row.h"
 
 namespace cellsync {
 
@@ -21,7 +21,7 @@ std::string ArrayLiteral(const std::vector<Value>& elements);
 class ArrayLiteralBuilder {
  public:
   void Add(std::string_view element);
-  void AddNullable(const Value& element);
+  void AddNullable(ValueView element);
   std::string Finish() &&;
 
  private:

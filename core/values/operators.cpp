@@ -21,12 +21,12 @@ int Order(const T& left, const T& right) {
   return static_cast<int>(left > right) - static_cast<int>(left < right);
 }
 
-Micros MicrosOf(const Type& type, const std::string& value) {
+Micros MicrosOf(const Type& type, std::string_view value) {
   if (type.kind == Kind::kInterval) return Interval::Parse(value).value_or(Interval()).Length();
   return ParseMicros(type.IsMoment() ? Type{.kind = Kind::kTimestamptz} : type, value).value_or(0);
 }
 
-int CompareArrays(const Type& type, const std::string& left, const std::string& right) {
+int CompareArrays(const Type& type, std::string_view left, std::string_view right) {
   const std::vector<Value> a = Elements(type, left);
   const std::vector<Value> b = Elements(type, right);
   for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
@@ -38,8 +38,8 @@ int CompareArrays(const Type& type, const std::string& left, const std::string& 
   return Order(a.size(), b.size());
 }
 
-StatusOr<std::string> CombineMoments(const Type& left_type, const std::string& left, bool adds,
-                                     const Type& right_type, const std::string& right,
+StatusOr<std::string> CombineMoments(const Type& left_type, std::string_view left, bool adds,
+                                     const Type& right_type, std::string_view right,
                                      const Type& result) {
   const Micros moment = MicrosOf(left_type, left);
   if (right_type.IsMoment()) {
@@ -55,7 +55,7 @@ StatusOr<std::string> CombineMoments(const Type& left_type, const std::string& l
   return MicrosText(result, (adds ? step : -step).After(moment));
 }
 
-std::string MapCase(CaseRules rules, const std::string& text, bool upper) {
+std::string MapCase(CaseRules rules, std::string_view text, bool upper) {
   icu::UnicodeString letters = icu::UnicodeString::fromUTF8(text);
   icu::UnicodeString mapped;
   if (rules == CaseRules::kUnicode) {
@@ -74,7 +74,7 @@ std::string MapCase(CaseRules rules, const std::string& text, bool upper) {
 
 }  // namespace
 
-int Compare(const Type& type, const std::string& left, const std::string& right) {
+int Compare(const Type& type, std::string_view left, std::string_view right) {
   if (left == right) return 0;
   if (type.array) return CompareArrays(type, left, right);
   if (type.IsNumber()) return CompareNumbers(type, left, right);
@@ -135,8 +135,8 @@ bool CanCast(const Type& from, const Type& to) {
          (from.kind == Kind::kBoolean && to.kind == Kind::kInteger);
 }
 
-StatusOr<std::string> Cast(const Type& from, const Type& to, const std::string& value) {
-  if (from.kind == to.kind && to.precision < 0) return value;
+StatusOr<std::string> Cast(const Type& from, const Type& to, std::string_view value) {
+  if (from.kind == to.kind && to.precision < 0) return std::string(value);
   if (from.array) {
     std::vector<Value> elements = Elements(from, value);
     for (Value& element : elements) {
@@ -148,7 +148,8 @@ StatusOr<std::string> Cast(const Type& from, const Type& to, const std::string& 
   if (from.IsNumber() && to.IsNumber()) return CastNumber(from, to, value);
   if (from.IsMoment()) return MicrosText(to, MicrosOf(from, value));
   if (from.kind == Kind::kBoolean && to.IsInteger()) return value == "true" ? "1" : "0";
-  return ParseText(to, from.kind == Kind::kChar ? KeyText(from.Unlimited(), value) : value);
+  if (from.kind == Kind::kChar) return ParseText(to, KeyText(from.Unlimited(), value));
+  return ParseText(to, value);
 }
 
 std::optional<Type> ResultType(const Type& left, Arithmetic operation, const Type& right) {
@@ -166,8 +167,8 @@ std::optional<Type> ResultType(const Type& left, Arithmetic operation, const Typ
   return std::nullopt;
 }
 
-StatusOr<std::string> Combine(const Type& left_type, const std::string& left, Arithmetic operation,
-                              const Type& right_type, const std::string& right) {
+StatusOr<std::string> Combine(const Type& left_type, std::string_view left, Arithmetic operation,
+                              const Type& right_type, std::string_view right) {
   const auto result = ResultType(left_type, operation, right_type);
   if (!result) return Invalid("{} and {} cannot be combined", left_type.Name(), right_type.Name());
   if (left_type.IsNumber()) {
@@ -183,7 +184,7 @@ StatusOr<std::string> Combine(const Type& left_type, const std::string& left, Ar
   return (a + (adds ? b : -b)).Text(-1);
 }
 
-std::string Lower(CaseRules rules, const std::string& text) { return MapCase(rules, text, false); }
-std::string Upper(CaseRules rules, const std::string& text) { return MapCase(rules, text, true); }
+std::string Lower(CaseRules rules, std::string_view text) { return MapCase(rules, text, false); }
+std::string Upper(CaseRules rules, std::string_view text) { return MapCase(rules, text, true); }
 
 }  // namespace cellsync

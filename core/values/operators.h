@@ -14,7 +14,7 @@ namespace cellsync {
 enum class Comparison : uint8_t { kEq, kNe, kLt, kLte, kGt, kGte };
 
 // Negative, zero or positive. Text is compared as COLLATE "C"; JSON only tells equal from not.
-int Compare(const Type& type, const std::string& left, const std::string& right);
+int Compare(const Type& type, std::string_view left, std::string_view right);
 bool Holds(Comparison comparison, int order);
 // The comparison with its operands swapped.
 Comparison Mirrored(Comparison comparison);
@@ -24,12 +24,12 @@ std::optional<Type> CommonType(const Type& left, const Type& right);
 
 bool CanCast(const Type& from, const Type& to);
 // With assignment rules: text that is too long is an error.
-StatusOr<std::string> Cast(const Type& from, const Type& to, const std::string& value);
+StatusOr<std::string> Cast(const Type& from, const Type& to, std::string_view value);
 
 // The type of `left operation right`, if cellsync can work it out.
 std::optional<Type> ResultType(const Type& left, Arithmetic operation, const Type& right);
-StatusOr<std::string> Combine(const Type& left_type, const std::string& left, Arithmetic operation,
-                              const Type& right_type, const std::string& right);
+StatusOr<std::string> Combine(const Type& left_type, std::string_view left, Arithmetic operation,
+                              const Type& right_type, std::string_view right);
 
 // How lower() and upper() treat letters, which depends on the collation.
 enum class CaseRules : uint8_t {
@@ -39,7 +39,7 @@ enum class CaseRules : uint8_t {
   kUnicode,    // ICU
 };
 
-std::string Lower(CaseRules rules, const std::string& text);
-std::string Upper(CaseRules rules, const std::string& text);
+std::string Lower(CaseRules rules, std::string_view text);
+std::string Upper(CaseRules rules, std::string_view text);
 
 }  // namespace cellsync

@@ -138,7 +138,7 @@ StatusOr<Value> ParseJson(const Type& type, const Json& json) {
   return ParseText(type, json.text);
 }
 
-void AppendJson(std::string& out, const Type& type, const Value& value) {
+void AppendJson(std::string& out, const Type& type, ValueView value) {
   if (!value) {
     out += "null";
   } else if (type.Is(Kind::kJson)) {
@@ -157,12 +157,13 @@ Value FromStoredJson(const Type& type, const Json& json) {
   return PrintJson(json, JsonStyle::kAsWritten).value_or("null");
 }
 
-std::string SqlText(const Type& type, const std::string& value) {
-  return type.array ? ArrayLiteral(Elements(type, value)) : value;
+std::string SqlText(const Type& type, std::string_view value) {
+  return type.array ? ArrayLiteral(Elements(type, value)) : std::string(value);
 }
 
-std::string FieldText(const Type& type, const std::string& value) {
-  return type.Is(Kind::kJson) ? ReprintJson(value, JsonStyle::kJsonb).value_or(value) : value;
+std::string FieldText(const Type& type, std::string_view value) {
+  if (!type.Is(Kind::kJson)) return std::string(value);
+  return ReprintJson(value, JsonStyle::kJsonb).value_or(std::string(value));
 }
 
 bool KeyTextIsValue(const Type& type) {
@@ -170,8 +171,8 @@ bool KeyTextIsValue(const Type& type) {
   return type.kind != Kind::kInterval && type.kind != Kind::kJson && type.kind != Kind::kJsonb;
 }
 
-std::string KeyText(const Type& type, const std::string& value) {
-  if (KeyTextIsValue(type)) return value;
+std::string KeyText(const Type& type, std::string_view value) {
+  if (KeyTextIsValue(type)) return std::string(value);
   if (type.array) {
     std::vector<Value> elements = Elements(type, value);
     for (Value& element : elements) {
@@ -180,10 +181,11 @@ std::string KeyText(const Type& type, const std::string& value) {
     return ArrayOf(type, elements);
   }
   if (type.kind == Kind::kNumeric) return Decimal::Of(value).WithoutTrailingZeros().Text();
-  if (type.kind == Kind::kChar) return value.substr(0, value.find_last_not_of(' ') + 1);
-  if (type.IsJson()) return ReprintJson(value, JsonStyle::kJsonbKey).value_or(value);
+  if (type.kind == Kind::kChar)
+    return std::string(value.substr(0, value.find_last_not_of(' ') + 1));
+  if (type.IsJson()) return ReprintJson(value, JsonStyle::kJsonbKey).value_or(std::string(value));
   const Micros length = Interval::Parse(value).value_or(Interval()).Length();
-  return Interval::OfLength(length).Text(-1).value_or(value);
+  return Interval::OfLength(length).Text(-1).value_or(std::string(value));
 }
 
 }  // namespace cellsync

@@ -6,7 +6,7 @@
 
 #include "core/base/errors.h"
 #include "core/values/json.h"
-#include "core/values/type.h"
+#include "core/values/row.h"
 
 namespace cellsync {
 
@@ -17,17 +17,17 @@ StatusOr<std::string> ParseText(const Type& type, std::string_view text);
 StatusOr<Value> ParseJson(const Type& type, const Json& json);
 
 // To and from what to_jsonb gives.
-void AppendJson(std::string& out, const Type& type, const Value& value);
+void AppendJson(std::string& out, const Type& type, ValueView value);
 Value FromStoredJson(const Type& type, const Json& json);
 
 // What PostgreSQL reads back as this value.
-std::string SqlText(const Type& type, const std::string& value);
+std::string SqlText(const Type& type, std::string_view value);
 
 // What a Redis field holds. It differs from the value only for `json`, which keeps its spelling.
-std::string FieldText(const Type& type, const std::string& value);
+std::string FieldText(const Type& type, std::string_view value);
 
 // One text for all values that are equal: 1.0 and 1.00 are the same key.
-std::string KeyText(const Type& type, const std::string& value);
+std::string KeyText(const Type& type, std::string_view value);
 bool KeyTextIsValue(const Type& type);
 
 }  // namespace cellsync

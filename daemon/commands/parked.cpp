@@ -17,14 +17,14 @@ namespace {
 using ParkedKeys = std::vector<ParkedRows::key_type>;
 
 // The event that makes the cached row what the table has.
-std::string UndoingEvent(const Table& table, const ParkedRow& parked, const RowPtr& stored) {
+std::string UndoingEvent(const Table& table, const ParkedRow& parked, const PackedRow& stored) {
   const std::string start = fmt::format(R"({{"table": {}, "op": )", JsonString(table.name));
   if (!parked.wanted)
-    return fmt::format(R"({}"insert", "set": {}}})", start, RowJson(table, *stored));
-  const std::string key = RowJson(table, *parked.wanted, table.key);
+    return fmt::format(R"({}"insert", "set": {}}})", start, RowJson(table, stored));
+  const std::string key = RowJson(table, parked.wanted, table.key);
   if (!stored) return fmt::format(R"({}"delete", "key": {}, "optional": true}})", start, key);
   return fmt::format(R"({}"update", "key": {}, "set": {}}})", start, key,
-                     RowJson(table, *stored, table.others));
+                     RowJson(table, stored, table.others));
 }
 
 class ParkedTool {
@@ -44,8 +44,8 @@ class ParkedTool {
     for (const auto& key : Choose(parked)) {
       const Table& table = model_.tables[key.first];
       const ParkedRow& row = parked.at(key);
-      const auto json = [&](const RowPtr& state) {
-        return state ? RowJson(table, *state) : "null";
+      const auto json = [&](const PackedRow& state) {
+        return state ? RowJson(table, state) : "null";
       };
       if (context_.json) {
         Say(R"({{"table": {}, "key": {}, "stored": {}, "wanted": {}, "message": {}}})",
@@ -134,7 +134,7 @@ class ParkedTool {
     for (const auto& key : Choose(parked)) {
       const Table& table = model_.tables[key.first];
       ASSIGN_OR_RETURN(
-          const RowPtr stored,
+          const PackedRow stored,
           ReadRow(sql, table, KeyColumns(table, key.second).value_or(Row(table.columns.size()))));
       if (stored || parked.at(key).wanted)
         events.emplace_back(table.name + " " + Quoted(key.second),

@@ -1,6 +1,7 @@
 #include "daemon/pipeline/rebuild.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <utility>
 
@@ -15,6 +16,21 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kOutcomesAtOnce = 2000;
+constexpr size_t kChunksAhead = 3;
+
+// The chunks of a table that its servers have yet to take.
+struct Backlog {
+  std::vector<std::deque<Commands>> chunks;
+  bool closed = false;  // None will be added: all are made, or a task has failed.
+  Signal changed{};
+
+  Task<Status> Tracked(Task<Status> task) {
+    const Status status = co_await task;
+    closed = true;
+    changed.Notify();
+    co_return status;
+  }
+};
 
 class Rebuilder {
  public:
@@ -130,38 +146,67 @@ class Rebuilder {
     co_return OkStatus();
   }
 
-  // PostgreSQL reads the next chunk while Redis writes this one.
+  // Each server takes its chunks in order and at its own pace, while the next are read and made.
   Task<Status> Load(const TableWork& work, const Placement& placement) {
-    const Table& table = model_.tables[work.derived.id];
-    CO_ASSIGN_OR_RETURN(std::vector<Row> rows, co_await snapshot_->NextRows(table));
-    while (!rows.empty()) {
-      const auto reading = Start(stores_.scope.Clock(), snapshot_->NextRows(table));
-      const Status written = co_await LoadChunk(work, rows, placement);
-      auto next = co_await reading;
-      CO_RETURN_IF_ERROR(written);
-      CO_ASSIGN_OR_RETURN(rows, std::move(next));
-    }
-    co_return OkStatus();
+    Backlog backlog{.chunks = std::vector<std::deque<Commands>>(held_.size())};
+    std::vector<Task<Status>> tasks;
+    tasks.reserve(held_.size() + 1);
+    for (size_t i = 0; i < held_.size(); ++i)
+      tasks.push_back(backlog.Tracked(WriteChunks(held_[i], backlog.chunks[i], backlog)));
+    tasks.push_back(backlog.Tracked(MakeChunks(work, placement, backlog)));
+    const Status status = co_await stores_.scope.All(std::move(tasks));
+    co_return status;
   }
 
-  Task<Status> LoadChunk(const TableWork& work, const std::vector<Row>& rows,
-                         const Placement& placement) {
+  Task<Status> WriteChunks(RebuildTarget& target, std::deque<Commands>& chunks, Backlog& backlog) {
+    for (;;) {
+      while (chunks.empty() && !backlog.closed)
+        CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(backlog.changed));
+      if (chunks.empty()) co_return OkStatus();
+      CO_RETURN_IF_ERROR(co_await Write(target, chunks.front()));
+      chunks.pop_front();
+      backlog.changed.Notify();
+    }
+  }
+
+  Task<Status> MakeChunks(const TableWork& work, const Placement& placement, Backlog& backlog) {
+    const Table& table = model_.tables[work.derived.id];
+    for (;;) {
+      CO_ASSIGN_OR_RETURN(const std::vector<Row> rows, co_await snapshot_->NextRows(table));
+      if (rows.empty() || backlog.closed) co_return OkStatus();
+      CO_RETURN_IF_ERROR(co_await AddChunk(work, rows, placement, backlog));
+      rows_ += std::ssize(rows);
+      if (options_.on_progress) options_.on_progress(rows_, snapshot_->ExpectedRows());
+    }
+  }
+
+  Task<Status> AddChunk(const TableWork& work, const std::vector<Row>& rows,
+                        const Placement& placement, Backlog& backlog) {
     Writer writer(model_, placement);
     const Table& table = model_.tables[work.derived.id];
     for (const Row& row : rows) {
       const std::string key = RowKey(table, row);
       if (work.rows == TableWork::Rows::kRewrite) writer.RewriteRow(table, key, row);
       if (work.rows == TableWork::Rows::kLoad) {
-        writer.WriteRow(table, key, nullptr, &row);
+        writer.WriteRow(table, key, {}, row);
       } else {
         writer.WriteDerived(work.derived, key, row);
       }
     }
-    if (Includes(stores_.config.topology.common))
-      CO_RETURN_IF_ERROR(co_await Count(table, work.counters, rows, placement, writer));
-    CO_RETURN_IF_ERROR(co_await WriteAll(writer));
-    rows_ += std::ssize(rows);
-    if (options_.on_progress) options_.on_progress(rows_, snapshot_->ExpectedRows());
+    const size_t common = stores_.config.topology.common;
+    const bool counts = !work.counters.empty() && Includes(common);
+    for (size_t i = 0; i < held_.size(); ++i) {
+      // Counting goes on from the totals that the chunk before has written.
+      const size_t most = counts && held_[i].follower->Server() == common ? 1 : kChunksAhead;
+      while (backlog.chunks[i].size() >= most && !backlog.closed)
+        CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(backlog.changed));
+    }
+    if (backlog.closed) co_return OkStatus();
+    if (counts) CO_RETURN_IF_ERROR(co_await Count(table, work.counters, rows, placement, writer));
+    std::vector<Commands> commands = writer.Finish();
+    for (size_t i = 0; i < held_.size(); ++i)
+      backlog.chunks[i].push_back(std::move(commands[held_[i].follower->Server()]));
+    backlog.changed.Notify();
     co_return OkStatus();
   }
 
@@ -173,7 +218,7 @@ class Rebuilder {
     for (const size_t counter : counters) {
       std::map<std::string, std::string> differences;
       for (const Row& row : rows)
-        AddDifferences(table, table.counters[counter], nullptr, &row, differences);
+        AddDifferences(table, table.counters[counter], {}, row, differences);
       for (auto& [group, amount] : differences) {
         facts.Get(additions
                       .emplace_back(FactId::Of(FactId::Kind::kTotal, table.id, counter, group),

@@ -100,11 +100,11 @@ Task<StatusOr<std::vector<std::optional<size_t>>>> CacheReader::Locate(
 }
 
 // A row that is missing where it was said to be may have moved, so the finder is asked again.
-Task<StatusOr<std::vector<RowPtr>>> CacheReader::Rows(const Table& table,
-                                                      const std::vector<std::string>& keys,
-                                                      std::vector<std::optional<size_t>> hints) {
+Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(const Table& table,
+                                                         const std::vector<std::string>& keys,
+                                                         std::vector<std::optional<size_t>> hints) {
   const Keys names(model_);
-  std::vector<RowPtr> rows(keys.size());
+  std::vector<PackedRow> rows(keys.size());
   std::vector<size_t> wanted(keys.size());
   std::iota(wanted.begin(), wanted.end(), 0);
   if (hints.empty()) {
@@ -114,14 +114,13 @@ Task<StatusOr<std::vector<RowPtr>>> CacheReader::Rows(const Table& table,
     std::erase_if(wanted, [&](size_t i) { return !hints[i]; });
     std::vector<Commands> requests(Servers().servers);
     for (const size_t i : wanted) AskForRow(names, table, keys[i], requests[hints[i].value_or(0)]);
-    CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await AskAll(requests));
+    CO_ASSIGN_OR_RETURN(const std::vector<Replies> replies, co_await AskAll(requests));
     std::vector<size_t> used(requests.size());
     std::vector<size_t> missed;
     std::vector<std::string> missed_keys;
     for (const size_t i : wanted) {
       const size_t server = hints[i].value_or(0);
-      CO_ASSIGN_OR_RETURN(rows[i],
-                          DecodeRow(table, keys[i], std::move(replies[server][used[server]++])));
+      CO_ASSIGN_OR_RETURN(rows[i], DecodeRow(table, keys[i], replies[server][used[server]++]));
       if (rows[i]) continue;
       missed.push_back(i);
       missed_keys.push_back(keys[i]);

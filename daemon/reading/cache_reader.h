@@ -39,8 +39,9 @@ class CacheReader {
   Task<StatusOr<std::vector<std::optional<size_t>>>> Locate(const Table& table,
                                                             const std::vector<std::string>& keys);
   // Null for a row that does not exist. `hints` says where to look first, if it is not empty.
-  Task<StatusOr<std::vector<RowPtr>>> Rows(const Table& table, const std::vector<std::string>& keys,
-                                           std::vector<std::optional<size_t>> hints);
+  Task<StatusOr<std::vector<PackedRow>>> Rows(const Table& table,
+                                              const std::vector<std::string>& keys,
+                                              std::vector<std::optional<size_t>> hints);
   // The row key that has each unique value.
   Task<StatusOr<std::vector<Value>>> Owners(const Table& table, const Unique& unique,
                                             const std::vector<std::string>& values);

@@ -190,7 +190,7 @@ class Runner {
       const Candidates part = Slice(candidates, first, kRowsAtOnce);
       CO_ASSIGN_OR_RETURN(const auto found, co_await reader_.Rows(table, part.keys, part.servers));
       for (size_t i = 0; i < found.size(); ++i) {
-        if (found[i] && seen.insert(part.keys[i]).second) rows.push_back(*found[i]);
+        if (found[i] && seen.insert(part.keys[i]).second) rows.push_back(found[i].Unpacked());
       }
     }
     co_return rows;

@@ -91,10 +91,10 @@ class Verifier {
       TextSet hashes;
       for (const Row& row : rows) {
         const std::string key = RowKey(table, row);
-        writer.WriteRow(table, key, nullptr, &row);
+        writer.WriteRow(table, key, {}, row);
         if (table.layout == Layout::kHash) hashes.insert(keys_.Row(table, key));
         for (size_t i = 0; i < totals.size(); ++i)
-          AddDifferences(table, table.counters[i], nullptr, &row, totals[i]);
+          AddDifferences(table, table.counters[i], {}, row, totals[i]);
       }
       const std::vector<Commands> writes = writer.Finish();
       CO_RETURN_IF_ERROR(co_await Expect(writes, hashes, false));

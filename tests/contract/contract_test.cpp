@@ -98,6 +98,20 @@ TEST_P(Contract, AFailedCommandInsideExecUndoesNothing) {
   EXPECT_EQ(Send(*redis, "SET @a 1; MULTI; HSET @a f v; GET @a; EXEC"), "[error 1]");
 }
 
+TEST_P(Contract, OnlyQueuedCommandsHaveNoReply) {
+  const auto redis = servers.NewRedis(scope, 0);
+  const std::string key = config.wanted.prefix() + "a";
+  Commands commands{"SET", key, "QUEUED"};
+  commands.Add({"GET", key});
+  commands.Add({"MULTI"});
+  commands.Add({"GET", key});
+  commands.Add({"EXEC"});
+  const Replies replies = rig->Await(redis->Send(commands)).value();
+  ASSERT_EQ(replies.size(), 4U);
+  EXPECT_EQ(Shown(replies[1]), "QUEUED");
+  EXPECT_EQ(Shown(replies[3]), "[QUEUED]");
+}
+
 TEST_P(Contract, AWatchGuardsOneExecOfItsConnection) {
   const auto first = servers.NewRedis(scope, 0);
   const auto second = servers.NewRedis(scope, 0);

@@ -154,11 +154,11 @@ bool FakePostgres::Write(const Statement& statement, const RowWrite& write, Tabl
   const Table& table = model_.tables[write.table];
   auto& rows = tables[write.table];
   const auto found = rows.find(write.key);
-  if ((found != rows.end()) != (write.before != nullptr)) return false;
-  if (!write.after) return rows.extract(found).mapped() == *write.before;
-  Row& row = rows.try_emplace(write.key, *write.after).first->second;
+  if ((found != rows.end()) != static_cast<bool>(write.before)) return false;
+  if (!write.after) return rows.extract(found).mapped() == write.before.Unpacked();
+  Row& row = rows.try_emplace(write.key, write.after.Unpacked()).first->second;
   for (const size_t column : statement.columns) {
-    if (std::exchange(row[column], (*write.after)[column]) != (*write.before)[column]) return false;
+    if (std::exchange(row[column], write.after[column]) != write.before[column]) return false;
   }
   return std::ranges::all_of(table.uniques, [&](const Unique& unique) {
     const Value value = UniqueValue(table, unique, row);

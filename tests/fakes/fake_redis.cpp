@@ -94,7 +94,7 @@ StatusOr<Replies> FakeRedisServer::Serve(Session& session, const Commands& comma
       queued.reset();
     } else if (queued) {
       queued->push_back(words);
-      reply = Text("QUEUED");
+      replies.pop_back();
     } else if (words[0] == "MULTI") {
       queued.emplace();
     } else if (words[0] == "WATCH") {

@@ -151,7 +151,7 @@ std::map<uint64_t, Tables> Referee::RunOneAtATime() {
       world_.Fail(fmt::format("{} gave {}, not {}", events_[id], outcomes_[id], expected));
     for (const Change& change : entry.changes) {
       tables[change.table].erase(change.key);
-      if (change.after) tables[change.table][change.key] = *change.after;
+      if (change.after) tables[change.table][change.key] = change.after.Unpacked();
     }
     states[seq] = tables;
   }
@@ -205,12 +205,12 @@ void Referee::JudgeRedis() {
   const Placement placement(servers_.config.topology, data.stored.buckets);
   Writer writer(SmallModel(), placement);
   for (const Table& table : SmallModel().tables) {
-    for (const auto& [key, row] : data.tables[table.id]) writer.WriteRow(table, key, nullptr, &row);
+    for (const auto& [key, row] : data.tables[table.id]) writer.WriteRow(table, key, {}, row);
   }
   const Table& account = SmallModel().tables[0];
   std::map<std::string, std::string> totals;
   for (const auto& [key, row] : data.tables[0])
-    AddDifferences(account, account.counters[0], nullptr, &row, totals);
+    AddDifferences(account, account.counters[0], {}, row, totals);
   for (const auto& [group, total] : totals) writer.WriteTally({.group = group, .total = total});
   for (const Remembered& remembered : data.outcomes) writer.Remember(remembered);
   writer.WriteSequence(0, data.sequences[0]);

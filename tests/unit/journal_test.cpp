@@ -93,8 +93,8 @@ TEST(Codec, KeepsEveryChange) {
   EXPECT_EQ(EncodeEntry(*decoded), EncodeEntry(entry));
   ASSERT_EQ(decoded->changes.size(), 4U);
   EXPECT_TRUE(decoded->changes[3].cascaded);
-  EXPECT_EQ(*decoded->changes[3].before, (Row{"1", "", "5", "7"}));
-  EXPECT_EQ(*decoded->changes[3].after, (Row{"1", "", "5", std::nullopt}));
+  EXPECT_EQ(decoded->changes[3].before.Unpacked(), (Row{"1", "", "5", "7"}));
+  EXPECT_EQ(decoded->changes[3].after.Unpacked(), (Row{"1", "", "5", std::nullopt}));
   EXPECT_EQ(decoded->repeated.at(0).outcome, decoded->outcomes.at(0).outcome);
   EXPECT_EQ(decoded->rejected.at(0).payload, "broken");
 }

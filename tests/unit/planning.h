@@ -27,7 +27,7 @@ class Planning {
         if (read.id.kind == FactId::Kind::kReferrers) {
           planner_.Known().LearnReferrers(read, {}, true);
         } else {
-          planner_.Known().Learn(read, nullptr);
+          planner_.Known().Learn(read, {});
         }
       }
     }
