@@ -9,11 +9,19 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kRecordsAtOnce = 32;
-// Entries between plan and apply. While these are out, the next batch grows. Under load there must
-// be enough for Redis to work on until the next ones have been fetched and appended.
+// Entries between plan and apply. Under load there must be enough for Redis to work on until the
+// next ones have been fetched and appended.
 constexpr size_t kInFlight = 3;
 constexpr size_t kInFlightUnderLoad = 12;
 constexpr size_t kMaxInFlight = 16;
+
+// The broker takes a connection's appends one by one, so a small entry gains nothing by queueing
+// behind another. It waits here instead, where later events can still join it.
+size_t MostInFlight(const Planner& planner) {
+  if (planner.Full() && planner.HasWholeBatch()) return kInFlightUnderLoad;
+  // A few large events fill the planner too, and their entries are too large to hold many of.
+  return planner.Full() || planner.HasWholeBatch() ? kInFlight : 1;
+}
 
 }  // namespace
 
@@ -38,20 +46,23 @@ Intake::Intake(Stores& stores, const Installation& installation, const Placement
                 .sequences = std::move(sequences)}) {}
 
 Task<Status> Intake::Run() {
-  for (size_t most_in_flight = kInFlight;;) {
-    while (committer_.InFlight() >= most_in_flight || committer_.IsClosed() || flusher_.IsFull())
+  for (;;) {
+    while (committer_.IsClosed() || flusher_.IsFull())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
     if (move_) {
       CO_RETURN_IF_ERROR(co_await PlanMove());
       continue;
     }
     CO_RETURN_IF_ERROR(Fill());
-    // A few large events fill it too, and their entries are too large to hold many of.
-    most_in_flight = planner_.Full() && planner_.HasWholeBatch() ? kInFlightUnderLoad : kInFlight;
-    if (planner_.Idle()) {
+    if (planner_.Idle() && expired_.empty()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
       continue;
     }
+    if (committer_.InFlight() >= MostInFlight(planner_)) {
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+      continue;
+    }
+    planner_.Forget(std::exchange(expired_, {}));
     // These entries share a fetch and an append. Between them, the loop keeps the servers at work.
     CO_RETURN_IF_ERROR(co_await PlanBatch());
     while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight && !flusher_.IsFull()) {
@@ -70,7 +81,6 @@ Task<Status> Intake::Forget(std::vector<Remembered> expired) {
 }
 
 Status Intake::Fill() {
-  planner_.Forget(std::exchange(expired_, {}));
   while (!planner_.Full()) {
     ASSIGN_OR_RETURN(std::vector<EventRecord> records,
                      feed_.Poll(std::min(kRecordsAtOnce, stores_.config.batch_ops)));

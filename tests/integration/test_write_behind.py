@@ -125,3 +125,16 @@ def test_a_commit_whose_answer_is_lost_counts_once(deploy, proxy):
     d.sync()
     assert d.one("SELECT gold FROM account WHERE id = 1") == 2
     assert daemon.roles().count("active") == 1
+
+
+def test_few_events_wait_to_share_an_entry_rather_than_queue_as_several(deploy, stack):
+    d = deploy(postgres={"flush_interval": "0s"})
+    d.start()
+    with stack.frozen("finder"):
+        d.publish(gold())
+        eventually(lambda: d.one("SELECT sum(gold) FROM account") == 1)
+        for _ in range(5):
+            d.publish(gold())
+        assert d.one("SELECT sum(gold) FROM account") == 1
+    d.verify()
+    assert d.one("SELECT sum(gold) FROM account") == 6
