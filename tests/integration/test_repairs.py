@@ -165,3 +165,13 @@ def test_release_hands_the_tables_back_and_migrate_takes_them_again(deploy):
     d.start()
     d.verify()
     assert d.one("SELECT sum(gold) FROM account") == 13
+
+
+def test_replay_carries_totals_from_chunk_to_chunk(deploy):
+    # Its rows keep common busy, so a total that was read too early would be stale.
+    tables = '[tables.account]\nplace = "common"\ncounters.gold = { sum = "gold", by = "note" }'
+    d = deploy(tables=tables, migrate=False)
+    d.sql("INSERT INTO account (gold, note) SELECT 1, n % 2 FROM generate_series(1, 40000) n")
+    for command in ("migrate", "replay"):
+        d.cli(command)
+        assert d.common.hmget("account::counter:gold", "0", "1") == ["20000", "20000"]
