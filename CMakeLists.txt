@@ -12,6 +12,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   # It takes the temporaries in a coroutine's frame for uninitialised.
   add_compile_options(-Wno-maybe-uninitialized)
+  # Under these checks it cannot compare a function with null at compile time, as newer Abseil does.
+  add_compile_options(-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
