@@ -1,5 +1,7 @@
 #include "core/redis/writer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/model/prefetch.h"
