@@ -4,6 +4,8 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${CELLSYNC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cellsync}
 export ROOT CACHE
+# Abseil's headers poison memory that Debian 13's compiled Abseil then hands out as it is.
+export ASAN_OPTIONS=allow_user_poisoning=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 
 say() { printf '%s\n' "$*" >&2; }
 
