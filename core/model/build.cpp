@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/adopt/setting_text.h"
 #include "core/model/draft.h"
 
 namespace cellsync {
@@ -14,8 +15,8 @@ std::string LineToPaste(const Draft& draft, std::string_view setting,
                         const google::protobuf::RepeatedPtrField<std::string>& listed,
                         const std::vector<Unlisted>& missing) {
   std::set<std::string> names;
-  for (const std::string& name : listed) names.insert(JsonString(name));
-  for (const Unlisted& item : missing) names.insert(JsonString(item.name));
+  for (const std::string& name : listed) names.insert(TomlString(name));
+  for (const Unlisted& item : missing) names.insert(TomlString(item.name));
   return fmt::format("under [tables.{}]:\n    {} = [{}]", TomlKey(draft.table.name), setting,
                      fmt::join(names, ", "));
 }

@@ -74,3 +74,11 @@ def test_check_estimates_the_memory_of_the_rows(deploy):
     for name, server in servers.items():
         used = server.info("memory")["used_memory"] - empty[name]
         assert float(estimates[name]) * 1e6 == pytest.approx(used, rel=0.5)
+
+
+def test_a_suggested_exclusion_can_be_pasted_whatever_its_column_is_called(deploy):
+    d = deploy('CREATE TABLE account (id int PRIMARY KEY, "${HOME}" tsvector)', migrate=False)
+    lines = d.cli("migrate", code=2).stderr.splitlines()
+    d.tables += "\n" + next(line for line in lines if "exclude = " in line)
+    d.configure()
+    assert d.cli("migrate").returncode == 0
