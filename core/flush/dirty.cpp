@@ -10,7 +10,29 @@ namespace {
 
 constexpr size_t kLookAhead = 8;
 
+size_t BytesOf(const Change& change) {
+  return (2 * sizeof(RowWrite)) + (2 * change.key.size()) + change.before.Bytes() +
+         change.after.Bytes();
+}
+
+size_t BytesBesideChanges(const Entry& entry) {
+  size_t bytes = 0;
+  for (const Remembered& remembered : entry.outcomes)
+    bytes += sizeof(Remembered) + remembered.id.size() + remembered.outcome.size();
+  for (const Rejected& rejected : entry.rejected) {
+    bytes += sizeof(Rejected) + rejected.message.size() +
+             (rejected.payload ? rejected.payload->size() : 0);
+  }
+  return bytes;
+}
+
 }  // namespace
+
+size_t Dirty::MostBytesFor(const Entry& entry) {
+  size_t bytes = BytesBesideChanges(entry);
+  for (const Change& change : entry.changes) bytes += BytesOf(change);
+  return bytes;
+}
 
 void Dirty::Add(const Step& step) {
   Require(step.from == flush_.to);
@@ -29,15 +51,9 @@ void Dirty::Add(const Step& step) {
     PrefetchAhead(i, entry.changes);
     AddChange(entry.changes[i]);
   }
-  for (const Remembered& remembered : entry.outcomes) {
-    flush_.outcomes.push_back(remembered);
-    bytes_ += sizeof(Remembered) + remembered.id.size() + remembered.outcome.size();
-  }
-  for (const Rejected& rejected : entry.rejected) {
-    flush_.rejected.push_back(rejected);
-    bytes_ += sizeof(Rejected) + rejected.message.size() +
-              (rejected.payload ? rejected.payload->size() : 0);
-  }
+  flush_.outcomes.insert(flush_.outcomes.end(), entry.outcomes.begin(), entry.outcomes.end());
+  flush_.rejected.insert(flush_.rejected.end(), entry.rejected.begin(), entry.rejected.end());
+  bytes_ += BytesBesideChanges(entry);
 }
 
 void Dirty::AddChange(const Change& change) {
@@ -69,8 +85,7 @@ void Dirty::AddChange(const Change& change) {
     last->dropped = write.dropped = true;
   }
   latest->second = writes.size();
-  bytes_ +=
-      (2 * sizeof(RowWrite)) + (2 * write.key.size()) + write.before.Bytes() + write.after.Bytes();
+  bytes_ += BytesOf(change);
   writes.push_back(std::move(write));
 }
 

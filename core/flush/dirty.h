@@ -44,6 +44,9 @@ class Dirty {
   Dirty(const Model& model, const Position& stored)
       : model_(model), flush_{.from = stored, .to = stored} {}
 
+  // What an entry adds to Bytes() if nothing coalesces.
+  static size_t MostBytesFor(const Entry& entry);
+
   void Add(const Step& step);
   Flush Take();
 

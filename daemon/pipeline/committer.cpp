@@ -39,9 +39,11 @@ void Committer::Submit(Entry entry) {
   writer.WriteEntry(*step.entry);
   in_flight_.push_back({.step = step,
                         .at = stores_.scope.Clock().Elapsed(),
+                        .dirty_bytes = Dirty::MostBytesFor(*step.entry),
                         .records = std::move(framed.records),
                         .writes = writer.Finish(),
                         .phases = stores_.config.topology.Phases(step.entry.get())});
+  coming_bytes_ += in_flight_.back().dirty_bytes;
 }
 
 void Committer::Append() {
@@ -79,6 +81,7 @@ Task<Status> Committer::AwaitReports() {
       if (*offset != ++expected) co_return Surprise("another daemon has written to the journal");
     }
     flusher_.Add(oldest.step);
+    coming_bytes_ -= oldest.dirty_bytes;
     const Entry& entry = *oldest.step.entry;
     stores_.connectors.metrics.CountEvents(entry, std::exchange(committed_seq_, entry.seq));
     ++committed_entries_;

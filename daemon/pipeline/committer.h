@@ -25,6 +25,8 @@ class Committer : public Pinned {
   void Close();
 
   bool IsClosed() const { return closed_; }
+  // Whether dirty state may be at its limit once all that was submitted is committed.
+  bool IsFull() const { return flusher_.Bytes() + coming_bytes_ >= stores_.config.dirty_bytes; }
   size_t InFlight() const { return in_flight_.size(); }
   // Where the journal is once all that was submitted has landed.
   const Position& Head() const { return head_; }
@@ -38,6 +40,7 @@ class Committer : public Pinned {
   struct Submitted {
     Step step;
     absl::Duration at;
+    size_t dirty_bytes;
     std::vector<std::string> records;  // Until they are sent.
     std::vector<Commands> writes;      // By server.
     std::vector<std::vector<size_t>> phases;
@@ -65,6 +68,7 @@ class Committer : public Pinned {
   uint64_t committed_entries_ = 0;
   std::vector<uint64_t> entries_on_;  // By server.
   uint64_t applied_entries_ = 0;
+  size_t coming_bytes_ = 0;  // Of dirty state, in entries that are not committed yet.
   bool closed_ = false;
   Signal sent_;
   Signal turn_changed_;

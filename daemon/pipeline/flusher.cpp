@@ -16,7 +16,7 @@ void Flusher::Hurry() {
 
 void Flusher::Observe(Vitals& vitals) const {
   vitals.dirty_rows = dirty_.Rows() + storing_.rows;
-  vitals.dirty_bytes = dirty_.Bytes() + storing_.bytes;
+  vitals.dirty_bytes = Bytes();
   if (storing_.since || !dirty_.Empty())
     vitals.dirty_age = stores_.scope.Clock().Elapsed() - storing_.since.value_or(dirty_since_);
 }

@@ -23,8 +23,7 @@ class Flusher : public Pinned {
   // From now on nothing waits for the flush interval.
   void Hurry();
 
-  // Intake pauses while this holds.
-  bool IsFull() const { return dirty_.Bytes() + storing_.bytes >= stores_.config.dirty_bytes; }
+  size_t Bytes() const { return dirty_.Bytes() + storing_.bytes; }
   const Position& Stored() const { return stored_; }
   uint64_t Failures() const { return failures_; }
   const Status& LastFailure() const { return last_failure_; }

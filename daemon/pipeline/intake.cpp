@@ -27,13 +27,12 @@ size_t MostInFlight(const Planner& planner) {
 
 Intake::Intake(Stores& stores, const Installation& installation, const Placement& placement,
                std::vector<int64_t> sequences, EventFeed& feed, Committer& committer,
-               const Flusher& flusher, Signal& progress)
+               Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
       feed_(feed),
       committer_(committer),
-      flusher_(flusher),
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
@@ -47,7 +46,7 @@ Intake::Intake(Stores& stores, const Installation& installation, const Placement
 
 Task<Status> Intake::Run() {
   for (;;) {
-    while (committer_.IsClosed() || flusher_.IsFull())
+    while (committer_.IsClosed() || committer_.IsFull())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
     if (move_) {
       CO_RETURN_IF_ERROR(co_await PlanMove());
@@ -65,7 +64,8 @@ Task<Status> Intake::Run() {
     planner_.Forget(std::exchange(expired_, {}));
     // These entries share a fetch and an append. Between them, the loop keeps the servers at work.
     CO_RETURN_IF_ERROR(co_await PlanBatch());
-    while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight && !flusher_.IsFull()) {
+    while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight &&
+           !committer_.IsFull()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
       CO_RETURN_IF_ERROR(co_await PlanBatch());
     }

@@ -14,8 +14,7 @@ namespace cellsync {
 class Intake : public Pinned {
  public:
   Intake(Stores& stores, const Installation& installation, const Placement& placement,
-         std::vector<int64_t> sequences, EventFeed& feed, Committer& committer,
-         const Flusher& flusher, Signal& progress);
+         std::vector<int64_t> sequences, EventFeed& feed, Committer& committer, Signal& progress);
 
   Task<Status> Run();
 
@@ -41,7 +40,6 @@ class Intake : public Pinned {
   const Placement& placement_;
   EventFeed& feed_;
   Committer& committer_;
-  const Flusher& flusher_;
   Signal& progress_;
   JsonParser parser_;
   Planner planner_;

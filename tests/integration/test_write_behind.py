@@ -86,14 +86,17 @@ def test_a_row_that_never_rests_is_still_flushed(deploy):
 
 def test_intake_pauses_at_the_dirty_limit_and_resumes(deploy):
     d = deploy(limits={"dirty_mb": 1, "batch_ops": 100})
-    d.start()
+    daemon = d.start()
     row = json.dumps({"op": "insert", "table": "account", "set": {"note": "x" * 1000}})
     with flushes_held(d):
-        d.produce([(0, row)] * 5000)
+        # On a backlog, many entries are planned before the first is committed.
+        with daemon.frozen():
+            d.produce([(0, row)] * 5000)
         await_held_flush(d)
         eventually(lambda: int(d.common.get("account::count")) > 600)
         d.cli("sync", "--timeout", "1s", code=1)
-        assert int(d.common.get("account::count")) < 2000
+        inserted = int(d.common.get("account::count")) - 100
+        assert inserted <= 2**20 // 1000 + 100, "more than the limit and one entry"
     d.sync()
     assert d.one("SELECT count(*) FROM account") == 5100
 

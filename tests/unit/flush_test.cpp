@@ -64,6 +64,20 @@ TEST_F(FlushTest, HotRowsTakeNoMoreMemory) {
   EXPECT_THAT(Statements(), ElementsAre("update account(gold) x100"));
 }
 
+TEST_F(FlushTest, AnEntryAddsNoMoreBytesThanWasForeseen) {
+  StartWithAccounts(1);
+  const std::string long_name = fmt::format(R"("set": {{"name": "{}"}})", std::string(1000, 'x'));
+  const std::string insert = R"({"id": "a", "op": "insert", "table": "account"})";
+  for (const std::string& event :
+       {Update(1, long_name), Update(1, R"("incr": {"gold": 1})"), insert,
+        Update(1, R"("set": {"name": "ann"})"), std::string("not JSON")}) {
+    const auto entry = std::make_shared<const Entry>(planning.Plan({event}));
+    const size_t before = dirty.Bytes();
+    dirty.Add({.from = position, .to = position, .entry = entry});
+    EXPECT_LE(dirty.Bytes(), before + Dirty::MostBytesFor(*entry)) << event;
+  }
+}
+
 TEST_F(FlushTest, ThousandsOfInsertsAndDeletesStaySetBased) {
   std::vector<std::string> inserts;
   std::vector<std::string> deletes;
