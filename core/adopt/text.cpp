@@ -2,7 +2,7 @@
 #include <re2/re2.h>
 
 #include "core/adopt/proposal.h"
-#include "core/adopt/setting_text.h"
+#include "core/base/setting_text.h"
 #include "core/base/text.h"
 
 namespace cellsync {

@@ -87,12 +87,6 @@ std::string JsonString(std::string_view text) {
   return out;
 }
 
-std::string TomlKey(std::string_view name) {
-  const bool bare = std::ranges::all_of(
-      name, [](unsigned char letter) { return absl::ascii_isalnum(letter) || letter == '_'; });
-  return bare ? std::string(name) : JsonString(name);
-}
-
 std::string Quoted(std::string_view text) {
   const size_t kept = CharacterBytes(text, kQuotedCharacters);
   return JsonString(text.substr(0, kept)) + (kept < text.size() ? "..." : "");

@@ -48,9 +48,6 @@ size_t CharacterBytes(std::string_view text, size_t count);
 void AppendJsonString(std::string& out, std::string_view text);
 std::string JsonString(std::string_view text);
 
-// As it is written before `=` in TOML.
-std::string TomlKey(std::string_view name);
-
 // Users' text for a message: quoted, on one line, and cut if it is long.
 std::string Quoted(std::string_view text);
 

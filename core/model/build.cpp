@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/adopt/setting_text.h"
+#include "core/base/setting_text.h"
 #include "core/model/draft.h"
 
 namespace cellsync {

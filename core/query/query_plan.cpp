@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/setting_text.h"
 #include "core/model/row_keys.h"
 #include "core/values/value.h"
 

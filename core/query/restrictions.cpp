@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/adopt/setting_text.h"
+#include "core/base/setting_text.h"
 #include "core/redis/row_format.h"
 #include "core/values/array.h"
 #include "core/values/value.h"

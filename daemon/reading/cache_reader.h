@@ -38,7 +38,7 @@ class CacheReader {
   // The server of each row's key, or of its owner's; unset if the finder does not know it.
   Task<StatusOr<std::vector<std::optional<size_t>>>> Locate(const Table& table,
                                                             const std::vector<std::string>& keys);
-  // Null for a row that does not exist. `hints` says where to look first, if it is not empty.
+  // No row for a key that has none. `hints` says where to look first, if it is not empty.
   Task<StatusOr<std::vector<PackedRow>>> Rows(const Table& table,
                                               const std::vector<std::string>& keys,
                                               std::vector<std::optional<size_t>> hints);

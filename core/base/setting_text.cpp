@@ -1,5 +1,6 @@
-#include "core/adopt/setting_text.h"
+#include "core/base/setting_text.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
@@ -8,6 +9,12 @@
 #include "core/base/text.h"
 
 namespace cellsync {
+
+std::string TomlKey(std::string_view name) {
+  const bool bare = std::ranges::all_of(
+      name, [](unsigned char letter) { return absl::ascii_isalnum(letter) || letter == '_'; });
+  return bare ? std::string(name) : JsonString(name);
+}
 
 // `$${` stands for `${`, which would name a variable.
 std::string TomlString(const std::string& text) {
