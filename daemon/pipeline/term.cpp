@@ -26,9 +26,19 @@ Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Produ
 void Term::Stop() {
   if (role_ >= Role::kActive) {
     stop_.Notify();
+  } else if (unflushed_ && role_ != Role::kStandby) {
+    scope_.End(Unavailable("it was still {}", RoleName(role_)));
   } else {
+    // A standby leaves the flush to the daemon that has taken over.
     scope_.End(OkStatus());
   }
+}
+
+std::optional<uint64_t> Term::Unflushed() const {
+  if (role_ < Role::kActive) return unflushed_;
+  const Position& head = pipeline_->committer.Head();
+  if (pipeline_->flusher.Stored() == head) return std::nullopt;
+  return head.claim;
 }
 
 Vitals Term::Observe() const {
@@ -71,7 +81,8 @@ Task<Status> Term::StandBy() {
   Become(Role::kConnecting);
   CO_ASSIGN_OR_RETURN(stores_, Stores::Open(connectors_, scope_, config_));
   // A daemon that could never become active says so now, not at a failover.
-  CO_RETURN_IF_ERROR((co_await ReadInstallation(*stores_)).status());
+  CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
+  if (unflushed_ != installation_.stored.position.claim) unflushed_.reset();
   CO_RETURN_IF_ERROR((co_await JournalEnd(*stores_)).status());
   CO_ASSIGN_OR_RETURN(membership_, connectors_.JoinGroup());
   CO_ASSIGN_OR_RETURN(journal_, connectors_.NewJournalProducer(scope_));
@@ -89,6 +100,7 @@ Task<Status> Term::Recover() {
   Become(Role::kRecovering);
   CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
   CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores_, *journal_, installation_));
+  unflushed_.reset();
   membership_->Commit(installation_.stored.cursors);
   const RebuildOptions options;
   CO_RETURN_IF_ERROR(co_await MendFollowers(*stores_, installation_, options));

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "daemon/pipeline/housekeeper.h"
 #include "daemon/pipeline/mover.h"
@@ -13,11 +14,14 @@ using RoleListener = std::function<void(Role)>;
 
 class Term : public Pinned {
  public:
-  Term(Runtime& runtime, Connectors& connectors, const Config& config, RoleListener on_role)
+  // `unflushed` is what the daemon's term before this one gave.
+  Term(Runtime& runtime, Connectors& connectors, const Config& config, RoleListener on_role,
+       std::optional<uint64_t> unflushed)
       : scope_(runtime, Scope::Patience::kEndless),
         connectors_(connectors),
         config_(config),
-        on_role_(std::move(on_role)) {}
+        on_role_(std::move(on_role)),
+        unflushed_(unflushed) {}
 
   // OK only after Stop.
   Task<Status> Run() { return scope_.Run(Serve()); }
@@ -25,6 +29,8 @@ class Term : public Pinned {
   void Stop();
   void Abort(const Status& reason) { scope_.End(reason); }
   Vitals Observe() const;
+  // The claim under which this daemon made entries that PostgreSQL may still lack.
+  std::optional<uint64_t> Unflushed() const;
 
  private:
   struct Pipeline {
@@ -54,6 +60,7 @@ class Term : public Pinned {
   Connectors& connectors_;
   const Config& config_;
   const RoleListener on_role_;
+  std::optional<uint64_t> unflushed_;  // From earlier terms.
   std::unique_ptr<Stores> stores_;
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Producer> journal_;

@@ -41,9 +41,9 @@ def deploy(stack, tmp_path):
     try:
         for daemon in (daemon for deployment in deployments for daemon in deployment.daemons):
             print(daemon.log()[-3000:], f"exit status: {daemon.process.poll()}")
-            # A clean stop is also where the sanitizers look for leaks.
+            # An orderly stop is also where the sanitizers look for leaks.
             if daemon.process.poll() is None:
-                daemon.stop()
+                daemon.stop_in_any_role()
             assert "Sanitizer" not in daemon.log()
             assert "assertion failed" not in daemon.log()
     finally:

@@ -40,8 +40,7 @@ class Faults:
 
     def stop_daemon(self):
         daemon = self.victim()
-        daemon.process.terminate()
-        assert daemon.exit_code() == 0 or "without a last flush" in daemon.log()
+        daemon.stop_in_any_role()
         self.replace(daemon)
 
     def freeze_daemon(self):

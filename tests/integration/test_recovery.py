@@ -51,6 +51,14 @@ def recreate(d, topic, partitions, **settings):
         )
     )
 
+    # That was the controller's answer; the broker learns of the topic a little later.
+    def is_empty_on_the_broker():
+        asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
+        ends = admin.list_offsets(asked).values()
+        return all(not end.exception() and end.result().offset == 0 for end in ends)
+
+    eventually(is_empty_on_the_broker)
+
 
 @pytest.mark.parametrize("ending", ["kill", "stop"])
 def test_a_standby_disturbs_nothing_and_takes_over(deploy, ending):
@@ -83,6 +91,7 @@ def test_a_daemon_that_stalls_in_a_flush_and_wakes_changes_nothing(deploy):
     d.apply(gold(2, 0))
     assert_gold(d, 2)
     assert rebuilds(second) == 0
+    first.becomes("standing by").stop()
 
 
 @pytest.mark.parametrize("rebuild", ["replay", "emptying"])
@@ -120,16 +129,30 @@ def test_events_applied_while_postgres_is_down_count_once(deploy):
     assert_gold(d, 1000)
 
 
-def test_a_stop_while_postgres_is_down_says_so_and_loses_nothing(deploy):
+@pytest.mark.parametrize("role", ["active", "connecting"])
+def test_a_stop_while_postgres_is_down_says_so_and_loses_nothing(deploy, role):
     d = deploy()
     daemon = d.start()
     with d.stack.without("postgres"):
         d.apply(gold())
-        daemon.process.terminate()
+        if role == "connecting":
+            d.cells["1"].flushall()
+        daemon.becomes(role).process.terminate()
         assert daemon.exit_code() == 3
     assert "without a last flush" in daemon.log()
+    assert json.loads(d.cli("status", "--json", code=1).stdout)["dirty_rows"] == 1
     d.start()
     assert_gold(d, 1)
+
+
+def test_a_stop_between_terms_is_clean_if_all_was_flushed(deploy):
+    d = deploy()
+    daemon = d.start()
+    d.apply(gold())
+    d.sync()
+    with d.stack.without("postgres"):
+        d.cells["1"].flushall()
+        daemon.becomes("connecting").stop()
 
 
 def test_a_stale_server_catches_up_and_an_empty_one_is_rebuilt_alone(deploy):

@@ -83,6 +83,12 @@ class Daemon:
         if self.exit_code() != 0:
             raise AssertionError(f"the daemon exited with {self.process.returncode}:\n{self.log()}")
 
+    def stop_in_any_role(self) -> None:
+        """Just after a fault, it may have lost the term in which it could flush."""
+        self.process.terminate()
+        if self.exit_code() != 0 and "without a last flush" not in self.log():
+            raise AssertionError(f"the daemon exited with {self.process.returncode}:\n{self.log()}")
+
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
