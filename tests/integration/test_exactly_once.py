@@ -130,12 +130,15 @@ def test_ids_go_by_when_events_were_published_not_by_when_they_are_read(deploy):
 def test_ids_and_rejected_events_expire(deploy):
     d = deploy(events={"remember": "1s", "keep_rejected": "1s"})
     d.start()
-    d.outcomes(gold() | {"id": "x"}, gold(999))
+    # Outcomes last too short a time here to be waited for.
+    d.publish(gold() | {"id": "x"}, gold(999))
     d.sync()
+    assert d.one("SELECT seq FROM cellsync.state") == 2
     eventually(lambda: not d.common.exists("cellsync::outcome:x", "cellsync::ids"))
     eventually(lambda: d.one("SELECT count(*) FROM cellsync.outcomes") == 0)
     eventually(lambda: d.one("SELECT count(*) FROM cellsync.rejected") == 0)
-    d.apply(gold() | {"id": "x"})
+    d.publish(gold() | {"id": "x"})
+    d.sync()
     assert d.row("account", 1)["gold"] == "2"
 
 

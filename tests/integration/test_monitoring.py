@@ -98,7 +98,7 @@ def test_metrics_count_what_happened(deploy, stack, proxy):
     assert http.metric("coalescing_ratio") == 3 / http.metric("flushed_rows_total")
 
     with stack.frozen("cell1"):
-        d.produce([(2, json.dumps(gold()))] * 20_000)
+        d.produce([(2, json.dumps(gold()))] * 100_000)
         eventually(lambda: http.metric("lag_events", partition=2) > 0)
         eventually(lambda: http.metric("follower_behind_records", follower=1) > 0)
     d.cells["1"].flushall()

@@ -85,7 +85,7 @@ def test_a_row_that_never_rests_is_still_flushed(deploy):
 
 
 def test_intake_pauses_at_the_dirty_limit_and_resumes(deploy):
-    d = deploy(limits={"dirty_mb": 1, "batch_ops": 100})
+    d = deploy(limits={"dirty_mb": 1, "batch_ops": 100}, kafka=STEADY)
     daemon = d.start()
     row = json.dumps({"op": "insert", "table": "account", "set": {"note": "x" * 1000}})
     with flushes_held(d):

@@ -1,5 +1,6 @@
 """The real servers, run by scripts/stack."""
 
+import itertools
 import os
 import random
 import signal
@@ -29,10 +30,19 @@ def eventually(probe: Callable[[], T], what: str = "", timeout: float = 90) -> T
     return result
 
 
+def own_ports() -> Iterator[int]:
+    """Below both the ephemeral range and the stacks', and different for each of pytest's workers."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(2000 + worker, 12000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return itertools.cycle(random.SystemRandom().sample(ports, len(ports)))
+
+
+PORTS = own_ports()
+
+
 def free_port() -> int:
-    """Below both the ephemeral range and the stacks', so that nothing takes it before it is used."""
     while True:
-        port = random.SystemRandom().randrange(2000, 12000)
+        port = next(PORTS)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
