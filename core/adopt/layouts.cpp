@@ -90,8 +90,10 @@ class Chooser {
   // Whether queries look for ranges of it, or sort by it.
   bool IsOrdered(const Table& table, size_t column) const {
     const Kind kind = table.columns[column].type.kind;
-    const bool refers = std::ranges::any_of(table.foreign_keys, [&](size_t id) {
-      return std::ranges::count(model_.foreign_keys[id].columns, column) > 0;
+    // The model lacks the keys that are not enforced, such as those to tables that are not cached.
+    const auto& keys = proposal_.schema.tables(static_cast<int>(table.id)).foreign_keys();
+    const bool refers = std::ranges::any_of(keys, [&](const schema::ForeignKey& key) {
+      return std::ranges::count(key.columns(), table.columns[column].name) > 0;
     });
     return !refers && kind != Kind::kBoolean && kind != Kind::kEnum && kind != Kind::kUuid &&
            kind != Kind::kInet;

@@ -77,6 +77,7 @@ CREATE INDEX ON customer (vip, "joined at" DESC);
 CREATE INDEX ON customer (lower(name));
 CREATE TABLE wish (customer_id int REFERENCES customer, item int, PRIMARY KEY (customer_id, item));
 CREATE TABLE cart (customer_id int REFERENCES customer, item int, amount int, PRIMARY KEY (customer_id, item));
+CREATE INDEX ON cart (customer_id);
 CREATE TABLE visit (customer_id int REFERENCES customer, at timestamptz);
 CREATE TABLE shape (id int PRIMARY KEY, outline polygon NOT NULL);
 CREATE SCHEMA shop;
@@ -124,7 +125,10 @@ def test_init_takes_tables_and_needs_no_configuration(deploy):
         )
 
     assert tomllib.loads(init("--tables", "public.cart,django_migrations").stdout)["tables"] == {
-        "cart": {"unenforced": ["cart_customer_id_fkey"]},
+        "cart": {
+            "indexes": {"by_customer_id": {"by": "customer_id"}},
+            "unenforced": ["cart_customer_id_fkey"],
+        },
         "django_migrations": {},
     }
     for table, cause in (("carts", 'did you mean "cart"'), ("visit", "no primary key")):
