@@ -23,16 +23,21 @@ def produce(brokers: str, topic: str) -> None:
     """Each event's id is the time at which it was sent."""
     # With a request for each event, the broker alone would take most of a core.
     producer = Producer({"bootstrap.servers": brokers, "linger.ms": 1, "enable.idempotence": True})
-    producer.list_topics(topic)
-    time.sleep(1)  # For the producer's id.
-    began = time.monotonic()
-    for number in range(EVENTS):
-        if (early := began + number / PER_SECOND - time.monotonic()) > 0:
-            time.sleep(early)
+
+    def send() -> None:
         player = random.randint(1, leaderboard.ROWS)
         event = f'{{"id":"{time.monotonic_ns()}","op":"update","table":"player","key":{player},"incr":{{"score":1}}}}'
         producer.produce(topic, event, key=str(player))
         producer.poll(0)
+
+    # Once the first is delivered, the producer has its connection and its id.
+    send()
+    producer.flush()
+    began = time.monotonic()
+    for number in range(EVENTS - 1):
+        if (early := began + number / PER_SECOND - time.monotonic()) > 0:
+            time.sleep(early)
+        send()
     producer.flush()
 
 
