@@ -69,7 +69,10 @@ def print_targets(results: Results) -> None:
             (latency.NAME, f"Kafka {percentile}"),
             most=3,
         )
-    slowest = max(WORKLOADS, key=lambda workload: results.median(workload, "EXEC p99") or 0)
+    slowest = max(
+        [*WORKLOADS, replay.LARGE_BOARD],
+        key=lambda workload: results.median(workload, "EXEC p99") or 0,
+    )
     judge(
         "A cell's EXEC at p99, in ms, on the worst workload", (slowest, "EXEC p99"), None, most=10
     )

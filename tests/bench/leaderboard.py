@@ -19,7 +19,6 @@ from support.deployment import Deployment
 
 ROWS = 1_000_000
 EVENTS = 800_000
-PEER_EVENTS = 200_000  # They are slower, and keep no cache that would have to warm.
 SCHEMA = """
 CREATE TABLE player (id int PRIMARY KEY, score bigint NOT NULL);
 INSERT INTO player SELECT n, n * 7919::bigint % 1000003 FROM generate_series(1, {}) n;
@@ -163,6 +162,8 @@ def measure(results: Results, with_peers: bool) -> None:
             peers["Redisson"] = Peer(
                 exits, mapped, java, f"jdbc:{mapped.d.url.replace('postgres@', '')}?user=postgres"
             )
+            # The JVM takes about this many events to reach its speed.
+            peers["Redisson"].rate(increments(UNIFORM, RUNS))
         for workload in (UNIFORM, ZIPF):
             alone = alone_on(deploy, workload) if with_peers else None
             for run in range(RUNS):
@@ -174,7 +175,7 @@ def measure(results: Results, with_peers: bool) -> None:
                 results.add(workload, "Floor", len(amounts) / script.seconds())
                 plain.check(amounts)
                 for name, peer in peers.items():
-                    results.add(workload, name, peer.rate(amounts[:PEER_EVENTS]))
+                    results.add(workload, name, peer.rate(amounts))
                 if alone:
                     alone.run(results, workload)
                     require(
