@@ -82,6 +82,29 @@ need_jars() {
   rm -rf "$download"
 }
 
+# Installs a package of conda-forge once: need_conda FOLDER PACKAGE
+need_conda() {
+  local folder=$1 package=$2
+  [[ ! -e $folder/complete ]] || return 0
+  command -v micromamba >/dev/null ||
+    die "$package is installed with micromamba, which is not on PATH; install micromamba," \
+      "or unset CELLSYNC_POSTGRES_VERSION and CELLSYNC_REDIS_SERVER to use Debian's servers"
+  (
+    # PostgreSQL's own user must be able to read it.
+    umask 022
+    mkdir -p "${folder%/*}"
+    # An installation cannot be moved into place, so scripts that want the same one take turns.
+    exec 9>"$folder.lock"
+    flock 9
+    [[ ! -e $folder/complete ]] || exit 0
+    say "Installing $package with micromamba into $folder"
+    rm -rf "$folder"
+    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+      "$package" >&2 || die "micromamba could not install $package"
+    touch "$folder/complete"
+  )
+}
+
 # Puts the packages of the Node.js example on NODE_PATH.
 need_node() {
   local manifest=$ROOT/config/examples/clients/package.json folder

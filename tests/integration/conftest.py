@@ -4,12 +4,44 @@ from pathlib import Path
 import pytest
 from support.deployment import Deployment, example
 from support.proxy import Proxy
-from support.stack import Stack
+from support.stack import Stack, postgres_version, programs
 
 ACCOUNTS = """
 CREATE TABLE account (id serial PRIMARY KEY, gold bigint NOT NULL DEFAULT 0, note text);
 INSERT INTO account (gold) SELECT 0 FROM generate_series(1, 100);
 """
+
+# What also runs under the sanitizers: the tests in which terms end and work is cancelled, and
+# those that read stored bytes. Each is a file, or `file::test`.
+SANITIZED = {
+    "test_chaos.py",
+    "test_exactly_once.py",
+    "test_monitoring.py",
+    "test_parked_rows.py",
+    "test_recovery.py",
+    "test_scenarios.py",
+    "test_upgrade.py",
+}
+
+
+def pytest_configure():
+    # Tests that run redis-server or redis-cli themselves get the same ones as the stacks.
+    if os.environ.get("CELLSYNC_REDIS_SERVER"):
+        os.environ["PATH"] = f"{programs('redis')}:{os.environ['PATH']}"
+
+
+def needs_newer_postgres(item):
+    return any(mark.args[0] > postgres_version() for mark in item.iter_markers("postgres"))
+
+
+# First, so that `-m` sees the marks.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if {item.path.name, f"{item.path.name}::{item.originalname}"} & SANITIZED:
+            item.add_marker("sanitized")
+    config.hook.pytest_deselected(items=[item for item in items if needs_newer_postgres(item)])
+    items[:] = [item for item in items if not needs_newer_postgres(item)]
 
 
 @pytest.fixture(scope="session")

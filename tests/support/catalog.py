@@ -102,7 +102,8 @@ UNIQUES = """
 SELECT ARRAY(SELECT coalesce(attname::text, substring(pg_get_expr(indexprs, indrelid) FROM 'lower..([a-z]+)'))
              FROM unnest(indkey) WITH ORDINALITY k(n, place)
              LEFT JOIN pg_attribute ON (attrelid, attnum) = (indrelid, n) ORDER BY place),
-       indexprs IS NOT NULL, coalesce(pg_get_expr(indpred, indrelid), 'true'), indnullsnotdistinct
+       indexprs IS NOT NULL, coalesce(pg_get_expr(indpred, indrelid), 'true'),
+       coalesce((to_jsonb(pg_index) -> 'indnullsnotdistinct')::boolean, false) -- New in version 15.
 FROM pg_index WHERE indrelid = %s::regclass AND indisunique ORDER BY indisprimary DESC, indimmediate DESC
 """
 

@@ -3,12 +3,14 @@
 import itertools
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,9 +49,22 @@ def free_port() -> int:
             return port
 
 
+@cache
+def programs(server: str) -> Path:
+    """The folder of the programs that scripts/stack runs for "postgres" or "redis"."""
+    printed = subprocess.check_output([ROOT / "scripts/stack", "programs", server], text=True)
+    return Path(printed.strip())
+
+
 def postgres_program(name: str) -> str:
-    found = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
-    return str(max(found, key=lambda path: int(path.parts[-3])))
+    return str(programs("postgres") / name)
+
+
+@cache
+def postgres_version() -> int:
+    """The major version that the stacks run."""
+    printed = subprocess.check_output([postgres_program("postgres"), "--version"], text=True)
+    return int(re.findall(r"\d+", printed)[0])
 
 
 class Stack:
