@@ -66,11 +66,11 @@ class Oracle:
         connection.execute("SET synchronous_commit = off; SET timezone = 'UTC'")
         # A rejected event gives no id out, which real sequences cannot do.
         rows = self.query(
-            "SELECT schemaname || '.' || quote_ident(sequencename), start_value, increment_by FROM pg_sequences"
+            "SELECT schemaname || '.' || quote_ident(sequencename), start_value, increment_by, last_value FROM pg_sequences"
         )
-        self.steps = {name: step for name, _, step in rows}
-        self.starts = {name: start for name, start, _ in rows}
-        self.last_ids = {name: start - step for name, start, step in rows}
+        self.steps = {name: step for name, _, step, _ in rows}
+        self.starts = {name: start for name, start, _, _ in rows}
+        self.last_ids = {name: last or start - step for name, start, step, last in rows}
 
     def query(self, sql: str) -> list[Any]:
         self.cursor.execute(sql.encode(), prepare=False)

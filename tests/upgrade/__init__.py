@@ -1,0 +1,1 @@
+"""Fixtures that an earlier release wrote, and the code that makes and loads them."""
