@@ -1,4 +1,7 @@
-"""Trades under load while everything fails. CELLSYNC_CHAOS_SECONDS sets for how long."""
+"""Trades under load while everything fails. CELLSYNC_CHAOS_SECONDS sets for how long.
+
+CELLSYNC_SEED picks the faults. Both, and each fault, are in the output of a test that fails.
+"""
 
 import json
 import os
@@ -7,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import psycopg
 import redis
@@ -15,7 +19,13 @@ from support.catalog import read_tables
 from support.oracle import Oracle
 
 SECONDS = float(os.environ.get("CELLSYNC_CHAOS_SECONDS", "0"))
+SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 REDIS_SERVERS = ("common", "finder", "cell1", "cell2")
+
+
+def note(what):
+    """With the time as the daemons' logs give it."""
+    print(f"{datetime.now(UTC):%H:%M:%S.%f}"[:-3], what, flush=True)
 
 
 class Faults:
@@ -27,7 +37,15 @@ class Faults:
         time.sleep(self.dice.uniform(0.5, 4))
 
     def victim(self):
-        return next((daemon for daemon in self.daemons if daemon.is_now("active")), self.daemons[0])
+        active = (daemon for daemon in self.daemons if daemon.is_now("active"))
+        daemon = next(active, self.daemons[0])
+        note(f"  on the daemon of {daemon.log_path.name}, whose roles were {daemon.roles()}")
+        return daemon
+
+    def some_redis(self):
+        server = self.dice.choice(REDIS_SERVERS)
+        note(f"  on {server}")
+        return server
 
     def replace(self, daemon):
         self.daemons.remove(daemon)
@@ -57,16 +75,16 @@ class Faults:
             time.sleep(self.dice.uniform(1, 7))
 
     def kill_redis(self):
-        self.kill(self.dice.choice(REDIS_SERVERS))
+        self.kill(self.some_redis())
 
     def freeze_redis(self):
-        self.freeze(self.dice.choice(REDIS_SERVERS))
+        self.freeze(self.some_redis())
 
     def empty_redis(self):
-        self.stack.redis(self.dice.choice(REDIS_SERVERS)).flushall()
+        self.stack.redis(self.some_redis()).flushall()
 
     def roll_redis_back(self):
-        server = self.dice.choice(REDIS_SERVERS)
+        server = self.some_redis()
         self.stack.redis(server).save()
         self.linger()
         self.kill(server)
@@ -118,8 +136,10 @@ def watch(d, trades, done, totals, outcomes):
 
 
 def test_nothing_is_lost_or_doubled(deploy):
+    print(f"CELLSYNC_SEED={SEED} CELLSYNC_CHAOS_SECONDS={SECONDS:g}")
     d = deploy(load.SCHEMA, load.TABLES)
-    faults = Faults(d, random.Random(int(os.environ.get("CELLSYNC_SEED", "1"))))
+    print(f"the daemons' logs are in {d.directory}")
+    faults = Faults(d, random.Random(SEED))
     done, totals, seen, struck = threading.Event(), Counter(), set(), Counter()
     with load.Trades(d, per_second=150) as trades:
         watcher = threading.Thread(target=watch, args=(d, trades, done, totals, seen))
@@ -127,6 +147,7 @@ def test_nothing_is_lost_or_doubled(deploy):
         try:
             for fault in faults.in_turn():
                 time.sleep(faults.dice.uniform(0, 3))
+                note(fault.__name__)
                 fault()
                 struck[fault.__name__] += 1
         finally:
