@@ -22,9 +22,12 @@ CREATE TABLE sample_map (LIKE sample INCLUDING ALL);
 CREATE TABLE by_text (name text PRIMARY KEY, value jsonb NOT NULL DEFAULT '[]');
 CREATE TABLE by_many (
     token uuid, moment timestamptz(3), price numeric(6, 2), feeling mood, note text, padded char(3),
-    PRIMARY KEY (token, moment, price, feeling),
-    UNIQUE NULLS NOT DISTINCT (note, padded, feeling)
+    PRIMARY KEY (token, moment, price, feeling)
 );
+DO $$BEGIN
+    EXECUTE format('ALTER TABLE by_many ADD UNIQUE %s (note, padded, feeling)',
+                   CASE WHEN current_setting('server_version_num')::int >= 150000 THEN 'NULLS NOT DISTINCT' END);
+END$$;
 CREATE TABLE only_key (bytes bytea, day date, address inet, PRIMARY KEY (bytes, day, address));
 CREATE TABLE no_primary_key (code numeric NOT NULL, rank smallint UNIQUE DEFERRABLE INITIALLY DEFERRED);
 CREATE UNIQUE INDEX ON no_primary_key (code);

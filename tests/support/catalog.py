@@ -8,6 +8,8 @@ import psycopg
 
 Connection = psycopg.Connection[Any]
 
+LARGEST = {"int2": 2**15 - 1, "int4": 2**31 - 1, "int8": 2**63 - 1}
+
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -33,6 +35,11 @@ class Column:
         return self.element in ("json", "jsonb")
 
     @property
+    def is_integer(self) -> bool:
+        """Or an array of integers."""
+        return self.element in LARGEST
+
+    @property
     def is_number(self) -> bool:
         return not self.is_array and self.element.startswith(
             ("int2", "int4", "int8", "numeric", "float")
@@ -40,7 +47,7 @@ class Column:
 
     @property
     def is_volatile(self) -> bool:
-        return self.default in ("now()", "gen_random_uuid()")
+        return self.default in ("now()", "CURRENT_DATE", "LOCALTIME", "gen_random_uuid()")
 
     def key_text(self, value: str | None = None) -> str:
         """SQL for the text that stands in keys, in which equal values are spelt alike."""
@@ -65,6 +72,7 @@ class Table:
     key: list[Column] = field(default_factory=list)
     uniques: list[Unique] = field(default_factory=list)
     parents: dict[str, tuple[str, str]] = field(default_factory=dict)  # Column to table and column.
+    unenforced_parents: dict[str, tuple[str, str]] = field(default_factory=dict)  # NOT ENFORCED.
 
     @property
     def layout(self) -> str:
@@ -108,7 +116,9 @@ FROM pg_index WHERE indrelid = %s::regclass AND indisunique ORDER BY indisprimar
 """
 
 PARENTS = """
-SELECT c.attname, confrelid::regclass::text, p.attname FROM pg_constraint
+SELECT c.attname, confrelid::regclass::text, p.attname,
+       coalesce((to_jsonb(pg_constraint) -> 'conenforced')::boolean, true) -- New in version 18.
+FROM pg_constraint
 JOIN pg_attribute c ON (c.attrelid, c.attnum) = (conrelid, conkey[1])
 JOIN pg_attribute p ON (p.attrelid, p.attnum) = (confrelid, confkey[1])
 WHERE conrelid = %s::regclass AND contype = 'f'
@@ -125,6 +135,7 @@ def read_tables(connection: Connection, tables_toml: str) -> dict[str, Table]:
         table.key = table.uniques.pop(0).columns
     names = {table.sql: name for name, table in tables.items()}
     for table in tables.values():
-        for column, parent, referred in connection.execute(PARENTS, [table.sql]):
-            table.parents[column] = (names[parent], referred)
+        for column, parent, referred, enforced in connection.execute(PARENTS, [table.sql]):
+            parents = table.parents if enforced else table.unenforced_parents
+            parents[column] = (names[parent], referred)
     return tables

@@ -10,6 +10,7 @@ Keys = dict[str, Any]
 
 INTERNAL = ("cellsync::", "::refs:", "::nulls:", "::counterParts:", "::maxKey")
 ORDERED_BY_MEMBER = ("text", "varchar", "bpchar", "uuid", "bytea")
+NULL_MARK = '"(null)"'
 
 
 def documented(keys: Keys) -> Keys:
@@ -30,17 +31,44 @@ def texts(expressions: list[str]) -> str:
     return f"ARRAY[{', '.join(expressions)}]::text[]"
 
 
+def marked(value: str) -> str:
+    return f"CASE WHEN {value}::jsonb = 'null' THEN '{NULL_MARK}' ELSE {value}::jsonb END"
+
+
+def marked_json(column: Column) -> str:
+    """SQL for a JSON column's value, with a mark for each JSON null that could be taken for NULL."""
+    if not column.is_array:
+        return f"to_jsonb({column.sql})" if column.not_null else marked(column.sql)
+    elements = f"unnest({column.sql}) WITH ORDINALITY e(item, place) ORDER BY place"
+    array = f"to_jsonb(ARRAY(SELECT {marked('item')} FROM {elements}))"
+    return f"CASE WHEN {column.sql} IS NOT NULL THEN {array} END"
+
+
+def stored_text(json: str) -> str:
+    """In Redis, JSON's null is told from NULL by a space after it."""
+    return f"replace(({json})::text, '{NULL_MARK}', 'null ')"
+
+
 def field_text(column: Column) -> str:
+    if column.is_json and column.is_array:
+        return stored_text(marked_json(column))
     return f"to_jsonb({column.sql})" + (
         "::text" if column.is_json or column.is_array else " #>> '{}'"
     )
+
+
+def row_text(table: Table) -> str:
+    left_out = texts([literal(column.name) for column in table.key if table.is_collection])
+    members = [f"{literal(c.name)}, {marked_json(c)}" for c in table.others if c.is_json]
+    return stored_text(f"(to_jsonb(t) - {left_out}) || jsonb_build_object({', '.join(members)})")
 
 
 def score(column: Column) -> str:
     if column.element == "enum":
         return f"array_position(enum_range({column.sql}), {column.sql}) - 1"
     if column.element == "interval":
-        return f"extract(epoch FROM {column.sql} - extract(year FROM {column.sql}) * interval '5.25 days') * 1000000"
+        length = f"{column.sql} - extract(year FROM {column.sql}) * interval '5.25 days'"
+        return f"extract(epoch FROM CASE WHEN isfinite({column.sql}) THEN {length} ELSE {column.sql} END) * 1000000"
     if column.is_number:
         return f"replace({column.sql}::text, 'NaN', 'inf')"
     return f"extract(epoch FROM {column.sql}) * 1000000"
@@ -81,8 +109,7 @@ class ExpectedKeys:
         elif table.layout == "map" and len(others) == 1 and others[0].not_null:
             content = field_text(others[0])
         else:
-            left_out = texts([literal(column.name) for column in table.key if table.is_collection])
-            content = f"(to_jsonb(t) - {left_out})::text"
+            content = row_text(table)
         rows = self.select(table, content)
         self.servers["common"][f"{table.name}::count"] = str(len(rows))
         owner = table.settings.get("owner")

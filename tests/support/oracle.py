@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from support.catalog import Column, Connection, Table
+from support.catalog import LARGEST, Column, Connection, Table
 from support.deployment import loads
 from support.events import Op
 
@@ -18,6 +18,10 @@ CODES = {
     "23001": "foreign_key",
 }
 SIGNS = {"eq": "=", "ne": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
+SEQUENCES = """
+SELECT schemaname || '.' || quote_ident(sequencename), start_value, increment_by, max_value, last_value
+FROM pg_sequences
+"""
 
 
 @dataclass
@@ -32,8 +36,23 @@ class Verdict:
         return outcome.get("code") in self.codes and outcome.get("op") == self.op
 
 
+@dataclass
+class Sequence:
+    start: int
+    step: int
+    bound: int
+
+    def largest(self, column: Column) -> int:
+        return min(self.bound, LARGEST[column.element])
+
+    def ceiling(self, column: Column) -> int:
+        """An explicit id past this, in the last sixteenth of the range, does not raise the counter."""
+        largest = self.largest(column)
+        return largest - max(1, (largest - self.start) // 16)
+
+
 class Unmet(Exception):
-    """The op's row is missing, or fails its condition."""
+    """The op's row is missing or fails its condition, or its sequence has run out."""
 
 
 def text_of(column: Column, value: Any, element: bool = False) -> str | None:
@@ -63,14 +82,16 @@ class Oracle:
         self.tables = tables
         self.readable: dict[tuple[str, str], bool] = {}
         self.probes: dict[str, str] = {}
+        self.version = connection.info.server_version // 10_000
+        # Events run in the database's zone. Values are read and printed in UTC.
+        [(self.zone,)] = self.query("SHOW timezone")
         connection.execute("SET synchronous_commit = off; SET timezone = 'UTC'")
+        self.sequences: dict[str, Sequence] = {}
         # A rejected event gives no id out, which real sequences cannot do.
-        rows = self.query(
-            "SELECT schemaname || '.' || quote_ident(sequencename), start_value, increment_by, last_value FROM pg_sequences"
-        )
-        self.steps = {name: step for name, _, step, _ in rows}
-        self.starts = {name: start for name, start, _, _ in rows}
-        self.last_ids = {name: last or start - step for name, start, step, last in rows}
+        self.last_ids: dict[str, int] = {}
+        for name, start, step, bound, last in self.query(SEQUENCES):
+            self.sequences[name] = Sequence(start, step, bound)
+            self.last_ids[name] = last or start - step
 
     def query(self, sql: str) -> list[Any]:
         self.cursor.execute(sql.encode(), prepare=False)
@@ -82,9 +103,41 @@ class Oracle:
         for index, op in enumerate(ops):
             if not self.values_are_readable(op):
                 return Verdict(codes={"bad_value"}, op=index)
+        verdict = self.run_in_database_zone([self.op_in_utc(op) for op in ops])
+        if verdict.keys is not None:
+            pairs = zip(ops, verdict.keys, strict=True)
+            verdict.keys = [self.values_in_utc(self.tables[op["table"]], key) for op, key in pairs]
+        return verdict
+
+    def in_utc(self, column: Column, value: Any) -> Any:
+        """Spells a timestamptz with the offset +00:00. One without a zone is taken as UTC."""
+        if column.element != "timestamptz" or value is None:
+            return value
+        if isinstance(value, list):
+            return [self.in_utc(column, element) for element in value]
+        return self.query(f"SELECT to_jsonb({literal(str(value))}::timestamptz)")[0][0]
+
+    def values_in_utc(self, table: Table, values: Any) -> Any:
+        """Of an object from column to value, or of a bare key."""
+        if not isinstance(values, dict):
+            return self.in_utc(table.key[0], values)
+        return {name: self.in_utc(table.columns[name], value) for name, value in values.items()}
+
+    def op_in_utc(self, op: Op) -> Op:
+        table = self.tables[op["table"]]
+        op = dict(op)
+        for part in op.keys() & {"key", "set", "add", "remove"}:
+            op[part] = self.values_in_utc(table, op[part])
+        op["if"] = {
+            name: {word: self.in_utc(table.columns[name], value) for word, value in tests.items()}
+            for name, tests in op.get("if", {}).items()
+        }
+        return op
+
+    def run_in_database_zone(self, ops: list[Op]) -> Verdict:
         last_ids = dict(self.last_ids)
         keys: list[Any] = []
-        self.query("BEGIN")
+        self.query(f"BEGIN; SET LOCAL timezone = {literal(self.zone)}")
         try:
             for op in ops:
                 keys.append(self.run_op(op, keys))
@@ -244,13 +297,24 @@ class Oracle:
         values = given | self.assignments(table, op, keys, start)
         numbered = [(column, column.sequence) for column in columns.values() if column.sequence]
         for column, sequence in numbered:
-            values.setdefault(column.name, str(self.last_ids[sequence] + self.steps[sequence]))
+            if column.name not in values:
+                values[column.name] = str(self.allocate(table, column, sequence))
         names = ", ".join(columns[name].sql for name in values)
         returned = ", ".join([self.key_json(table), *(column.sql for column, _ in numbered)])
         [(key, *ids)] = self.query(
             f"INSERT INTO {table.sql} ({names}) OVERRIDING SYSTEM VALUE VALUES ({', '.join(values.values())}) RETURNING {returned}"
         )
-        for (_, sequence), used in zip(numbered, ids, strict=True):
-            if used >= self.starts[sequence]:
+        for (column, sequence), used in zip(numbered, ids, strict=True):
+            if self.sequences[sequence].start <= used <= self.sequences[sequence].ceiling(column):
                 self.last_ids[sequence] = max(self.last_ids[sequence], used)
         return loads(key)
+
+    def allocate(self, table: Table, column: Column, sequence: str) -> int:
+        """The next id that no row has."""
+        while True:
+            self.last_ids[sequence] += self.sequences[sequence].step
+            candidate = self.last_ids[sequence]
+            if candidate > self.sequences[sequence].largest(column):
+                raise Unmet("bad_value")
+            if not self.query(f"SELECT 1 FROM {table.sql} WHERE {column.sql} = {candidate}"):
+                return candidate

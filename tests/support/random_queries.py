@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from support.catalog import Column, Table, quote
 from support.oracle import literal, text_of
-from support.random_events import USUAL, RandomEvents
+from support.random_events import RandomEvents
 
 UNORDERED = ("json", "jsonb")
 
@@ -34,7 +34,8 @@ class RandomQueries:
             for v in ((value or []) if column.is_array else [value])
             if v is not None
         ]
-        return self.dice.choice(values if values and self.chance(0.85) else USUAL[column.element])
+        usual = self.events.usual[column.element]
+        return self.dice.choice(values if values and self.chance(0.85) else usual)
 
     def value(self, table: Table, column: Column) -> str:
         text = text_of(column, self.raw(table, column), element=True) or ""
@@ -123,6 +124,10 @@ class RandomQueries:
             conditions.append(
                 self.dice.choice([self.bound(table, column), f"t.{column.sql} IS NOT NULL"])
             )
+        documents = [column for column in table.columns.values() if column.is_json]
+        if conditions and documents and self.chance(0.2):
+            test = self.dice.choice(["IS NULL", "IS NOT NULL"])
+            conditions.append(f"t.{self.dice.choice(documents).sql} {test}")
         sort = [indexed] if indexed and (not conditions or self.chance(0.8)) else []
         if self.chance(0.25):
             sort.append(self.dice.choice(plain if conditions or indexed else table.key))
