@@ -110,7 +110,7 @@ def test_the_first_outcome_is_published_again(deploy):
     assert d.one("SELECT sum(gold) FROM account") == 0
 
 
-def test_ids_go_by_when_events_were_published_not_by_when_they_are_read(deploy):
+def test_ids_go_by_when_events_were_decided_not_by_when_they_were_published(deploy):
     d = deploy(events={"remember": "10m"})
     producer = d.producer()
     long_ago = int((time.time() - 86400) * 1000)
@@ -124,7 +124,7 @@ def test_ids_go_by_when_events_were_published_not_by_when_they_are_read(deploy):
     producer.flush()
     d.start()
     d.sync()
-    assert d.one("SELECT gold FROM account WHERE id = 1") == 2
+    assert d.one("SELECT gold FROM account WHERE id = 1") == 1
 
 
 def test_ids_and_rejected_events_expire(deploy):

@@ -52,11 +52,14 @@ def test_the_tutorial(tmp_path):
     assert printed.count('"status": "applied", "seq": 1') == 2
 
 
-@pytest.mark.parametrize(
+each_client = pytest.mark.parametrize(
     "program",
     [[sys.executable, CLIENTS / "player.py"], ["node", CLIENTS / "player.js"]],
     ids=["python", "node"],
 )
+
+
+@each_client
 def test_a_client_retries_until_it_has_the_outcome_and_reads_the_row(game, program):
     d = game
     env = os.environ | d.stack.env | {"CELLSYNC_TOPIC": d.topic}
@@ -64,18 +67,29 @@ def test_a_client_retries_until_it_has_the_outcome_and_reads_the_row(game, progr
     def lag():
         return json.loads(d.cli("status", "--json", code=1).stdout)["lag"]
 
-    with subprocess.Popen(
-        [*program, "50%:off"], env=env, stdout=subprocess.PIPE, text=True
-    ) as first:
+    request = [*program, "50%:off", "100%:mine"]
+    with subprocess.Popen(request, env=env, stdout=subprocess.PIPE, text=True) as first:
         eventually(lambda: lag() >= 2, "a retry")
         d.start()
         row = json.loads(first.communicate()[0])
     assert (row["id"], row["name"]) == ("3000", "50%:off")
-    assert json.loads(subprocess.check_output([*program, "50%:off"], env=env)) == row
-    d.apply(insert("account", name="jane"))
-    refused = subprocess.run([*program, "jane"], env=env, capture_output=True, text=True)
-    assert refused.returncode == 1
-    assert "unique: " in refused.stderr
+    assert json.loads(subprocess.check_output(request, env=env)) == row
+
+
+@each_client
+def test_a_client_does_not_give_a_second_jane_the_first_ones_account(game, program):
+    d = game
+    d.start()
+    env = os.environ | d.stack.env | {"CELLSYNC_TOPIC": d.topic}
+    first, second = (
+        subprocess.run([*program, "jane"], env=env, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert json.loads(first.stdout)["name"] == "jane"
+    assert (second.returncode, second.stdout) == (1, "")
+    assert "name taken" in second.stderr
+    d.verify()
+    assert d.sql("SELECT id, name FROM account") == [(3000, "jane")]
 
 
 def test_kcat_is_a_producer(game):

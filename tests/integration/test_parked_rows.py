@@ -1,6 +1,5 @@
 import pytest
 from support.events import delete, gold, insert, update
-from support.stack import eventually
 
 PICKY = """
 CREATE TABLE account (id int PRIMARY KEY, gold bigint NOT NULL DEFAULT 0);
@@ -106,13 +105,11 @@ def test_a_change_made_past_the_guard_is_not_overwritten_unasked(deploy):
 
 
 def test_a_passing_error_parks_nothing(deploy):
-    schema = PICKY.format("").replace("RAISE 'thirteen is unlucky'", "RAISE disk_full")
-    d = deploy(schema, PICKY_TABLES)
+    twice = "IF nextval('attempts') <= 2 THEN RAISE disk_full; END IF"
+    schema = PICKY.format("").replace("RAISE 'thirteen is unlucky'", twice)
+    d = deploy("CREATE SEQUENCE attempts;" + schema, PICKY_TABLES)
     daemon = d.start()
     d.apply(gold(1, 13))
-    eventually(lambda: "disk_full" in daemon.log())
-    assert d.listed("parked") == []
-    d.sql(
-        "CREATE OR REPLACE FUNCTION picky() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'"
-    )
     d.verify()
+    assert d.one("SELECT last_value FROM attempts") > 2
+    assert "parked" not in daemon.log()

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 
+import pytest
 from support import load
 from support.deployment import STEADY, example
 from support.events import gold, insert, update
@@ -24,7 +25,7 @@ def test_rejected_events_can_be_listed_retried_and_discarded(deploy):
     d.apply(insert("account"))
     assert json.loads(d.cli("rejected", "retry", early["event"]).stdout)["status"] == "applied"
     d.cli("rejected", "retry", early["event"], code=1)
-    assert "can never be applied" in d.cli("rejected", "retry", code=1).stderr
+    assert "can never be applied" in d.cli("rejected", "retry", "--yes", code=1).stderr
     d.sync()
     assert d.one("SELECT sum(gold) FROM account") == 5
     assert [event["code"] for event in d.listed("rejected")] == [broken["code"], never["code"]]
@@ -34,6 +35,27 @@ def test_rejected_events_can_be_listed_retried_and_discarded(deploy):
     )
     d.cli("rejected", "discard", "--code", "malformed", "--yes")
     assert len(d.listed("rejected")) == 1
+
+
+@pytest.mark.parametrize("choice", [[], ["--code", "check"]], ids=["bare", "by code"])
+def test_a_retry_that_names_no_event_shows_what_it_would_send_and_wants_yes(game, choice):
+    d = game
+    d.start()
+    d.apply(insert("account", name="jane"))
+    assert d.verdicts(*[gold(3000, -100)] * 3) == ["check"] * 3
+    d.apply(gold(3000, 1000))
+    d.sync()
+    rejected = d.listed("rejected")
+    refusal = d.cli("rejected", "retry", *choice, code=2)
+    assert "--yes" in refusal.stderr
+    assert all(event["event"] in refusal.stdout for event in rejected)
+    d.sync()
+    assert d.listed("rejected") == rejected
+    assert d.row("account", 3000)["gold"] == "1000"
+    d.cli("rejected", "retry", rejected[0]["event"])
+    d.cli("rejected", "retry", *choice, "--yes")
+    d.verify()
+    assert d.one("SELECT gold FROM account") == 700
 
 
 def test_verify_names_each_difference_and_repairs_it(deploy):

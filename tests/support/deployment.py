@@ -257,6 +257,18 @@ class Deployment:
         self.sync()
         self.cli("verify")
 
+    def verify_and_replay(self) -> None:
+        """Redis must agree with PostgreSQL, and a rebuild must give the same keys."""
+        self.verify()
+        keys = self.keys()
+        self.cli("replay")
+        if (rebuilt := self.keys()) != keys:
+            raise AssertionError(f"replay changed the keys:\n{keys}\n{rebuilt}"[:4000])
+
+    def verdicts(self, *events: Event) -> list[str]:
+        """For each event, "applied" or the code of its rejection."""
+        return [outcome.get("code", "applied") for outcome in self.outcomes(*events)]
+
     def listed(self, command: str) -> list[Any]:
         """The parked rows or the rejected events."""
         return [loads(line) for line in self.cli(command, "list", "--json").stdout.splitlines()]

@@ -1,6 +1,11 @@
-// Signs a player up for the game example, and reads the row back: node player.js NAME
+// Signs a player up for the game example, and reads the row back: node player.js NAME [REQUEST]
+//
+// REQUEST identifies this attempt to sign up, as an Idempotency-Key header would. Give it again to
+// repeat the attempt safely; leave it out for a new one.
+//
 // Needs `npm install`, and CELLSYNC_KAFKA, CELLSYNC_COMMON and CELLSYNC_FINDER.
 
+const { randomUUID } = require("node:crypto");
 const { setTimeout: sleep } = require("node:timers/promises");
 const Redis = require("ioredis");
 const { Kafka, Partitioners, logLevel } = require("kafkajs");
@@ -58,16 +63,18 @@ async function readRow(table, key) {
   throw new Error("Redis is not ready");
 }
 
-async function main(player) {
+async function main(player, request = randomUUID()) {
   await producer.connect();
-  const signUp = { id: `sign-up:${player}`, op: "insert", table: "account", set: { name: player } };
+  // An id made of the name would give a second "jane" the first one's outcome, and her account.
+  const signUp = { id: `sign-up:${request}`, op: "insert", table: "account", set: { name: player } };
   const result = await submit(player, signUp);
+  if (result.code === "unique") throw new Error("name taken");
   if (result.status !== "applied") throw new Error(`${result.code}: ${result.message}`);
   // JSON.parse rounds integers past 2^53; with such keys, use a parser that keeps them.
   console.log(JSON.stringify(await readRow("account", result.keys[0])));
 }
 
-main(process.argv[2])
+main(process.argv[2], process.argv[3])
   .catch((error) => {
     console.error(error.message);
     process.exitCode = 1;

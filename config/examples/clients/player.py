@@ -1,4 +1,7 @@
-"""Signs a player up for the game example, and reads the row back: python player.py NAME
+"""Signs a player up for the game example, and reads the row back: python player.py NAME [REQUEST]
+
+REQUEST identifies this attempt to sign up, as an Idempotency-Key header would. Give it again to
+repeat the attempt safely; leave it out for a new one.
 
 Needs confluent-kafka and redis, and CELLSYNC_KAFKA, CELLSYNC_COMMON and CELLSYNC_FINDER.
 """
@@ -7,6 +10,7 @@ import json
 import os
 import sys
 import time
+import uuid
 from functools import cache
 from typing import Any
 
@@ -76,14 +80,18 @@ def read_row(table: str, key: object) -> Any:
 
 if __name__ == "__main__":
     player = sys.argv[1]
+    # An id made of the name would give a second "jane" the first one's outcome, and her account.
+    request = sys.argv[2] if len(sys.argv) > 2 else uuid.uuid4()
     sign_up = {
-        "id": f"sign-up:{player}",
+        "id": f"sign-up:{request}",
         "op": "insert",
         "table": "account",
         "set": {"name": player},
     }
     result = submit(player, sign_up)
     producer.flush(5)
+    if result.get("code") == "unique":
+        sys.exit("name taken")
     if result["status"] != "applied":
         sys.exit(f"{result['code']}: {result['message']}")
     print(json.dumps(read_row("account", result["keys"][0])))

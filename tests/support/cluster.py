@@ -1,0 +1,102 @@
+"""A Kafka cluster beside the stack's, whose brokers come and go."""
+
+import subprocess
+import uuid
+from pathlib import Path
+
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import AdminClient
+
+from support.stack import Stack, eventually, free_port
+
+JAVA = ["java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+POLICY = Path(__file__).with_name("RefusingPolicy.java")
+
+
+class Cluster:
+    """Broker 1 is also the controller and the groups' coordinator, so it has to stay up."""
+
+    def __init__(self, stack: Stack, directory: Path) -> None:
+        self.directory = directory
+        self.id = "c" + uuid.uuid4().hex[:20] + "A"
+        self.controller = f"127.0.0.1:{free_port()}"
+        self.addresses = {node: f"127.0.0.1:{free_port()}" for node in (1, 2, 3)}
+        self.processes: dict[int, subprocess.Popen[bytes]] = {}
+        arguments = Path(f"/proc/{stack.pid('kafka')}/cmdline").read_text().split("\0")
+        self.class_path = f"{arguments[arguments.index('-cp') + 1]}:{directory}"
+        # Debian's runtime has the compiler's module, though not the javac command.
+        javac = [*JAVA, "--module", "jdk.compiler/com.sun.tools.javac.Main", "-proc:none"]
+        jars = Path(self.class_path.partition(":")[0]).parent
+        client = next(jars.glob("kafka-clients-*.jar"))
+        subprocess.run([*javac, "-cp", client, "-d", directory, POLICY], check=True)
+        self.admin = AdminClient({"bootstrap.servers": self.addresses[1], "log_level": 0})
+
+    def open(self) -> None:
+        self.start(1)
+        # The first question about a group places the topic of offsets, here on broker 1.
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions("any")])
+        asked["any"].result()
+
+    def close(self) -> None:
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+    def start(self, *nodes: int) -> None:
+        for node in nodes:
+            self._launch(node)
+        eventually(self._lists_running_brokers, f"brokers {nodes}", timeout=180)
+
+    def stop(self, *nodes: int) -> None:
+        for node in nodes:
+            self.processes[node].terminate()
+        for node in nodes:
+            self.processes[node].wait(timeout=120)
+            del self.processes[node]
+        eventually(self._lists_running_brokers, f"the end of brokers {nodes}")
+
+    def stop_all_but_the_first(self) -> None:
+        self.stop(*(self.processes.keys() - {1}))
+
+    def _lists_running_brokers(self) -> bool:
+        for node, process in self.processes.items():
+            log = (self.directory / f"{node}.log").read_text()
+            if process.poll() is not None:
+                raise AssertionError(f"broker {node} has exited:\n{log[-3000:]}")
+            if "Kafka Server started" not in log:
+                return False
+        return self.admin.list_topics(timeout=60).brokers.keys() == self.processes.keys()
+
+    def _launch(self, node: int) -> None:
+        java = [*JAVA, "-cp", self.class_path]
+        properties = self.directory / f"{node}.properties"
+        with (self.directory / f"{node}.log").open("w") as log:
+            if not properties.exists():
+                properties.write_text(self._properties(node))
+                storage = ["kafka.tools.StorageTool", "format", "--cluster-id", self.id]
+                subprocess.run(
+                    [*java, *storage, "--config", properties], stdout=log, stderr=log, check=True
+                )
+            self.processes[node] = subprocess.Popen(
+                [*java, "kafka.Kafka", properties], stdout=log, stderr=log
+            )
+
+    def _properties(self, node: int) -> str:
+        listener = f"PLAINTEXT://{self.addresses[node]}"
+        settings = {
+            "node.id": node,
+            "process.roles": "broker,controller" if node == 1 else "broker",
+            "listeners": f"{listener},CONTROLLER://{self.controller}" if node == 1 else listener,
+            "advertised.listeners": listener,
+            "controller.quorum.voters": f"1@{self.controller}",
+            "controller.listener.names": "CONTROLLER",
+            "log.dirs": self.directory / f"data{node}",
+            "create.topic.policy.class.name": POLICY.stem,
+            "auto.create.topics.enable": "false",
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "broker.heartbeat.interval.ms": 200,
+            "log.cleaner.enable": "false",
+        }
+        return "".join(f"{name}={value}\n" for name, value in settings.items())
