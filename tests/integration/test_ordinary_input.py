@@ -110,7 +110,7 @@ def test_dates_and_times_in_the_basic_format_are_read_as_postgres_reads_them(dep
         "20260101T09:00:00-05",
     ]
     d.apply(*(insert("moment", **dict.fromkeys(kinds, spelling)) for spelling in spellings))
-    wrong = ["20261301", "20260229", "20260101T250000Z"]
+    wrong = ["20261301", "20260229", "20260132T090000Z"]
     assert d.verdicts(*(insert("moment", timestamptz=text) for text in wrong)) == ["bad_value"] * 3
     d.verify_and_replay()
     for key, spelling in enumerate(spellings, 1):

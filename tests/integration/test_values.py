@@ -208,7 +208,7 @@ def test_allocation_skips_the_ids_that_rows_have(deploy):
 @pytest.mark.parametrize("width", [900, 1599])
 def test_every_column_of_a_wide_row_can_change_at_once(deploy, width):
     names = [f"c{n}" for n in range(width)]
-    columns = ", ".join(f"{name} smallint DEFAULT 0" for name in names)
+    columns = ", ".join(f"{name} smallint" for name in names)
     schema = f"CREATE TABLE wide (id int PRIMARY KEY, {columns}); INSERT INTO wide VALUES (1), (2)"
     d = deploy(schema, "[tables.wide]")
     d.start()
