@@ -25,7 +25,7 @@ find_package(simdjson REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(module cpp-httplib gmpxx hiredis icu-uc libcurl libpq libpqxx libsystemd libuv openssl
+foreach(module gmpxx hiredis icu-uc libcurl libmicrohttpd libpq libpqxx libsystemd libuv openssl
                prometheus-cpp-core rdkafka re2 zlib)
   pkg_check_modules(${module} REQUIRED IMPORTED_TARGET ${module})
 endforeach()

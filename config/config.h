@@ -10,6 +10,7 @@
 
 #include "config/urls.h"
 #include "core/base/errors.h"
+#include "core/flush/dirty.h"
 #include "core/journal/chain.h"
 #include "core/model/schema.pb.h"
 #include "core/redis/address.h"
@@ -42,7 +43,10 @@ struct Config {
   size_t dirty_bytes = size_t{128} << 20U;
   size_t cache_bytes = size_t{128} << 20U;
   size_t batch_ops = 1500;
-  size_t record_bytes = kMaxPartBytes;  // Of a journal record. Only tests change it.
+  // Only tests change these.
+  JournalSizes journal_sizes;
+  size_t unread_bytes = size_t{32} << 20U;  // Of events that wait to be parsed.
+  uint32_t most_churn = Dirty::kMostChurn;
 
   std::optional<Endpoint> http_listen;
 

@@ -10,7 +10,8 @@ std::unique_ptr<Redis> LiveConnectors::NewRedis(Scope& scope, size_t server) {
                                        ServerName(config_, server));
 }
 
-StatusOr<std::unique_ptr<PostgresDatabase>> LiveConnectors::NewPostgres(Scope& scope) {
+StatusOr<std::unique_ptr<PostgresDatabase>> LiveConnectors::NewPostgres(
+    Scope& scope, std::optional<absl::Duration> patience) {
   ASSIGN_OR_RETURN(const std::string url, config_.postgres_url);
   const auto connection = ReadPostgresUrl(url);
   if (!connection) {
@@ -20,7 +21,9 @@ StatusOr<std::unique_ptr<PostgresDatabase>> LiveConnectors::NewPostgres(Scope& s
                 "reserved characters of the password percent-encoded"));
   }
   return std::make_unique<PostgresDatabase>(
-      loop_, scope, PostgresSettings{.connection = *connection, .own_schema = config_.own_schema});
+      loop_, scope,
+      PostgresSettings{
+          .connection = *connection, .own_schema = config_.own_schema, .patience = patience});
 }
 
 StatusOr<KafkaSettings> LiveConnectors::Kafka() const {

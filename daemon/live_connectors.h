@@ -14,14 +14,17 @@ class LiveConnectors final : public Connectors {
 
   std::unique_ptr<Redis> NewRedis(Scope& scope, size_t server) override;
   StatusOr<std::unique_ptr<Database>> NewDatabase(Scope& scope) override {
-    return NewPostgres(scope);
+    return NewPostgres(scope, database_patience);
   }
   StatusOr<std::unique_ptr<Cluster>> NewCluster(Scope& scope) override { return NewAdmin(scope); }
   StatusOr<std::unique_ptr<Producer>> NewJournalProducer(Scope& scope) override;
   StatusOr<std::unique_ptr<Consumer>> NewConsumer(std::vector<std::string> topics) override;
   StatusOr<std::unique_ptr<Membership>> JoinGroup() override;
 
-  StatusOr<std::unique_ptr<PostgresDatabase>> NewPostgres(Scope& scope);
+  StatusOr<std::unique_ptr<PostgresDatabase>> NewPostgres(Scope& scope,
+                                                          std::optional<absl::Duration> patience);
+  // For PostgreSQL connections from now on, as in PostgresSettings.
+  std::optional<absl::Duration> database_patience;
   StatusOr<std::unique_ptr<KafkaAdmin>> NewAdmin(Scope& scope);
   StatusOr<std::unique_ptr<TopicProducer>> NewProducer(Scope& scope, const std::string& topic,
                                                        std::optional<std::string> key);

@@ -19,16 +19,21 @@ namespace {
 int ExitCode(const Status& status) {
   if (status.ok()) return 0;
   if (absl::IsNotFound(status)) return kAnswerIsNo;
-  return IsInvalid(status) ? kBadUsage : kStoreUnusable;
+  return IsInvalid(status) || IsTooLarge(status) ? kBadUsage : kStoreUnusable;
+}
+
+void ExitOn(std::initializer_list<int> signals, int code) {
+  static volatile std::sig_atomic_t exit_code = 0;
+  exit_code = code;
+  for (const int signal : signals)
+    Require(std::signal(signal, [](int) { _exit(exit_code); }) != SIG_ERR);
 }
 
 // All that is left is closing connections, which librdkafka never gives up on if a broker is
 // frozen.
 int ExitSoon(int code) {
   constexpr unsigned kSecondsToClose = 5;
-  static volatile std::sig_atomic_t exit_code = 0;
-  exit_code = code;
-  Require(std::signal(SIGALRM, [](int) { _exit(exit_code); }) != SIG_ERR);
+  ExitOn({SIGALRM, SIGTERM, SIGINT}, code);
   alarm(kSecondsToClose);
   return code;
 }
@@ -42,6 +47,8 @@ int Report(const Invocation& invocation, Status status) {
 }
 
 int Run(const Invocation& invocation) {
+  // Until the daemon takes these over, it has nothing to flush.
+  if (invocation.is_daemon) ExitOn({SIGTERM, SIGINT}, 0);
   SetUpLogging(invocation.log_level, invocation.log_format);
   StatusOr<Config> config = invocation.database ? Config() : LoadConfig(invocation.config_path);
   if (!config.ok()) return Report(invocation, config.status());

@@ -1,4 +1,4 @@
-// A small HTTP server. Threads of its own do the I/O, and the loop makes each answer.
+// An HTTP server on the loop. A client costs it a socket and a small buffer, for a few seconds.
 #pragma once
 
 #include <functional>
@@ -18,7 +18,7 @@ struct HttpAnswer {
 
 using HttpRoutes = std::map<std::string, std::function<HttpAnswer()>>;
 
-// Serves GET on these paths until the result is destroyed. While the loop is stuck, each gives 503.
+// Serves GET on these paths until the result is destroyed.
 StatusOr<std::unique_ptr<Pinned>> ServeHttp(Loop& loop, const std::string& host, int port,
                                             HttpRoutes routes);
 

@@ -1,3 +1,5 @@
+#include <spdlog/spdlog.h>
+
 #include <array>
 #include <chrono>
 #include <functional>
@@ -13,9 +15,47 @@ namespace {
 constexpr int kTimeoutMillis = 5000;
 
 using Offsets = StatusOr<std::vector<int64_t>>;
-using TopicSettings = std::map<std::string, std::string>;
+
 using AdminOptions =
     std::unique_ptr<rd_kafka_AdminOptions_t, DestroyWith<rd_kafka_AdminOptions_destroy>>;
+
+struct NewTopic {
+  int partitions = -1;  // -1: the brokers' default.
+  int replicas = -1;
+  TopicSettings settings{};
+  // The names of those that a broker may refuse, the least important first.
+  std::vector<std::string> optional{};
+};
+
+NewTopic JournalFor(int brokers) {
+  // An acknowledgement has to mean a second copy, or the disk.
+  const auto durability =
+      brokers > 1 ? std::pair("min.insync.replicas", "2") : std::pair("flush.messages", "1");
+  return {.partitions = 1,
+          .replicas = std::min(brokers, 3),
+          .settings = {{"cleanup.policy", "delete"},
+                       {"retention.ms", "-1"},
+                       {"retention.bytes", "-1"},
+                       {"max.message.bytes", "2097152"},
+                       {"segment.bytes", "134217728"},
+                       {"unclean.leader.election.enable", "false"},
+                       durability},
+          .optional = {"segment.bytes", "max.message.bytes", "unclean.leader.election.enable",
+                       durability.first}};
+}
+
+// The one that the broker's reason names, or else the least important. None if it names another.
+std::optional<std::string> SettingToLeaveOut(const NewTopic& wanted, std::string_view reason) {
+  const auto is_named = [&](const std::string& name) {
+    return reason.find(name) != std::string_view::npos;
+  };
+  const auto named = std::ranges::find_if(wanted.optional, is_named);
+  if (named != wanted.optional.end()) return *named;
+  if (wanted.optional.empty() ||
+      std::ranges::any_of(wanted.settings, is_named, &TopicSettings::value_type::first))
+    return std::nullopt;
+  return wanted.optional.front();
+}
 
 // The private methods block, and run on a worker.
 class Admin final : public KafkaAdmin {
@@ -54,21 +94,22 @@ class Admin final : public KafkaAdmin {
   }
 
   Task<Status> CreateEventTopic(std::string topic) override {
-    return Run<Status>([this, topic] { return Create(topic, -1, -1, {}); });
+    return Run<Status>([this, topic] { return Create(topic, {}); });
   }
 
   Task<Status> CreateJournal(std::string topic) override {
     return Run<Status>([this, topic]() -> Status {
       ASSIGN_OR_RETURN(const Metadata metadata, Lookup(topic));
-      const int replicas = std::min(metadata->broker_cnt, 3);
-      TopicSettings settings = {
-          {"cleanup.policy", "delete"},   {"retention.ms", "-1"},
-          {"retention.bytes", "-1"},      {"max.message.bytes", "2097152"},
-          {"segment.bytes", "134217728"}, {"unclean.leader.election.enable", "false"}};
-      // An acknowledgement has to mean a second copy, or the disk.
-      settings.insert(replicas > 1 ? std::pair("min.insync.replicas", "2")
-                                   : std::pair("flush.messages", "1"));
-      return Create(topic, 1, replicas, settings);
+      return Create(topic, JournalFor(metadata->broker_cnt));
+    });
+  }
+
+  Task<StatusOr<TopicSettings>> PlanJournal(std::string topic) override {
+    return Run<StatusOr<TopicSettings>>([this, topic]() -> StatusOr<TopicSettings> {
+      ASSIGN_OR_RETURN(const Metadata metadata, Lookup(topic));
+      NewTopic journal = JournalFor(metadata->broker_cnt);
+      journal.settings["replicas"] = std::to_string(journal.replicas);
+      return journal.settings;
     });
   }
 
@@ -137,12 +178,11 @@ class Admin final : public KafkaAdmin {
     return event;
   }
 
-  Status Create(const std::string& topic, int partitions, int replicas,
-                const TopicSettings& settings) const {
-    if (const Status found = LookupExisting(topic).status(); !IsUnsafe(found)) return found;
+  // Unsafe, with the broker's reason alone, if it refuses the settings.
+  Status AskToCreate(const std::string& topic, const NewTopic& plan) const {
     const std::unique_ptr<rd_kafka_NewTopic_t, DestroyWith<rd_kafka_NewTopic_destroy>> wanted(
-        rd_kafka_NewTopic_new(topic.c_str(), partitions, replicas, nullptr, 0));
-    for (const auto& [name, value] : settings)
+        rd_kafka_NewTopic_new(topic.c_str(), plan.partitions, plan.replicas, nullptr, 0));
+    for (const auto& [name, value] : plan.settings)
       rd_kafka_NewTopic_set_config(wanted.get(), name.c_str(), value.c_str());
     std::array topics = {wanted.get()};
     ASSIGN_OR_RETURN(const KafkaEvent event, Request([&](auto* options, auto* queue) {
@@ -152,8 +192,24 @@ class Admin final : public KafkaAdmin {
     const rd_kafka_topic_result_t* result = *rd_kafka_CreateTopics_result_topics(
         rd_kafka_event_CreateTopics_result(event.get()), &count);
     const rd_kafka_resp_err_t error = rd_kafka_topic_result_error(result);
-    if (error != RD_KAFKA_RESP_ERR_NO_ERROR && error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
-      return Within("creating topic " + topic, handle_->Trouble(error));
+    if (error == RD_KAFKA_RESP_ERR_NO_ERROR || error == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+      return OkStatus();
+    const char* reason = rd_kafka_topic_result_error_string(result);
+    if (error == RD_KAFKA_RESP_ERR_POLICY_VIOLATION || error == RD_KAFKA_RESP_ERR_INVALID_CONFIG)
+      return Unsafe("{}", reason != nullptr ? reason : rd_kafka_err2str(error));
+    return handle_->Trouble(error, reason);
+  }
+
+  Status Create(const std::string& topic, NewTopic wanted) const {
+    if (const Status found = LookupExisting(topic).status(); !IsUnsafe(found)) return found;
+    for (Status asked = AskToCreate(topic, wanted); !asked.ok();
+         asked = AskToCreate(topic, wanted)) {
+      const auto name = IsUnsafe(asked) ? SettingToLeaveOut(wanted, Message(asked)) : std::nullopt;
+      if (!name) return Within("Kafka refuses to create topic " + topic, asked);
+      spdlog::warn("creating topic {} without {}={}, since Kafka says: {}", topic, *name,
+                   wanted.settings[*name], Message(asked));
+      wanted.settings.erase(*name);
+      std::erase(wanted.optional, *name);
     }
     // Brokers learn of a new topic a moment after the controller has made it.
     for (int attempts = 100;; --attempts) {
@@ -194,7 +250,8 @@ class Admin final : public KafkaAdmin {
     const auto* result = *rd_kafka_DescribeConfigs_result_resources(
         rd_kafka_event_DescribeConfigs_result(event.get()), &count);
     if (const auto error = rd_kafka_ConfigResource_error(result))
-      return Within("describing " + topic, handle_->Trouble(error));
+      return Within("describing " + topic,
+                    handle_->Trouble(error, rd_kafka_ConfigResource_error_string(result)));
     TopicSettings settings = {
         {"replicas", std::to_string(metadata->topics->partitions->replica_cnt)}};
     const rd_kafka_ConfigEntry_t** entries = rd_kafka_ConfigResource_configs(result, &count);

@@ -36,8 +36,8 @@ class KafkaAdmin : public Cluster {
   // Does nothing if the topic exists. The brokers' defaults apply to an event topic.
   virtual Task<Status> CreateEventTopic(std::string topic) = 0;
   virtual Task<Status> CreateJournal(std::string topic) = 0;
-  // The topic's settings, with "replicas" added.
-  virtual Task<StatusOr<std::map<std::string, std::string>>> Describe(std::string topic) = 0;
+  // What a new journal would get, with "replicas" added.
+  virtual Task<StatusOr<TopicSettings>> PlanJournal(std::string topic) = 0;
   virtual Task<StatusOr<std::vector<GroupMember>>> Members(std::string group) = 0;
 };
 

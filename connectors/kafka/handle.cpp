@@ -38,6 +38,16 @@ void OnLog(const rd_kafka_t* raw, int /*level*/, const char* facility, const cha
   shared.last_failure = text;
 }
 
+// Before 2.3, librdkafka aborts if a member is destroyed before its first assignment. Where that
+// never comes the process is exiting, and does not wait long for this.
+void LeaveGroup(rd_kafka_t* instance, const KafkaHandle::Shared& shared) {
+  constexpr int kFirstMended = 0x02030000;
+  constexpr int kPollMillis = 10;
+  while (rd_kafka_version() < kFirstMended && !shared.has_joined)
+    const KafkaMessage ignored(rd_kafka_consumer_poll(instance, kPollMillis));
+  rd_kafka_consumer_close(instance);
+}
+
 }  // namespace
 
 std::pair<rd_kafka_resp_err_t, Metadata> ReadMetadata(rd_kafka_t* instance,
@@ -98,8 +108,8 @@ KafkaHandle::~KafkaHandle() {
   rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr);
   queue_.reset();
   loop_.Offload(
-      [instance = std::move(instance_), leaves = leaves_group_]() mutable {
-        if (leaves) rd_kafka_consumer_close(instance.get());
+      [instance = std::move(instance_), shared = shared_, leaves = leaves_group_]() mutable {
+        if (leaves) LeaveGroup(instance.get(), *shared);
         instance.reset();
       },
       [] {});
@@ -124,10 +134,11 @@ void KafkaHandle::Serve(std::function<void()> drain) {
       &waker_->raw);
 }
 
-Status KafkaHandle::Trouble(rd_kafka_resp_err_t error) const {
+Status KafkaHandle::Trouble(rd_kafka_resp_err_t error, const char* reason) const {
   const std::lock_guard lock(shared_->mutex);
   const std::string& failure = shared_->last_failure;
-  return Unavailable("Kafka at {}: {}{}{}", brokers_, rd_kafka_err2str(error),
+  return Unavailable("Kafka at {}: {}{}{}", brokers_,
+                     reason != nullptr ? reason : rd_kafka_err2str(error),
                      failure.empty() ? "" : "; last failure: ", failure);
 }
 

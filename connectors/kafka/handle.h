@@ -11,6 +11,7 @@
 #include <string>
 
 #include "connectors/kafka/clients.h"
+#include "connectors/kafka/fetch_watch.h"
 
 namespace cellsync {
 
@@ -44,6 +45,8 @@ class KafkaHandle : public Pinned {
     std::mutex mutex;
     std::string last_failure;
     std::atomic<bool> assigned = false;
+    std::atomic<bool> has_joined = false;  // It has had an assignment, if only an empty one.
+    FetchWatch fetches;
   };
 
   struct Recipe {
@@ -68,8 +71,8 @@ class KafkaHandle : public Pinned {
   void Serve(std::function<void()> drain);
   // Now: librdkafka would wait up to a second.
   void FindLeaders(const std::string& topic);
-  // Names the brokers and the last connection failure.
-  Status Trouble(rd_kafka_resp_err_t error) const;
+  // Names the brokers and the last connection failure. `reason` is the broker's, if it gave one.
+  Status Trouble(rd_kafka_resp_err_t error, const char* reason = nullptr) const;
 
  private:
   KafkaHandle(Loop& loop, std::string brokers) : loop_(loop), brokers_(std::move(brokers)) {}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,13 +21,20 @@ class Producer : public Pinned {
   virtual Future<StatusOr<int64_t>> Send(std::string_view bytes) = 0;
 };
 
-// Reads committed records only, and never skips one.
+using TopicSettings = std::map<std::string, std::string>;
+
+// Reads committed records only, and never skips an offset.
 class Consumer : public Pinned {
  public:
   // `topic` is an index into the list that the consumer was made with.
   virtual Status Assign(size_t topic, int32_t partition, int64_t offset) = 0;
   // Whatever has arrived, up to `most` records. An offset that is not there is a surprise.
   virtual StatusOr<std::vector<EventRecord>> Poll(size_t most) = 0;
+  // Whether a topic may have been replaced since the partitions were assigned, so that what has
+  // just been polled need not go on from what was polled before.
+  virtual bool HasDoubt() const = 0;
+  // Stops reading all partitions, and drops what has not been polled.
+  virtual Status Unassign() = 0;
   // Notified when there may be something to poll.
   virtual Signal& Arrivals() = 0;
 };
@@ -39,6 +47,8 @@ class Cluster : public Pinned {
   virtual Task<StatusOr<std::vector<int64_t>>> Ends(std::string topic) = 0;
   // The first offset published at `time` or later, or else the end.
   virtual Task<StatusOr<std::vector<int64_t>>> OffsetsAt(std::string topic, absl::Time time) = 0;
+  // The topic's settings, with "replicas" added.
+  virtual Task<StatusOr<TopicSettings>> Describe(std::string topic) = 0;
   // Deletes the records below `offset` from a topic of one partition.
   virtual Task<Status> Trim(std::string topic, int64_t offset) = 0;
 };

@@ -18,6 +18,7 @@ std::string ProcessName() {
 void OnRebalance(rd_kafka_t* raw, rd_kafka_resp_err_t change,
                  rd_kafka_topic_partition_list_t* partitions, void* shared) {
   const bool given = change == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+  if (given) static_cast<KafkaHandle::Shared*>(shared)->has_joined = true;
   for (rd_kafka_topic_partition_t& partition : std::span(partitions->elems, partitions->cnt)) {
     partition.offset = RD_KAFKA_OFFSET_END;
     if (partition.partition == 0) static_cast<KafkaHandle::Shared*>(shared)->assigned = given;

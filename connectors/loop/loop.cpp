@@ -1,6 +1,7 @@
 #include "connectors/loop/loop.h"
 
 #include <absl/time/clock.h>
+#include <openssl/rand.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -48,7 +49,18 @@ absl::Time Loop::Now() { return absl::Now(); }
 
 absl::Duration Loop::Elapsed() { return absl::Nanoseconds(uv_hrtime()); }
 
-uint64_t Loop::Random() { return std::uniform_int_distribution<uint64_t>(1)(entropy_); }
+uint64_t Loop::Random() {
+  constexpr size_t kDrawnAtOnce = 256;
+  while (random_.empty()) {
+    random_.resize(kDrawnAtOnce);
+    Require(RAND_bytes(reinterpret_cast<unsigned char*>(random_.data()),
+                       kDrawnAtOnce * sizeof(uint64_t)) == 1);
+    std::erase(random_, 0);
+  }
+  const uint64_t number = random_.back();
+  random_.pop_back();
+  return number;
+}
 
 void Loop::Post(std::function<void()> callback) {
   posted_.push_back(std::move(callback));

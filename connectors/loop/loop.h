@@ -5,7 +5,6 @@
 
 #include <functional>
 #include <memory>
-#include <random>
 #include <vector>
 
 #include "connectors/loop/runtime.h"
@@ -74,7 +73,7 @@ class Loop final : public Runtime {
   uv_loop_t loop_{};
   Handle<uv_idle_t>::Ptr idle_;
   std::vector<std::function<void()>> posted_;
-  std::random_device entropy_;
+  std::vector<uint64_t> random_;  // Drawn in bulk, and not yet given out.
 };
 
 }  // namespace cellsync

@@ -30,6 +30,7 @@ class Runtime : public Pinned {
   virtual absl::Time Now() = 0;
   // Since some fixed moment. It never goes back.
   virtual absl::Duration Elapsed() = 0;
+  // Never 0. Outside the simulator it cannot be predicted.
   virtual uint64_t Random() = 0;
   // Runs `callback` soon, from the top of the stack.
   virtual void Post(std::function<void()> callback) = 0;

@@ -83,15 +83,19 @@ std::shared_ptr<void> Scope::OnEnd(std::function<void()> callback) {
   return hook;
 }
 
-Retry::~Retry() {
+Waiting::~Waiting() {
   if (trouble_) scope_.troubles_.erase(*trouble_);
+}
+
+void Waiting::For(Status reason) {
+  if (!trouble_) trouble_ = scope_.troubles_.emplace(scope_.troubles_.end());
+  **trouble_ = std::move(reason);
 }
 
 Task<bool> Retry::After(Status status) {
   if (!absl::IsUnavailable(status) || !scope_.IsPatient() || scope_.Ended()) co_return false;
   WarnRarely(fmt::format("{}; trying again", Message(status)));
-  if (!trouble_) trouble_ = scope_.troubles_.emplace(scope_.troubles_.end());
-  **trouble_ = status;
+  waiting_.For(status);
   const Status paused = co_await Pause();
   co_return paused.ok();
 }

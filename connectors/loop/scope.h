@@ -43,7 +43,8 @@ class Scope : public Pinned {
   // OK until the scope ends, and Cancelled after.
   Status Alive() const { return ended_ ? absl::CancelledError("stopped") : OkStatus(); }
 
-  // The error of a step that is being tried again, or OK if there is none.
+  // What some task is waiting for, such as the error of a step that is being tried again. OK if
+  // there is nothing.
   Status Trouble() const { return troubles_.empty() ? OkStatus() : troubles_.front(); }
 
   // Runs `task`, ends the scope, waits for all its tasks, and returns why it ended.
@@ -58,7 +59,7 @@ class Scope : public Pinned {
   [[nodiscard]] std::shared_ptr<void> OnEnd(std::function<void()> callback);
 
  private:
-  friend class Retry;
+  friend class Waiting;
   Detached Supervise(Task<Status> task);
 
   Runtime& runtime_;
@@ -72,6 +73,19 @@ class Scope : public Pinned {
   std::vector<std::weak_ptr<std::function<void()>>> on_end_;
 };
 
+// While it lasts, the scope's trouble is the last reason that it was given.
+class Waiting : public Pinned {
+ public:
+  explicit Waiting(Scope& scope) : scope_(scope) {}
+  ~Waiting() override;
+
+  void For(Status reason);
+
+ private:
+  Scope& scope_;
+  std::optional<std::list<Status>::iterator> trouble_;
+};
+
 // Paces the attempts at one step:
 //
 //   for (Retry retry(scope);;) {
@@ -81,8 +95,7 @@ class Scope : public Pinned {
 //   }
 class Retry : public Pinned {
  public:
-  explicit Retry(Scope& scope) : scope_(scope) {}
-  ~Retry() override;
+  explicit Retry(Scope& scope) : scope_(scope), waiting_(scope) {}
 
   // Whether to try again, which it says after a pause: only for Unavailable in a patient scope.
   Task<bool> After(Status status);
@@ -91,7 +104,7 @@ class Retry : public Pinned {
  private:
   Scope& scope_;
   absl::Duration pause_ = absl::Milliseconds(10);
-  std::optional<std::list<Status>::iterator> trouble_;
+  Waiting waiting_;
 };
 
 // Calls `attempt`, which returns a Task, as Retry does.

@@ -14,6 +14,7 @@ namespace cellsync {
 
 // What cellsync's own tables say.
 struct Stored {
+  bool has_old_format = false;  // The next write upgrades them.
   Position position;
   uint64_t seq = 0;
   Cursors cursors;
@@ -47,22 +48,26 @@ class Database : public Pinned {
   // Unsafe before the first `migrate`.
   virtual Task<StatusOr<Stored>> ReadStored() = 0;
   virtual Task<StatusOr<Position>> ReadPosition() = 0;
-  // `wanted` with what the catalog says of its tables.
+  // `wanted` with what the catalog says of its tables, and with the time zone of a new session,
+  // which this connection has from then on.
   virtual Task<StatusOr<schema::Schema>> Describe(const schema::Schema& wanted) = 0;
+  // While this stays the same, so does Describe's answer. It is far cheaper.
+  virtual Task<StatusOr<std::string>> ReadCatalogStamp(const schema::Schema& wanted) = 0;
   // The last value that each of the model's sequences gave out, or that a row has. A surprise
   // unless the database is still `at` that position.
   virtual Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model,
                                                              const Position& at) = 0;
-  // The oldest remembered ids after `after_seq`.
+  // The oldest remembered ids after `after_seq`. Fewer than `most` does not mean that they are all.
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) = 0;
 
   virtual Task<StatusOr<WantedMoves>> ReadWantedMoves() = 0;
 
   // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`.
   virtual Task<Status> Store(const Model& model, const Flush& flush) = 0;
-  // Offers some parked rows to PostgreSQL again, and returns how many are left.
+  // Offers some parked rows to PostgreSQL again, and returns how many it took.
   virtual Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) = 0;
-  virtual Task<Status> DropRejected(absl::Time before) = 0;
+  // Drops some of those that are older, and returns how many.
+  virtual Task<StatusOr<size_t>> DropRejected(absl::Time before) = 0;
 
   // On a connection of its own. A surprise if the epoch, and so the model, is another.
   virtual Task<StatusOr<std::unique_ptr<Snapshot>>> OpenSnapshot(const Model& model,

@@ -37,6 +37,29 @@ StatusOr<std::vector<std::string>> FindUnguarded(Sql& sql, const schema::Schema&
   return names;
 }
 
+std::string WeakGuard::Remedy() const {
+  return fmt::format("ALTER TABLE ONLY {} ENABLE ALWAYS TRIGGER cellsync_guard", table);
+}
+
+StatusOr<std::vector<WeakGuard>> FindWeakGuards(Sql& sql) {
+  ASSIGN_OR_RETURN(const auto rows, sql.Rows(R"(
+    SELECT tgrelid::regclass, pg_has_role(relowner, 'USAGE') FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
+    WHERE tgfoid = to_regproc($1) AND tgenabled = 'O' ORDER BY 1)",
+                                             {sql.Own("guard")}));
+  std::vector<WeakGuard> guards;
+  for (const Row& row : rows)
+    guards.push_back({.table = row[0].value_or(""), .is_ours = row[1] == "t"});
+  return guards;
+}
+
+Status StrengthenGuards(Sql& sql) {
+  ASSIGN_OR_RETURN(const auto guards, FindWeakGuards(sql));
+  for (const WeakGuard& guard : guards) {
+    if (guard.is_ours) RETURN_IF_ERROR(sql.Do(guard.Remedy()));
+  }
+  return OkStatus();
+}
+
 Status SetGuards(Sql& sql, const schema::Schema& schema) {
   const Sql::Parameters wanted = {GuardedTables(schema), sql.Own("guard")};
   ASSIGN_OR_RETURN(
@@ -62,7 +85,7 @@ Status SetGuards(Sql& sql, const schema::Schema& schema) {
                            "TRUNCATE ON {} FOR EACH STATEMENT EXECUTE FUNCTION {}()",
                            table, sql.Own("guard"))));
   }
-  return OkStatus();
+  return StrengthenGuards(sql);
 }
 
 }  // namespace cellsync

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "connectors/postgres/batch.h"
+#include "connectors/postgres/guards.h"
 #include "connectors/postgres/progress.h"
 #include "core/model/fingerprint.h"
 #include "core/sql/syntax.h"
@@ -11,7 +12,35 @@
 namespace cellsync {
 namespace {
 
-constexpr int64_t kFormat = 1;
+constexpr int64_t kFormat = 2;
+
+// A publication refuses updates of a table that has no key, and `json` keeps a row's spelling.
+constexpr std::string_view kFromFormat1 = R"(
+  ALTER TABLE {0}.offsets ADD last_checksum bigint NOT NULL DEFAULT 0;
+  ALTER TABLE {0}.dead_letters ADD PRIMARY KEY (sent_through);
+  ALTER TABLE {0}.parked ALTER stored TYPE json, ALTER wanted TYPE json, ADD parents bigint[];
+  CREATE INDEX ON {0}.parked USING hash (row_key);
+  CREATE INDEX ON {0}.parked USING gin (parents) WITH (fastupdate = off);
+  CREATE INDEX ON {0}.parked (id) WHERE parents IS NULL;
+  CREATE INDEX ON {0}.parked (tried_at, id);
+  UPDATE {0}.state SET format = 2)";
+
+Status CheckFormat(const Sql& sql, const Value& format) {
+  if (IntegerOf(format) >= 1 && IntegerOf(format) <= kFormat) return OkStatus();
+  return Unsafe(
+      "{}: cellsync's tables have format {}, and this cellsync reads up to format {}; use a newer "
+      "one",
+      sql.Name(), format.value_or("none"), kFormat);
+}
+
+Status Upgrade(Sql& sql) {
+  const Status status = sql.Do(fmt::format(kFromFormat1, QuoteIdentifier(sql.OwnSchema())));
+  if (IsUnsafe(status))
+    return Within("cellsync's tables need an upgrade; run `cellsync migrate` as their owner",
+                  status);
+  RETURN_IF_ERROR(status);
+  return StrengthenGuards(sql);
+}
 
 StatusOr<Position> ToPosition(const Value& text) {
   const auto position = Position::Parse(text.value_or(""));
@@ -29,7 +58,8 @@ Status CreateOwnTables(Sql& sql) {
       sql.One("SELECT nspname FROM pg_namespace WHERE nspname = $1", {sql.OwnSchema()}));
   const std::string schema = QuoteIdentifier(sql.OwnSchema());
   if (!exists) RETURN_IF_ERROR(sql.Do("CREATE SCHEMA " + schema));
-  return sql.Do(fmt::format(R"(
+  // Format 1, so that new tables and upgraded ones cannot differ.
+  RETURN_IF_ERROR(sql.Do(fmt::format(R"(
     CREATE TABLE {0}.state (
       single boolean PRIMARY KEY DEFAULT true CHECK (single), format int NOT NULL, position text NOT NULL,
       seq bigint NOT NULL, buckets text[] NOT NULL, schema jsonb NOT NULL, former jsonb[] NOT NULL,
@@ -51,23 +81,21 @@ Status CreateOwnTables(Sql& sql) {
       id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, table_name text NOT NULL, row_key text NOT NULL,
       stored jsonb, wanted jsonb, message text NOT NULL,
       parked_at timestamptz NOT NULL DEFAULT now(), tried_at timestamptz NOT NULL DEFAULT now()))",
-                            schema));
+                                     schema)));
+  return Upgrade(sql);
 }
 
 StatusOr<std::optional<Stored>> FindStored(Sql& sql) {
   ASSIGN_OR_RETURN(const Value table, sql.One("SELECT to_regclass($1)", {sql.Own("state")}));
   if (!table) return std::nullopt;
   ASSIGN_OR_RETURN(const Value format, sql.One("SELECT format FROM " + sql.Own("state")));
-  if (IntegerOf(format) != kFormat) {
-    return Unsafe(
-        "{}: cellsync's tables have format {}, and this cellsync reads format {}; use a newer one",
-        sql.Name(), format.value_or("none"), kFormat);
-  }
+  RETURN_IF_ERROR(CheckFormat(sql, format));
   ASSIGN_OR_RETURN(
       const auto state,
       sql.Rows("SELECT position, seq, to_jsonb(buckets), schema FROM " + sql.Own("state")));
   const Row& row = state.at(0);
   Stored stored;
+  stored.has_old_format = IntegerOf(format) < kFormat;
   ASSIGN_OR_RETURN(stored.position, ToPosition(row[0]));
   stored.seq = IntegerOf(row[1]);
   for (const Value& cell : Elements({.array = true}, row[2].value_or("")))
@@ -79,14 +107,16 @@ StatusOr<std::optional<Stored>> FindStored(Sql& sql) {
   }
   ASSIGN_OR_RETURN(
       const auto offsets,
-      sql.Rows("SELECT topic, partition, next_offset, last_offset, last_published_ms FROM " +
-               sql.Own("offsets")));
+      sql.Rows(fmt::format(
+          "SELECT topic, partition, next_offset, last_offset, last_published_ms, {} FROM {}",
+          stored.has_old_format ? "0" : "last_checksum", sql.Own("offsets"))));
   for (const Row& offset : offsets) {
     stored.cursors[{.topic = offset[0].value_or(""),
                     .number = static_cast<int32_t>(IntegerOf(offset[1]))}] = {
         .next = IntegerOf(offset[2]),
         .last = IntegerOf(offset[3]),
-        .last_published_ms = IntegerOf(offset[4])};
+        .last_published_ms = IntegerOf(offset[4]),
+        .last_checksum = IntegerOf(offset[5])};
   }
   return stored;
 }
@@ -122,26 +152,31 @@ StatusOr<Position> ReadStoredPosition(Sql& sql) {
 }
 
 StatusOr<Position> BeginWriting(Sql& sql) {
+  RETURN_IF_ERROR(sql.Begin());
   // For unnest the planner prefers joins that read the whole table.
-  const std::string begin = fmt::format(R"(
-    BEGIN; SET LOCAL cellsync.unguarded = on; SET LOCAL application_name = 'cellsync flush';
+  const std::string lock = fmt::format(R"(
+    SET LOCAL cellsync.unguarded = on; SET LOCAL application_name = 'cellsync flush'; SET LOCAL timezone TO DEFAULT;
     SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL lock_timeout = '3s';
-    SELECT position FROM {} FOR UPDATE)",
-                                        sql.Own("state"));
-  const auto text = sql.One(begin);
-  if (text.ok()) {
+    SELECT position, format FROM {} FOR UPDATE)",
+                                       sql.Own("state"));
+  const auto state = sql.Rows(lock);
+  if (state.ok()) {
+    const Row row = state->empty() ? Row(2) : state->front();
+    ASSIGN_OR_RETURN(const Position position, ToPosition(row[0]));
+    RETURN_IF_ERROR(CheckFormat(sql, row[1]));
     RETURN_IF_ERROR(sql.Do("SET LOCAL lock_timeout = 0"));
-    return ToPosition(*text);
+    if (IntegerOf(row[1]) < kFormat) RETURN_IF_ERROR(Upgrade(sql));
+    return position;
   }
-  if (!sql.TimedOutOnLock()) return text.status();
+  if (!sql.TimedOutOnLock()) return state.status();
   // The idle timeout misses a daemon that froze halfway through sending a statement.
-  RETURN_IF_ERROR(sql.Do("ROLLBACK"));
+  RETURN_IF_ERROR(sql.RollBack());
   sql.Do(R"(SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
             WHERE relation = $1::regclass AND datname = current_database() AND application_name = 'cellsync flush'
               AND wait_event_type = 'Client' AND state_change < now() - interval '3s')",
          {sql.Own("state")})
       .IgnoreError();
-  return text.status();
+  return state.status();
 }
 
 StatusOr<WantedMoves> ReadMoves(Sql& sql) {
@@ -170,11 +205,12 @@ Status WriteMoves(Sql& sql, const WantedMoves& moves) {
 }
 
 StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most) {
-  ASSIGN_OR_RETURN(auto rows,
-                   sql.Rows(fmt::format("SELECT id, seq, published_ms, decided_ms, outcome FROM {} "
-                                        "WHERE seq > $1 ORDER BY seq LIMIT $2",
-                                        sql.Own("outcomes")),
-                            {std::to_string(after_seq), std::to_string(most)}));
+  const Page page{.columns = "id, seq, published_ms, decided_ms, outcome",
+                  .from = sql.Own("outcomes") + " WHERE seq > $1",
+                  .order = "seq",
+                  .bytes = "octet_length(id) + octet_length(outcome)",
+                  .most_rows = most};
+  ASSIGN_OR_RETURN(auto rows, sql.Rows(page.Query(), {std::to_string(after_seq)}));
   std::vector<Remembered> outcomes;
   outcomes.reserve(rows.size());
   for (Row& row : rows) {

@@ -18,7 +18,9 @@ StatusOr<Stored> RequireStored(Sql& sql);
 Status WriteStored(Sql& sql, const Stored& stored);
 
 StatusOr<Position> ReadStoredPosition(Sql& sql);
-// Begins a transaction that may write users' tables, and that no other such runs beside.
+// Begins a transaction that may write users' tables, and that no other such runs beside. It is in
+// the time zone of an ordinary session, for their triggers, CHECKs and defaults. It upgrades
+// cellsync's tables if they have an older format.
 StatusOr<Position> BeginWriting(Sql& sql);
 
 StatusOr<WantedMoves> ReadMoves(Sql& sql);

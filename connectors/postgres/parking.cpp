@@ -5,31 +5,39 @@
 #include <utility>
 
 #include "connectors/postgres/statements.h"
+#include "core/journal/omitted.h"
 #include "core/model/row_keys.h"
-#include "core/redis/row_format.h"
-#include "core/values/array.h"
 #include "core/values/value.h"
 
 namespace cellsync {
 namespace {
 
-constexpr size_t kRetriedWithOthers = 500;
+// Past this many, rows that were refused a moment ago are left to the daemon's own retries.
+constexpr size_t kMostRetriedAtOnce = 2000;
 constexpr std::string_view kWaits = "it waits for another parked row";
 
-StatusOr<PackedRow> RowFromJson(const Table& table, const Value& json) {
-  if (!json) return PackedRow();
-  Row row(table.columns.size());
-  RETURN_IF_ERROR(ReadRowJson(table, *json, row));
-  return PackedRow(row);
+// Goes through `count` items in runs, which halve while `attempt` says false and double while it
+// says true. So one bad item in many costs few attempts, and all bad cost one each.
+Status InRuns(size_t count,
+              const std::function<StatusOr<bool>(size_t first, size_t length)>& attempt) {
+  for (size_t first = 0, length = count; first < count;) {
+    length = std::min(length, count - first);
+    ASSIGN_OR_RETURN(const bool taken, attempt(first, length));
+    if (taken || length == 1) first += length;
+    length = taken ? 2 * length : std::max<size_t>(length / 2, 1);
+  }
+  return OkStatus();
 }
 
-// A write and those that PostgreSQL makes for it.
-std::span<const RowWrite> GroupOf(const RowWrite* root, const RowWrite* end) {
-  return {root, std::find_if(root + 1, end, [](const RowWrite& write) { return !write.cascaded; })};
+bool IsReference(const Model& model, const Table& table, size_t column) {
+  return std::ranges::any_of(table.foreign_keys, [&](size_t key) {
+    return std::ranges::count(model.foreign_keys[key].columns, column) > 0;
+  });
 }
 
 // What the table's row should become, given what it is now. A refusal if someone else changed it.
-StatusOr<PackedRow> Target(const Table& table, const ParkedRow& parked, const PackedRow& current) {
+StatusOr<PackedRow> Target(const Model& model, const Table& table, const ParkedRow& parked,
+                           const PackedRow& current) {
   const Status conflict =
       absl::OutOfRangeError("something other than cellsync has changed the row");
   if (!current)
@@ -41,6 +49,8 @@ StatusOr<PackedRow> Target(const Table& table, const ParkedRow& parked, const Pa
     };
     if (parked.stored && parked.wanted && parked.stored[column] == parked.wanted[column]) continue;
     if (is(parked.wanted) || table.columns[column].stored_name.empty()) continue;
+    // Foreign keys' actions still reach a row whose delete is parked.
+    if (!parked.wanted && IsReference(model, table, column)) continue;
     if (!is(parked.stored)) return conflict;
     if (parked.wanted) row[column] = parked.wanted[column];
   }
@@ -49,207 +59,244 @@ StatusOr<PackedRow> Target(const Table& table, const ParkedRow& parked, const Pa
 
 }  // namespace
 
-StatusOr<ParkedRows> ReadParked(Sql& sql, const Model& model) {
-  ASSIGN_OR_RETURN(const auto rows,
-                   sql.Rows("SELECT id, table_name, row_key, stored, wanted, message FROM " +
-                            sql.Own("parked")));
-  ParkedRows parked;
-  for (const Row& row : rows) {
-    const Table* table = model.FindTable(row[1].value_or(""));
-    if (table == nullptr)
-      return Unsafe("a row is parked for {}, which is not cached", row[1].value_or(""));
-    ParkedRow& added = parked[{table->id, row[2].value_or("")}];
-    added = {.id = IntegerOf(row[0]), .message = row[5].value_or("")};
-    ASSIGN_OR_RETURN(added.stored, RowFromJson(*table, row[3]));
-    ASSIGN_OR_RETURN(added.wanted, RowFromJson(*table, row[4]));
+bool MayBeOfRow(const Sql& sql, const Status& status, bool keeps_failing) {
+  if (absl::IsUnavailable(status)) return keeps_failing && sql.LastFailure().has_context;
+  return IsRefusal(status) || IsUnsafe(status);
+}
+
+StatusOr<bool> Parking::LoadFor(const std::vector<RowWrite>& writes) {
+  ASSIGN_OR_RETURN(ParkedRows written, ReadParkedAmong(sql_, model_, writes));
+  RETURN_IF_ERROR(Hold(std::move(written)));
+  std::vector<Resource> removed;
+  for (const RowWrite& write : writes) {
+    if (write.structural) std::ranges::move(RemovedBy(write), std::back_inserter(removed));
   }
-  return parked;
+  RETURN_IF_ERROR(HoldReferrers(std::move(removed)));
+  return !parked_.empty();
 }
 
-StatusOr<int64_t> CountParked(Sql& sql) {
-  ASSIGN_OR_RETURN(const Value count, sql.One("SELECT count(*) FROM " + sql.Own("parked")));
-  return IntegerOf(count);
+// With each row come those that it may have to wait for.
+Status Parking::Hold(ParkedRows rows) {
+  while (!rows.empty()) {
+    std::vector<Resource> removed;
+    for (auto& [key, row] : rows) {
+      if (!seen_ids_.insert(row.id).second) continue;
+      NoteParents(key, row);
+      for (Resource& parent :
+           RemovedBy({.table = key.first, .key = "", .before = row.stored, .after = row.wanted})) {
+        if (searched_.insert(parent).second) removed.push_back(std::move(parent));
+      }
+      parked_.emplace(key, std::move(row));
+    }
+    ASSIGN_OR_RETURN(rows, ReadParkedReferrers(sql_, model_, removed));
+  }
+  return OkStatus();
 }
 
-Parking::Parking(Sql& sql, const Model& model, ParkedRows parked)
-    : sql_(sql), model_(model), parked_(std::move(parked)) {
-  for (const auto& [key, row] : parked_) Pin(key.first, row, 1);
+Status Parking::HoldReferrers(std::vector<Resource> parents) {
+  ASSIGN_OR_RETURN(ParkedRows rows, ReadParkedReferrers(sql_, model_, parents));
+  return Hold(std::move(rows));
 }
 
-void Parking::Pin(size_t table, const ParkedRow& row, int count) {
-  if (!row.stored || !row.wanted) return;
-  for (const size_t id : model_.tables[table].foreign_keys) {
+void Parking::NoteParents(const ParkedKey& key, const ParkedRow& row) {
+  for (Resource& parent : ParentsOf(model_, key.first, row.stored))
+    referrers_[std::move(parent)].insert(key);
+}
+
+std::vector<Resource> Parking::RemovedBy(const RowWrite& write) const {
+  std::vector<Resource> removed;
+  for (const size_t id : model_.tables[write.table].referred_by) {
     const ForeignKey& key = model_.foreign_keys[id];
-    if (const auto parent = Reference(model_, key, row.stored))
-      pinned_[{key.parent, key.parent_unique, *parent}] += count;
+    if (!write.before || !Touches(write.before, write.after, key.parent_columns)) continue;
+    const Value referent = Referent(model_, key, write.before);
+    if (referent && std::ranges::count(removed, ParentResource(key, *referent)) == 0)
+      removed.push_back(ParentResource(key, *referent));
   }
+  return removed;
 }
 
-bool Parking::RemovesPinned(const RowWrite& write) const {
-  return write.before &&
-         std::ranges::any_of(model_.tables[write.table].referred_by, [&](size_t id) {
-           const ForeignKey& key = model_.foreign_keys[id];
-           if (!Touches(write.before, write.after, key.parent_columns)) return false;
-           const auto found = pinned_.find(
-               {key.parent, key.parent_unique, Referent(model_, key, write.before).value_or("")});
-           return found != pinned_.end() && found->second > 0;
-         });
+// The table still has a parked row as it was. Removing what that refers to would cascade to a row
+// that ought to stay, also by way of rows whose delete is parked.
+bool Parking::WouldCascadeToParked(const RowWrite& write) const {
+  if (referrers_.empty()) return false;
+  std::set<ParkedKey> seen;
+  for (std::vector<Resource> removed = RemovedBy(write); !removed.empty();) {
+    const auto children = referrers_.find(removed.back());
+    removed.pop_back();
+    if (children == referrers_.end()) continue;
+    for (const ParkedKey& key : children->second) {
+      const auto child = parked_.find(key);
+      const bool is_itself = key.first == write.table && key.second == write.key;
+      if (child == parked_.end() || is_itself || !seen.insert(key).second) continue;
+      if (child->second.wanted) return true;
+      std::ranges::move(RemovedBy({.table = key.first, .key = "", .before = child->second.stored}),
+                        std::back_inserter(removed));
+    }
+  }
+  return false;
 }
 
-void Parking::Park(std::span<const RowWrite> group, std::string_view message) {
+bool Parking::MustWait(Group group) const {
+  return std::ranges::any_of(group, [&](const RowWrite& write) {
+    return parked_.contains({write.table, write.key}) || WouldCascadeToParked(write);
+  });
+}
+
+size_t Parking::NewlyParked() const {
+  return std::ranges::count_if(parked_, [](const auto& item) { return item.second.id == 0; });
+}
+
+Status Parking::Park(Group group, std::string_view message) {
   for (const RowWrite& write : group) {
-    ParkedRow& row =
-        parked_
-            .try_emplace({write.table, write.key},
-                         ParkedRow{.stored = write.before, .message = std::string(message)})
-            .first->second;
-    Pin(write.table, row, -1);
-    row.wanted = write.after;
+    const auto [place, added] = parked_.try_emplace({write.table, write.key});
+    ParkedRow& row = place->second;
+    if (added) {
+      row = {.stored = write.before, .message = std::string(message)};
+      if (write.partial) {
+        const Table& table = model_.tables[write.table];
+        ASSIGN_OR_RETURN(const PackedRow current, ReadRow(sql_, table, write.key));
+        row.stored = Filled(row.stored, current ? current : PackedRow(Row(table.columns.size())));
+      }
+      row.wanted = row.stored;
+      NoteParents(place->first, row);
+    }
+    row.wanted = write.partial ? Filled(write.after, row.wanted) : write.after;
     row.unsaved = true;
-    Pin(write.table, row, 1);
   }
+  return OkStatus();
 }
 
 Status Parking::Attempt(const std::function<Status()>& writes) {
   RETURN_IF_ERROR(sql_.Do("SAVEPOINT attempt"));
   Status status = writes();
   if (status.ok()) return sql_.Do("RELEASE attempt");
-  if (IsRefusal(status)) RETURN_IF_ERROR(sql_.Do("ROLLBACK TO attempt; RELEASE attempt"));
+  if (MayBeOfRow(sql_, status, true))
+    RETURN_IF_ERROR(sql_.Do("ROLLBACK TO attempt; RELEASE attempt"));
   return status;
 }
 
-Status Parking::Write(const std::vector<RowWrite>& writes) {
-  const RowWrite* end = writes.data() + writes.size();
-  for (const Statement& statement : Schedule(model_, writes))
-    RETURN_IF_ERROR(WriteSome(statement, statement.rows, end));
+// An error is a refusal, whatever its SQLSTATE, if the statement runs without the rows.
+Status Parking::AttemptStatement(const Statement& statement,
+                                 std::span<const RowWrite* const> rows) {
+  const Table& table = model_.tables[statement.table];
+  Status status = Attempt([&] { return RunStatement(sql_, table, statement, rows); });
+  if (IsRefusal(status) || !MayBeOfRow(sql_, status, keeps_failing_)) return status;
+  const std::string message = sql_.LastFailure().message;
+  return Attempt([&] { return RunOnNoRows(sql_, table, statement); }).ok()
+             ? absl::OutOfRangeError(message)
+             : status;
+}
+
+Status Parking::Write(const std::vector<Statement>& statements,
+                      const std::vector<RowWrite>& writes) {
+  const auto group_of = [&](const RowWrite* root) {
+    const size_t first = root - writes.data();
+    return Group(writes).subspan(first, GroupEnd(writes, first) - first);
+  };
+  for (const Statement& statement : statements) {
+    std::vector<const RowWrite*> free;
+    for (const RowWrite* root : statement.rows) {
+      if (MustWait(group_of(root))) {
+        RETURN_IF_ERROR(Park(group_of(root), kWaits));
+      } else {
+        free.push_back(root);
+      }
+    }
+    const size_t parked_before = parked_.size();
+    RETURN_IF_ERROR(InRuns(free.size(), [&](size_t first, size_t length) -> StatusOr<bool> {
+      const auto rows = std::span(free).subspan(first, length);
+      const bool waits =
+          parked_.size() > parked_before &&
+          std::ranges::any_of(rows, [&](const RowWrite* root) { return MustWait(group_of(root)); });
+      const Status status =
+          waits ? absl::OutOfRangeError(std::string(kWaits)) : AttemptStatement(statement, rows);
+      if (!status.ok() && !IsRefusal(status)) return status;
+      if (!status.ok() && length == 1) RETURN_IF_ERROR(Park(group_of(rows[0]), Message(status)));
+      return status.ok();
+    }));
+  }
   return OkStatus();
 }
 
-// Halves the rows until it has the ones that are refused.
-Status Parking::WriteSome(const Statement& statement, std::span<const RowWrite* const> rows,
-                          const RowWrite* end) {
-  std::vector<const RowWrite*> free;
-  for (const RowWrite* root : rows) {
-    const auto group = GroupOf(root, end);
-    const bool waits = std::ranges::any_of(group, [&](const RowWrite& write) {
-      return parked_.contains({write.table, write.key}) || RemovesPinned(write);
-    });
-    if (waits) {
-      Park(group, kWaits);
-    } else {
-      free.push_back(root);
-    }
-  }
-  if (free.empty()) return OkStatus();
-  Status status =
-      Attempt([&] { return RunStatement(sql_, model_.tables[statement.table], statement, free); });
-  if (!IsRefusal(status)) return status;
-  if (free.size() == 1) {
-    Park(GroupOf(free[0], end), Message(status));
-    return OkStatus();
-  }
-  RETURN_IF_ERROR(WriteSome(statement, std::span(free).first(free.size() / 2), end));
-  return WriteSome(statement, std::span(free).subspan(free.size() / 2), end);
-}
-
-std::vector<ParkedRows::key_type> Parking::Touched() const {
-  std::vector<ParkedRows::key_type> keys;
+Status Parking::RetryWritten() {
+  const bool takes_new_ones = NewlyParked() <= kMostRetriedAtOnce;
+  std::vector<ParkedKey> keys;
   for (const auto& [key, row] : parked_) {
-    if (row.unsaved) keys.push_back(key);
+    if (row.unsaved && (row.id != 0 || takes_new_ones)) keys.push_back(key);
   }
-  return keys;
+  return RetryKeys(std::move(keys), false);
 }
 
-Status Parking::Offer(const ParkedRows::key_type& key, bool overwrite) {
-  const Table& table = model_.tables[key.first];
-  const ParkedRow& parked = parked_.at(key);
-  RowWrite write{.table = table.id, .key = key.second, .after = parked.wanted};
-  ASSIGN_OR_RETURN(
-      write.before,
-      ReadRow(sql_, table, KeyColumns(table, key.second).value_or(Row(table.columns.size()))));
-  if (!overwrite) {
-    ASSIGN_OR_RETURN(write.after, Target(table, parked, write.before));
-  }
-  if (!write.before && !write.after) return OkStatus();
-  const Statement statement = StatementFor(write);
-  if (statement.verb == Statement::Verb::kUpdate && statement.columns.empty()) return OkStatus();
-  if (RemovesPinned(write)) return absl::OutOfRangeError(std::string(kWaits));
-  // A row that PostgreSQL cascades to may itself be what a parked row refers to.
-  if (!write.after && !table.referred_by.empty()) {
-    for (const auto& [other, row] : parked_) {
-      if (other == key || row.wanted || !row.stored) continue;
-      if (RemovesPinned({.table = other.first, .key = other.second, .before = row.stored}))
-        return absl::OutOfRangeError(std::string(kWaits));
+Status Parking::Retry(ParkedRows chosen, bool overwrite) {
+  std::vector<ParkedKey> keys;
+  for (const auto& [key, row] : chosen) keys.push_back(key);
+  RETURN_IF_ERROR(Hold(std::move(chosen)));
+  return RetryKeys(std::move(keys), overwrite);
+}
+
+Status Parking::RetryKeys(std::vector<ParkedKey> chosen, bool overwrite) {
+  for (bool widened = overwrite;;) {
+    std::vector<ParkedKey> left;
+    RETURN_IF_ERROR(InRuns(chosen.size(), [&](size_t first, size_t length) -> StatusOr<bool> {
+      ASSIGN_OR_RETURN(const bool taken,
+                       RetryTogether(std::span(chosen).subspan(first, length), overwrite));
+      if (!taken && length == 1) left.push_back(chosen[first]);
+      return taken;
+    }));
+    // A pass starts with all of them together, which is the only way in for rows that refer to each
+    // other under deferred constraints.
+    if (left.size() == chosen.size()) return OkStatus();
+    // Those that failed may have come before what they wait for.
+    chosen.assign(left.rbegin(), left.rend());
+    if (std::exchange(widened, true)) continue;
+    ASSIGN_OR_RETURN(ParkedRows others, ReadLongestWaiting(sql_, model_));
+    RETURN_IF_ERROR(Hold(std::move(others)));
+    for (const auto& [key, row] : parked_) {
+      if (!row.unsaved && chosen.size() < left.size() + kMostRetriedAtOnce) chosen.push_back(key);
     }
   }
-  return RunStatement(sql_, table, statement, statement.rows);
 }
 
-StatusOr<bool> Parking::RetryTogether(std::span<const ParkedRows::key_type> keys, bool overwrite) {
+// Whatever goes wrong with a row that is parked already, it can stay so.
+StatusOr<bool> Parking::RetryTogether(std::span<const ParkedKey> keys, bool overwrite) {
+  std::string message;
+  bool stays = false;
   const Status status = Attempt([&] {
-    RETURN_IF_ERROR(sql_.Do("SET CONSTRAINTS ALL DEFERRED"));
-    for (const auto& key : keys) RETURN_IF_ERROR(Offer(key, overwrite));
-    return sql_.Do("SET CONSTRAINTS ALL IMMEDIATE");
+    Status offered = sql_.Do("SET CONSTRAINTS ALL DEFERRED");
+    for (size_t i = 0; offered.ok() && i < keys.size(); ++i) offered = Offer(keys[i], overwrite);
+    if (offered.ok()) offered = sql_.Do("SET CONSTRAINTS ALL IMMEDIATE");
+    stays = MayBeOfRow(sql_, offered, true);
+    message = IsRefusal(offered) ? std::string(Message(offered)) : sql_.LastFailure().message;
+    return offered;
   });
-  if (!status.ok() && !IsRefusal(status)) return status;
-  for (const auto& key : keys) {
+  if (!status.ok() && !stays) return status;
+  if (!status.ok() && keys.size() > 1) return false;
+  for (const ParkedKey& key : keys) {
     ParkedRow& row = parked_.at(key);
-    row.unsaved = true;
-    if (!status.ok() && keys.size() == 1) row.message = Message(status);
-    if (!status.ok()) continue;
-    Pin(key.first, row, -1);
-    released_.emplace_back(std::to_string(row.id));
-    parked_.erase(key);
+    if (status.ok()) {
+      released_.push_back(row.id);
+      parked_.erase(key);
+    } else {
+      row.message = message;
+      row.unsaved = true;
+    }
   }
   return status.ok();
 }
 
-Status Parking::Retry(std::vector<ParkedRows::key_type> chosen, bool overwrite) {
-  for (bool widened = overwrite;;) {
-    std::vector<ParkedRows::key_type> left;
-    for (const auto& key : chosen) {
-      ASSIGN_OR_RETURN(const bool taken, RetryTogether({&key, 1}, overwrite));
-      if (!taken) left.push_back(key);
-    }
-    // Rows that refer to each other under deferred constraints can only go in together.
-    if (left.size() == chosen.size())
-      return left.size() > 1 ? RetryTogether(left, overwrite).status() : OkStatus();
-    // Those that failed may have come before what they wait for.
-    chosen.assign(left.rbegin(), left.rend());
-    if (std::exchange(widened, true)) continue;
-    for (const auto& [key, row] : parked_) {
-      if (!row.unsaved && chosen.size() < left.size() + kRetriedWithOthers) chosen.push_back(key);
-    }
+Status Parking::Offer(const ParkedKey& key, bool overwrite) {
+  const Table& table = model_.tables[key.first];
+  const ParkedRow& parked = parked_.at(key);
+  RowWrite write{.table = table.id, .key = key.second, .after = parked.wanted};
+  ASSIGN_OR_RETURN(write.before, ReadRow(sql_, table, key.second));
+  if (!overwrite) {
+    ASSIGN_OR_RETURN(write.after, Target(model_, table, parked, write.before));
   }
-}
-
-Status Parking::Save() {
-  if (parked_.size() > kMaxParked) {
-    return Unavailable(
-        "more than {} rows would be parked, such as for: {}; see `cellsync parked list`",
-        kMaxParked, parked_.begin()->second.message);
-  }
-  RETURN_IF_ERROR(
-      sql_.Do(fmt::format("DELETE FROM {} WHERE id = ANY ($1::bigint[])", sql_.Own("parked")),
-              {ArrayLiteral(released_)}));
-  const std::string insert = fmt::format(
-      "INSERT INTO {} (table_name, row_key, stored, wanted, message) VALUES ($1, $2, nullif($3, "
-      "'')::jsonb, nullif($4, '')::jsonb, $5)",
-      sql_.Own("parked"));
-  const std::string update = fmt::format(
-      "UPDATE {} SET wanted = nullif($2, '')::jsonb, message = $3, tried_at = clock_timestamp() "
-      "WHERE id = $1",
-      sql_.Own("parked"));
-  for (const auto& [key, row] : parked_) {
-    if (!row.unsaved) continue;
-    const Table& table = model_.tables[key.first];
-    const auto json = [&](const PackedRow& state) { return state ? RowJson(table, state) : ""; };
-    RETURN_IF_ERROR(row.id == 0
-                        ? sql_.Do(insert, {table.name, key.second, json(row.stored),
-                                           json(row.wanted), row.message})
-                        : sql_.Do(update, {std::to_string(row.id), json(row.wanted), row.message}));
-  }
-  return OkStatus();
+  if (!write.before && !write.after) return OkStatus();
+  const Statement statement = StatementFor(write);
+  if (statement.verb == Statement::Verb::kUpdate && statement.columns.empty()) return OkStatus();
+  if (WouldCascadeToParked(write)) return absl::OutOfRangeError(std::string(kWaits));
+  return RunStatement(sql_, table, statement, statement.rows);
 }
 
 }  // namespace cellsync

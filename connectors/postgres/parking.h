@@ -1,69 +1,66 @@
-// Rows that PostgreSQL refused. Each is kept in its latest state until PostgreSQL takes it, so the
-// tables and the parked rows together always hold the result of a prefix of the events.
+// Writes what PostgreSQL takes, parks what it refuses, and offers parked rows again.
 #pragma once
 
 #include <functional>
-#include <map>
+#include <set>
 #include <span>
-#include <string>
-#include <vector>
 
-#include "connectors/postgres/sql.h"
+#include "connectors/postgres/parked_rows.h"
 #include "core/flush/schedule.h"
 
 namespace cellsync {
 
-constexpr size_t kMaxParked = 100'000;
+// Whether a statement's error could be the fault of one of its rows. With `keeps_failing`, so could
+// one that ought to have passed by now, since a trigger can raise any SQLSTATE.
+bool MayBeOfRow(const Sql& sql, const Status& status, bool keeps_failing);
 
-struct ParkedRow {
-  int64_t id = 0;      // 0 until it is saved.
-  PackedRow stored{};  // What the table had when the row was parked.
-  PackedRow wanted{};
-  std::string message{};
-  bool unsaved = false;
-};
-
-// By table and row key.
-using ParkedRows = std::map<std::pair<size_t, std::string>, ParkedRow>;
-
-StatusOr<ParkedRows> ReadParked(Sql& sql, const Model& model);
-StatusOr<int64_t> CountParked(Sql& sql);
-
-// Works inside a transaction that BeginWriting began.
+// Works inside a transaction that BeginWriting began, and holds only the parked rows concerned.
 class Parking {
  public:
-  Parking(Sql& sql, const Model& model, ParkedRows parked);
+  Parking(Sql& sql, const Model& model, bool keeps_failing = false)
+      : sql_(sql), model_(model), keeps_failing_(keeps_failing) {}
 
-  // Runs what PostgreSQL takes of `writes`, and parks the rest.
-  Status Write(const std::vector<RowWrite>& writes);
-  // Offers parked rows again: those that `chosen` lists, and then those that may have waited for
-  // them. Only with `overwrite` does one replace a change that cellsync did not make.
-  Status Retry(std::vector<ParkedRows::key_type> chosen, bool overwrite);
-  Status Save();
+  // Reads the parked rows that `writes` change, or may have to wait for. False if there is none.
+  StatusOr<bool> LoadFor(const std::vector<RowWrite>& writes);
+  // Runs what PostgreSQL takes of those writes, and parks the rest.
+  Status Write(const std::vector<Statement>& statements, const std::vector<RowWrite>& writes);
+  // Offers the rows that Write has parked or changed.
+  Status RetryWritten();
+  // Offers these, and then some that may have waited for them. Only with `overwrite` does one
+  // replace a change that cellsync did not make.
+  Status Retry(ParkedRows chosen, bool overwrite);
+  Status Save() { return SaveParked(sql_, model_, parked_, released_); }
 
-  const ParkedRows& Rows() const { return parked_; }
-  // Those that Write has parked or changed.
-  std::vector<ParkedRows::key_type> Touched() const;
+  size_t NewlyParked() const;
+  size_t Released() const { return released_.size(); }
 
  private:
-  using Parent = std::tuple<size_t, std::optional<size_t>, std::string>;
+  using Group = std::span<const RowWrite>;
 
-  Status WriteSome(const Statement& statement, std::span<const RowWrite* const> rows,
-                   const RowWrite* end);
+  Status Hold(ParkedRows rows);
+  Status HoldReferrers(std::vector<Resource> parents);
+  void NoteParents(const ParkedKey& key, const ParkedRow& row);
+  std::vector<Resource> RemovedBy(const RowWrite& write) const;
+  bool WouldCascadeToParked(const RowWrite& write) const;
+  bool MustWait(Group group) const;
+
   Status Attempt(const std::function<Status()>& writes);
-  void Park(std::span<const RowWrite> group, std::string_view message);
-  void Pin(size_t table, const ParkedRow& row, int count);
-  bool RemovesPinned(const RowWrite& write) const;
-  Status Offer(const ParkedRows::key_type& key, bool overwrite);
-  StatusOr<bool> RetryTogether(std::span<const ParkedRows::key_type> keys, bool overwrite);
+  Status AttemptStatement(const Statement& statement, std::span<const RowWrite* const> rows);
+  Status Park(Group group, std::string_view message);
+
+  Status RetryKeys(std::vector<ParkedKey> chosen, bool overwrite);
+  StatusOr<bool> RetryTogether(std::span<const ParkedKey> keys, bool overwrite);
+  Status Offer(const ParkedKey& key, bool overwrite);
 
   Sql& sql_;
   const Model& model_;
+  const bool keeps_failing_;
   ParkedRows parked_;
-  // What the stored form of a parked row refers to. Removing it would cascade to rows that ought to
-  // stay.
-  std::map<Parent, int> pinned_;
-  std::vector<Value> released_;
+  // The rows whose stored form refers to each parent. Some may have been released since.
+  std::map<Resource, std::set<ParkedKey>> referrers_;
+  std::set<Resource> searched_;  // The parents whose referrers have been read.
+  std::vector<int64_t> released_;
+  std::set<int64_t> seen_ids_;
 };
 
 }  // namespace cellsync

@@ -9,11 +9,15 @@
 #include "connectors/postgres/sequences.h"
 #include "connectors/postgres/snapshot.h"
 #include "connectors/postgres/statements.h"
+#include "connectors/postgres/time_zone.h"
+#include "core/flush/condense.h"
 
 namespace cellsync {
 namespace {
 
-constexpr size_t kParkedRetriedAtOnce = 500;
+// About five seconds of them.
+constexpr int kAttemptsForPassingErrors = 10;
+constexpr size_t kRejectedDroppedAtOnce = 50'000;
 
 // Each is tried when the one before it was refused.
 enum class Care : uint8_t {
@@ -23,77 +27,81 @@ enum class Care : uint8_t {
   kParkRefusedAtOnce,
 };
 
-Status WriteRows(Sql& sql, const Model& model, const std::vector<RowWrite>& writes, Care care) {
-  if (writes.empty()) return OkStatus();
-  ASSIGN_OR_RETURN(ParkedRows parked, ReadParked(sql, model));
+struct Writing {
+  const Model& model;
+  const std::vector<RowWrite>& writes;
+  std::vector<Statement> statements;
+  bool keeps_failing;
+};
+
+Status WriteRows(Sql& sql, const Writing& writing, Care care) {
+  if (writing.writes.empty()) return OkStatus();
+  Parking parking(sql, writing.model, writing.keeps_failing);
+  ASSIGN_OR_RETURN(const bool meets_parked, parking.LoadFor(writing.writes));
   const std::string test_deferred = "SET CONSTRAINTS ALL IMMEDIATE";
-  if (care == Care::kAllOrNothing && parked.empty()) {
-    for (const Statement& statement : Schedule(model, writes)) {
-      RETURN_IF_ERROR(RunStatement(sql, model.tables[statement.table], statement, statement.rows));
-    }
+  if (care == Care::kAllOrNothing && !meets_parked) {
+    for (const Statement& statement : writing.statements)
+      RETURN_IF_ERROR(
+          RunStatement(sql, writing.model.tables[statement.table], statement, statement.rows));
     return sql.Do(test_deferred);
   }
-  const size_t parked_before = parked.size();
-  Parking parking(sql, model, std::move(parked));
   if (care == Care::kParkRefusedAtOnce) RETURN_IF_ERROR(sql.Do(test_deferred));
-  RETURN_IF_ERROR(parking.Write(writes));
+  RETURN_IF_ERROR(parking.Write(writing.statements, writing.writes));
   RETURN_IF_ERROR(sql.Do(test_deferred));
-  RETURN_IF_ERROR(parking.Retry(parking.Touched(), false));
-  if (parking.Rows().size() > parked_before) {
-    spdlog::warn("PostgreSQL refused rows, and {} are now parked; see `cellsync parked list`",
-                 parking.Rows().size());
-  }
+  RETURN_IF_ERROR(parking.RetryWritten());
+  if (const size_t parked = parking.NewlyParked())
+    spdlog::warn("PostgreSQL refused rows, and {} more are now parked; see `cellsync parked list`",
+                 parked);
   return parking.Save();
 }
 
-Status StoreFlush(Sql& sql, const Model& model, const Flush& flush) {
+Status StoreFlush(Sql& sql, const Model& model, const Flush& flush, bool keeps_failing) {
+  // Before the transaction, which must not stand idle for as long as this can take.
+  const auto condensed = Condensed(model, flush.writes);
+  const std::vector<RowWrite>& writes = condensed ? *condensed : flush.writes;
+  const Writing writing{.model = model,
+                        .writes = writes,
+                        .statements = Schedule(model, writes),
+                        .keeps_failing = keeps_failing};
+
   ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
   // An earlier attempt did commit, and its answer was lost.
-  if (position == flush.to) return sql.Do("ROLLBACK");
+  if (position == flush.to) return sql.RollBack();
   if (position != flush.from)
     return Surprise("PostgreSQL is at journal offset {}, not {}", position.offset,
                     flush.from.offset);
   RETURN_IF_ERROR(sql.Do("SAVEPOINT rows"));
   Status written;
   for (const Care care : {Care::kAllOrNothing, Care::kParkRefused, Care::kParkRefusedAtOnce}) {
-    written = WriteRows(sql, model, flush.writes, care);
-    if (!IsRefusal(written)) break;
+    written = WriteRows(sql, writing, care);
+    if (!MayBeOfRow(sql, written, keeps_failing)) break;
     RETURN_IF_ERROR(sql.Do("ROLLBACK TO rows"));
   }
   RETURN_IF_ERROR(written);
   RETURN_IF_ERROR(WriteProgress(sql, model, flush));
-  return sql.Do("COMMIT");
+  return sql.Commit();
 }
 
 StatusOr<size_t> RetryLongestWaiting(Sql& sql, const Model& model, uint64_t epoch) {
-  ASSIGN_OR_RETURN(
-      const auto waiting,
-      sql.Rows(fmt::format("SELECT table_name, row_key FROM {} ORDER BY tried_at LIMIT {}",
-                           sql.Own("parked"), kParkedRetriedAtOnce)));
-  if (waiting.empty()) return 0;
+  ASSIGN_OR_RETURN(const Value any, sql.One("SELECT min(id) FROM " + sql.Own("parked")));
+  if (!any) return 0;
   ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
   if (position.epoch != epoch) return Surprise("a `migrate` or `reset` has run meanwhile");
-  ASSIGN_OR_RETURN(ParkedRows parked, ReadParked(sql, model));
-  std::vector<ParkedRows::key_type> chosen;
-  for (const Row& row : waiting) {
-    const Table* table = model.FindTable(row[0].value_or(""));
-    if (table != nullptr && parked.contains({table->id, row[1].value_or("")}))
-      chosen.emplace_back(table->id, row[1].value_or(""));
-  }
-  Parking parking(sql, model, std::move(parked));
-  RETURN_IF_ERROR(parking.Retry(std::move(chosen), false));
+  ASSIGN_OR_RETURN(ParkedRows waiting, ReadLongestWaiting(sql, model));
+  Parking parking(sql, model);
+  RETURN_IF_ERROR(parking.Retry(std::move(waiting), false));
   RETURN_IF_ERROR(parking.Save());
-  RETURN_IF_ERROR(sql.Do("COMMIT"));
-  return parking.Rows().size();
+  RETURN_IF_ERROR(sql.Commit());
+  return parking.Released();
 }
 
 }  // namespace
 
 Task<StatusOr<Stored>> PostgresDatabase::ReadStored() {
   return Run<StatusOr<Stored>>([](Sql& sql) -> StatusOr<Stored> {
-    RETURN_IF_ERROR(sql.Do("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
+    RETURN_IF_ERROR(sql.Begin(Sql::Isolation::kSnapshot));
     ASSIGN_OR_RETURN(Stored stored, RequireStored(sql));
-    RETURN_IF_ERROR(sql.Do("COMMIT"));
+    RETURN_IF_ERROR(sql.Commit());
     return stored;
   });
 }
@@ -103,7 +111,18 @@ Task<StatusOr<Position>> PostgresDatabase::ReadPosition() {
 }
 
 Task<StatusOr<schema::Schema>> PostgresDatabase::Describe(const schema::Schema& wanted) {
-  return Run<StatusOr<schema::Schema>>([&wanted](Sql& sql) { return ReadCatalog(sql, wanted); });
+  return Run<StatusOr<schema::Schema>>([&wanted](Sql& sql) {
+    sql.Disconnect();
+    auto described = ReadCatalog(sql, wanted);
+    // It stays loaded, so the loop reads no file for it.
+    if (described.ok()) LoadPostgresZone(described->time_zone());
+    return described;
+  });
+}
+
+Task<StatusOr<std::string>> PostgresDatabase::ReadCatalogStamp(const schema::Schema& wanted) {
+  return Run<StatusOr<std::string>>(
+      [&wanted](Sql& sql) { return cellsync::ReadCatalogStamp(sql, wanted); });
 }
 
 Task<StatusOr<std::vector<int64_t>>> PostgresDatabase::ReadSequences(const Model& model,
@@ -128,7 +147,13 @@ Task<StatusOr<WantedMoves>> PostgresDatabase::ReadWantedMoves() {
 }
 
 Task<Status> PostgresDatabase::Store(const Model& model, const Flush& flush) {
-  return Run<Status>([&model, &flush](Sql& sql) { return StoreFlush(sql, model, flush); });
+  return Run<Status>([this, &model, &flush](Sql& sql) {
+    Status status =
+        StoreFlush(sql, model, flush, failures_in_triggers_ >= kAttemptsForPassingErrors);
+    const bool in_trigger = absl::IsUnavailable(status) && sql.LastFailure().has_context;
+    failures_in_triggers_ = in_trigger ? failures_in_triggers_ + 1 : 0;
+    return status;
+  });
 }
 
 Task<StatusOr<size_t>> PostgresDatabase::RetryParked(const Model& model, uint64_t epoch) {
@@ -136,12 +161,16 @@ Task<StatusOr<size_t>> PostgresDatabase::RetryParked(const Model& model, uint64_
       [&model, epoch](Sql& sql) { return RetryLongestWaiting(sql, model, epoch); });
 }
 
-Task<Status> PostgresDatabase::DropRejected(absl::Time before) {
-  return Run<Status>([before](Sql& sql) {
-    return sql.Do(fmt::format("DELETE FROM {0} WHERE ctid = ANY (ARRAY(SELECT ctid FROM {0} WHERE "
-                              "rejected_at < to_timestamp($1::numeric / 1000) LIMIT 100000))",
-                              sql.Own("rejected")),
-                  {std::to_string(std::max<int64_t>(absl::ToUnixMillis(before), 0))});
+Task<StatusOr<size_t>> PostgresDatabase::DropRejected(absl::Time before) {
+  return Run<StatusOr<size_t>>([before](Sql& sql) -> StatusOr<size_t> {
+    ASSIGN_OR_RETURN(
+        const SqlResult result,
+        sql.Execute(
+            fmt::format("DELETE FROM {0} WHERE ctid = ANY (ARRAY(SELECT ctid FROM {0} WHERE "
+                        "rejected_at < to_timestamp($1::numeric / 1000) LIMIT {1}))",
+                        sql.Own("rejected"), kRejectedDroppedAtOnce),
+            {std::to_string(std::max<int64_t>(absl::ToUnixMillis(before), 0))}));
+    return result.affected;
   });
 }
 

@@ -15,13 +15,14 @@ class PostgresDatabase final : public Database {
   Task<StatusOr<Stored>> ReadStored() override;
   Task<StatusOr<Position>> ReadPosition() override;
   Task<StatusOr<schema::Schema>> Describe(const schema::Schema& wanted) override;
+  Task<StatusOr<std::string>> ReadCatalogStamp(const schema::Schema& wanted) override;
   Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model,
                                                      const Position& at) override;
   Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) override;
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override;
   Task<Status> Store(const Model& model, const Flush& flush) override;
   Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) override;
-  Task<Status> DropRejected(absl::Time before) override;
+  Task<StatusOr<size_t>> DropRejected(absl::Time before) override;
   Task<StatusOr<std::unique_ptr<Snapshot>>> OpenSnapshot(const Model& model,
                                                          uint64_t epoch) override;
 
@@ -36,6 +37,7 @@ class PostgresDatabase final : public Database {
   Scope& scope_;
   const PostgresSettings settings_;
   PostgresConnection connection_;
+  int failures_in_triggers_ = 0;  // Attempts at a flush in a row. Only its worker touches this.
 };
 
 }  // namespace cellsync

@@ -44,15 +44,16 @@ Status WriteRejected(Sql& sql, const std::vector<Rejected>& rejected) {
 }  // namespace
 
 Status WriteCursors(Sql& sql, const Cursors& cursors) {
-  Batch<5> batch(sql, fmt::format(R"(
-    INSERT INTO {} SELECT * FROM unnest($1::text[], $2::int[], $3::bigint[], $4::bigint[], $5::bigint[])
+  Batch<6> batch(sql, fmt::format(R"(
+    INSERT INTO {} SELECT * FROM unnest($1::text[], $2::int[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[])
     ON CONFLICT (topic, partition) DO UPDATE SET next_offset = excluded.next_offset,
-      last_offset = excluded.last_offset, last_published_ms = excluded.last_published_ms)",
+      last_offset = excluded.last_offset, last_published_ms = excluded.last_published_ms, last_checksum = excluded.last_checksum)",
                                   sql.Own("offsets")));
   for (const auto& [partition, cursor] : cursors) {
     RETURN_IF_ERROR(
         batch.Add({partition.topic, std::to_string(partition.number), std::to_string(cursor.next),
-                   std::to_string(cursor.last), std::to_string(cursor.last_published_ms)}));
+                   std::to_string(cursor.last), std::to_string(cursor.last_published_ms),
+                   std::to_string(cursor.last_checksum)}));
   }
   return batch.Send();
 }

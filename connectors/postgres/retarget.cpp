@@ -21,11 +21,17 @@ Status RetargetTable(Sql& sql, Table& table) {
   ASSIGN_OR_RETURN(const auto found, FindTable(sql, table));
   table.sql_name = found.empty() ? "" : found[0][1].value_or("");
   if (found.empty()) return OkStatus();
-  const bool same_table = IntegerOf(found[0][0]) == table.oid;
+
   ASSIGN_OR_RETURN(const auto live, sql.Rows(R"(
     SELECT attnum, attname, format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1)
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped)",
                                              {found[0][0].value_or("")}));
+  // A restored dump can get the same oid, but only it closes the gaps between the columns' numbers.
+  const bool same_table =
+      IntegerOf(found[0][0]) == table.oid && std::ranges::none_of(live, [&](const Row& column) {
+        const auto known = table.FindColumn(column[kName].value_or(""));
+        return known && IntegerOf(column[kNumber]) < table.columns[*known].number;
+      });
   const bool has_strangers = std::ranges::any_of(live, [&](const Row& column) {
     return !table.FindColumn(column[kName].value_or("")) &&
            std::ranges::count(table.excluded, column[kName]) == 0;

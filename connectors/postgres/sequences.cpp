@@ -4,6 +4,28 @@
 
 namespace cellsync {
 
+namespace {
+
+// Whether an index finds its highest value.
+bool LeadsIndex(const Table& table, size_t column) {
+  return table.key[0] == column || std::ranges::any_of(table.uniques, [&](const Unique& unique) {
+           return !unique.predicate && unique.parts[0].column == column;
+         });
+}
+
+StatusOr<std::optional<int64_t>> ReadFurthest(Sql& sql, const Table& table, const Column& column,
+                                              const Sequence& sequence) {
+  const bool rises = sequence.increment > 0;
+  ASSIGN_OR_RETURN(const Value text,
+                   sql.One(fmt::format("SELECT {0}({1}) FROM {2} WHERE {1} {3} $1::bigint",
+                                       rises ? "max" : "min", QuoteIdentifier(column.name),
+                                       table.sql_name, rises ? "<=" : ">="),
+                           {std::to_string(column.ceiling)}));
+  return ToNumber(text.value_or(""));
+}
+
+}  // namespace
+
 StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model) {
   std::vector<int64_t> values;
   for (const Sequence& sequence : model.sequences) {
@@ -16,16 +38,14 @@ StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model) {
   }
   // Rows that were loaded with their ids leave a sequence behind.
   for (const Table& table : model.tables) {
-    const Column& first = table.columns[table.key[0]];
-    if (!first.sequence) continue;
-    const Sequence& sequence = model.sequences[*first.sequence];
-    ASSIGN_OR_RETURN(
-        const Value text,
-        sql.One(fmt::format("SELECT {}({}) FROM {}", sequence.increment > 0 ? "max" : "min",
-                            QuoteIdentifier(first.name), table.sql_name)));
-    auto used = ToNumber(text.value_or(""));
-    if (!used || !sequence.IsPast(*used, values[*first.sequence])) continue;
-    values[*first.sequence] = sequence.IsPast(*used, sequence.last) ? sequence.last : *used;
+    for (size_t index = 0; index < table.columns.size(); ++index) {
+      const Column& column = table.columns[index];
+      if (!column.sequence || !LeadsIndex(table, index)) continue;
+      const Sequence& sequence = model.sequences[*column.sequence];
+      ASSIGN_OR_RETURN(const auto used, ReadFurthest(sql, table, column, sequence));
+      if (used && sequence.IsPast(*used, values[*column.sequence]))
+        values[*column.sequence] = *used;
+    }
   }
   return values;
 }

@@ -8,7 +8,8 @@
 
 namespace cellsync {
 
-// For each of the model's sequences: the last value that it gave out, or that a row's key has.
+// For each of the model's sequences: the last value that it gave out, or that a row has in a key or
+// unique column, up to that column's ceiling.
 StatusOr<std::vector<int64_t>> ReadLastValues(Sql& sql, const Model& model);
 // It never goes back.
 Status AdvanceSequence(Sql& sql, const Sequence& sequence, int64_t last);

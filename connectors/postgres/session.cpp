@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <pqxx/pqxx>
+#include <string_view>
 
 #if PQXX_VERSION_MAJOR < 7
 // This libpqxx loses the result of a query whose connection breaks, about 2 KB each time.
@@ -43,6 +44,64 @@ pqxx::result Send(pqxx::nontransaction& channel, const std::string& sql,
   list.append_multi(parameters);
   return channel.exec(sql, list);
 #endif
+}
+
+std::unique_ptr<pqxx::stream_from> OpenStream(pqxx::nontransaction& channel,
+                                              const std::string& query) {
+#if PQXX_VERSION_MAJOR < 7
+  return std::make_unique<pqxx::stream_from>(channel, "(" + query + ")");
+#else
+  return std::make_unique<pqxx::stream_from>(channel, pqxx::from_query, query);
+#endif
+}
+
+bool ReadLine(pqxx::stream_from& stream, std::string& line) {
+#if PQXX_VERSION_MAJOR < 7
+  if (!stream.get_raw_line(line)) return false;
+#else
+  const auto [text, size] = stream.get_raw_line();
+  if (!text) return false;
+  line.assign(text.get(), size);
+#endif
+  if (!line.empty() && line.back() == '\n') line.pop_back();
+  return true;
+}
+
+// A field of COPY's text format. libpqxx 6 decodes only rows whose width is fixed at compile time.
+std::optional<std::string> Unescaped(std::string_view field) {
+  if (field == "\\N") return std::nullopt;
+  constexpr std::string_view kLetters = "bfnrtv";
+  constexpr std::string_view kMeanings = "\b\f\n\r\t\v";
+  std::string text;
+  for (size_t slash = 0; (slash = field.find('\\')) < field.size() - 1;
+       field.remove_prefix(slash + 2)) {
+    const size_t letter = kLetters.find(field[slash + 1]);
+    text.append(field.substr(0, slash)) +=
+        letter < kLetters.size() ? kMeanings[letter] : field[slash + 1];
+  }
+  return std::move(text.append(field));
+}
+
+void AddFields(std::string_view line, std::vector<std::optional<std::string>>& row) {
+  for (size_t tab = 0; (tab = line.find('\t')) != std::string_view::npos;
+       line.remove_prefix(tab + 1))
+    row.push_back(Unescaped(line.substr(0, tab)));
+  row.push_back(Unescaped(line));
+}
+
+template <typename Work>
+SqlResult Catching(Work work) {
+  SqlResult out;
+  try {
+    work(out);
+  } catch (const pqxx::sql_error& error) {
+    out.error = error.what();
+    out.state = error.sqlstate();
+  } catch (const std::exception& error) {
+    out.error = error.what();
+    if (out.error.empty()) out.error = "the connection failed";
+  }
+  return out;
 }
 
 }  // namespace
@@ -88,6 +147,7 @@ struct Session::State {
   std::unique_ptr<pqxx::connection> connection;
   std::unique_ptr<SilentNotices> notices;
   std::unique_ptr<pqxx::nontransaction> channel;
+  std::unique_ptr<pqxx::stream_from> stream;
   std::mutex mutex;
   int socket = -1;  // A duplicate, so that the number stays ours when libpq closes its own.
   bool interrupted = false;
@@ -115,6 +175,9 @@ std::string Session::Connect(const std::string& options) {
 }
 
 void Session::Disconnect() {
+  // Or the stream would be read to its end.
+  if (state_->stream) HangUp();
+  state_->stream.reset();
   state_->channel.reset();
   state_->notices.reset();
   state_->connection.reset();
@@ -126,8 +189,7 @@ void Session::Disconnect() {
 bool Session::IsConnected() const { return state_->channel != nullptr; }
 
 SqlResult Session::Execute(const std::string& sql, const std::vector<std::string>& parameters) {
-  SqlResult out;
-  try {
+  return Catching([&](SqlResult& out) {
     const pqxx::result result = Send(*state_->channel, sql, parameters);
     out.affected = result.affected_rows();
     out.rows.reserve(result.size());
@@ -139,19 +201,39 @@ SqlResult Session::Execute(const std::string& sql, const std::vector<std::string
         if (!field.is_null()) values.back().emplace(field.c_str(), field.size());
       }
     }
-  } catch (const pqxx::sql_error& error) {
-    out.error = error.what();
-    out.state = error.sqlstate();
-  } catch (const std::exception& error) {
-    out.error = std::string("ERROR:  ") + error.what();
-  }
-  return out;
+  });
+}
+
+SqlResult Session::Stream(const std::string& query) {
+  return Catching([&](SqlResult&) { state_->stream = OpenStream(*state_->channel, query); });
+}
+
+SqlResult Session::NextRows(size_t most_rows, size_t enough_bytes) {
+  return Catching([&](SqlResult& out) {
+    std::string line;
+    size_t width = 0;
+    for (size_t bytes = 0; state_->stream && out.rows.size() < most_rows && bytes < enough_bytes;) {
+      if (!ReadLine(*state_->stream, line)) return state_->stream.reset();
+      auto& row = out.rows.emplace_back();
+      row.reserve(width);
+      AddFields(line, row);
+      width = row.size();
+      bytes += line.size() + (width * sizeof(row.front()));
+    }
+  });
+}
+
+void Session::HangUp() {
+  const std::lock_guard lock(state_->mutex);
+  if (state_->socket >= 0) shutdown(state_->socket, SHUT_RDWR);
 }
 
 void Session::Interrupt() {
-  const std::lock_guard lock(state_->mutex);
-  state_->interrupted = true;
-  if (state_->socket >= 0) shutdown(state_->socket, SHUT_RDWR);
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->interrupted = true;
+  }
+  HangUp();
 }
 
 }  // namespace cellsync

@@ -39,7 +39,13 @@ class Session {
   // Without parameters, `sql` may be several statements.
   SqlResult Execute(const std::string& sql, const std::vector<std::string>& parameters);
 
-  // From any thread: makes the current and every later call fail.
+  // Starts a query whose rows come as they are asked for. Nothing else can run until they have
+  // ended, which a result without rows says.
+  SqlResult Stream(const std::string& query);
+  SqlResult NextRows(size_t most_rows, size_t enough_bytes);
+
+  // From any thread. The first makes the current call fail, and the second every later one too.
+  void HangUp();
   void Interrupt();
 
  private:

@@ -3,17 +3,14 @@
 #include <algorithm>
 
 #include "connectors/postgres/own_tables.h"
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "connectors/postgres/sequences.h"
 #include "connectors/postgres/statements.h"
 #include "core/model/row_keys.h"
+#include "core/sql/syntax.h"
 
 namespace cellsync {
 namespace {
-
-constexpr size_t kFirstChunkRows = 50;
-constexpr size_t kChunkRows = 2000;
-constexpr size_t kChunkBytes = size_t{4} << 20U;
 
 using Rows = StatusOr<std::vector<Row>>;
 
@@ -24,15 +21,14 @@ class PostgresSnapshot final : public Snapshot {
 
   Task<Status> Begin(uint64_t epoch) {
     return connection_->Run<Status>([this, epoch](Sql& sql) -> Status {
+      RETURN_IF_ERROR(sql.Begin(Sql::Isolation::kSnapshot));
       connection_->NeverReconnect();
-      RETURN_IF_ERROR(sql.Do(
-          "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL "
-          "idle_in_transaction_session_timeout = '10min'; SET LOCAL cursor_tuple_fraction = 1"));
+      RETURN_IF_ERROR(sql.Do("SET LOCAL idle_in_transaction_session_timeout = '10min'"));
       ASSIGN_OR_RETURN(state_, RequireStored(sql));
       if (state_.position.epoch != epoch)
         return Surprise("a `migrate` or `reset` has run meanwhile");
       ASSIGN_OR_RETURN(sequences_, ReadLastValues(sql, model_));
-      ASSIGN_OR_RETURN(parked_, ReadParked(sql, model_));
+
       for (const Table& table : model_.tables) {
         ASSIGN_OR_RETURN(const int64_t rows, EstimateRows(sql, table.sql_name));
         expected_rows_ += rows;
@@ -57,36 +53,44 @@ class PostgresSnapshot final : public Snapshot {
  private:
   enum class Stage : uint8_t { kIdle, kTable, kParked };
 
-  Rows Read(Sql& sql, const Table& table) {
-    if (stage_ == Stage::kIdle) {
-      RETURN_IF_ERROR(
-          sql.Do("CLOSE ALL; DECLARE source NO SCROLL CURSOR FOR " + SelectRows(table)));
-      stage_ = Stage::kTable;
-      chunk_rows_ = kFirstChunkRows;
-    }
-    std::vector<Row> rows;
-    while (stage_ == Stage::kTable && rows.empty()) {
-      ASSIGN_OR_RETURN(rows, sql.Rows(fmt::format("FETCH {} FROM source", chunk_rows_)));
-      if (rows.empty()) {
-        stage_ = Stage::kParked;
-        rows = ParkedRowsOf(table);
-        break;
-      }
-      chunk_rows_ =
-          std::clamp<size_t>(kChunkBytes * rows.size() / (1 + TextBytes(rows)), 1, kChunkRows);
-      if (!parked_.empty())
-        std::erase_if(
-            rows, [&](const Row& row) { return parked_.contains({table.id, RowKey(table, row)}); });
-    }
-    if (rows.empty()) stage_ = Stage::kIdle;
-    return rows;
+  static std::string SelectParked(const Sql& sql, const Table& table, std::string_view column) {
+    return fmt::format("SELECT {0} FROM {1} WHERE table_name = {2} AND {0} IS NOT NULL", column,
+                       sql.Own("parked"), QuoteLiteral(table.name));
   }
 
-  std::vector<Row> ParkedRowsOf(const Table& table) const {
-    std::vector<Row> rows;
-    for (const auto& [key, row] : parked_) {
-      if (key.first == table.id && row.wanted) rows.push_back(row.wanted.Unpacked());
+  Status ReadParkedKeys(Sql& sql, const Table& table) {
+    parked_keys_.clear();
+    RETURN_IF_ERROR(sql.Stream(SelectParked(sql, table, "row_key")));
+    for (;;) {
+      ASSIGN_OR_RETURN(const std::vector<Row> keys, sql.NextRows());
+      if (keys.empty()) return OkStatus();
+      for (const Row& key : keys) parked_keys_.insert(key[0].value_or(""));
     }
+  }
+
+  Rows Read(Sql& sql, const Table& table) {
+    if (stage_ == Stage::kIdle) {
+      RETURN_IF_ERROR(ReadParkedKeys(sql, table));
+      RETURN_IF_ERROR(sql.Stream(SelectRows(table)));
+      stage_ = Stage::kTable;
+    }
+    while (stage_ == Stage::kTable) {
+      ASSIGN_OR_RETURN(std::vector<Row> rows, sql.NextRows());
+      if (rows.empty()) {
+        RETURN_IF_ERROR(sql.Stream(SelectParked(sql, table, "wanted")));
+        stage_ = Stage::kParked;
+      }
+      if (!parked_keys_.empty())
+        std::erase_if(rows,
+                      [&](const Row& row) { return parked_keys_.contains(RowKey(table, row)); });
+      if (!rows.empty()) return rows;
+    }
+    ASSIGN_OR_RETURN(std::vector<Row> rows, sql.NextRows());
+    for (Row& row : rows) {
+      ASSIGN_OR_RETURN(const PackedRow wanted, ParkedState(table, row[0]));
+      row = wanted.Unpacked();
+    }
+    if (rows.empty()) stage_ = Stage::kIdle;
     return rows;
   }
 
@@ -94,10 +98,9 @@ class PostgresSnapshot final : public Snapshot {
   const Model& model_;
   Stored state_;
   std::vector<int64_t> sequences_;
-  ParkedRows parked_;
+  TextSet parked_keys_;  // Of the table that is being read.
   int64_t expected_rows_ = 0;
   Stage stage_ = Stage::kIdle;
-  size_t chunk_rows_ = 0;
 };
 
 }  // namespace

@@ -11,16 +11,21 @@
 namespace cellsync {
 namespace {
 
-// Values must print the same whatever the server's or the role's defaults are. A frozen daemon must
-// not keep its locks, and row security must fail rather than hide rows.
-constexpr std::string_view kSessionSetup = R"(
-  SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = 'postgres';
-  SET bytea_output = 'hex'; SET extra_float_digits = 1; SET standard_conforming_strings = on;
-  SET array_nulls = on; SET row_security = off; SET jit = off; SET statement_timeout = 0;
-  SET default_transaction_isolation = 'read committed';
-  SET idle_in_transaction_session_timeout = '5s';
-  SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off';
-  SHOW server_encoding)";
+constexpr size_t kStreamedRows = 2000;
+constexpr size_t kPageBytes = size_t{4} << 20U;
+
+// Values and names must print the same whatever the server's or the role's defaults are. Foreign
+// keys must act, row security must fail rather than hide rows, no work may be cut short, and a
+// frozen daemon must not keep its locks. A setting that this version lacks reads as NULL.
+constexpr std::string_view kSettings = R"(
+  SET LOCAL statement_timeout = 0;
+  SELECT set_config(name, value, true) FROM (VALUES
+    ('transaction_timeout', '0'), ('lock_timeout', '{}'), ('idle_in_transaction_session_timeout', '5s'),
+    ('timezone', 'UTC'), ('datestyle', 'ISO, YMD'), ('intervalstyle', 'postgres'), ('bytea_output', 'hex'),
+    ('extra_float_digits', '1'), ('standard_conforming_strings', 'on'), ('array_nulls', 'on'),
+    ('quote_all_identifiers', 'off'), ('row_security', 'off'), ('jit', 'off'), ('session_replication_role', 'origin'),
+    ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'))
+  ) wanted(name, value) WHERE current_setting(name, true) <> value)";
 
 std::string OnOneLine(std::string text) {
   // The context is the statement, which is ours and long.
@@ -38,11 +43,59 @@ bool InClass(const std::string& state, const std::array<const char*, N>& classes
 
 }  // namespace
 
+Status Sql::Begin(Isolation isolation) {
+  Require(!in_transaction_);
+  const std::string begin = fmt::format(
+      "BEGIN ISOLATION LEVEL {};{}",
+      isolation == Isolation::kSnapshot ? "REPEATABLE READ READ ONLY" : "READ COMMITTED",
+      fmt::format(kSettings,
+                  absl::ToInt64Milliseconds(settings_.patience.value_or(absl::ZeroDuration()))));
+  // The server may have closed a connection that stood idle.
+  if (session_.IsConnected() && !Judge(session_.Execute(begin, {})).ok()) Disconnect();
+  if (!session_.IsConnected()) {
+    RETURN_IF_ERROR(Connect());
+    RETURN_IF_ERROR(Judge(session_.Execute(begin, {})).status());
+  }
+  in_transaction_ = true;
+  return OkStatus();
+}
+
+Status Sql::End(const std::string& how) {
+  Require(std::exchange(in_transaction_, false));
+  return Judge(session_.Execute(how, {})).status();
+}
+
+void Sql::Disconnect() {
+  session_.Disconnect();
+  in_transaction_ = false;
+}
+
 StatusOr<SqlResult> Sql::Execute(const std::string& sql, const Parameters& parameters) {
-  SqlResult result = session_.Execute(sql, parameters);
-  last_state_ = result.state;
+  if (in_transaction_) return Judge(session_.Execute(sql, parameters));
+  RETURN_IF_ERROR(Begin());
+  auto result = Judge(session_.Execute(sql, parameters));
+  if (result.ok()) RETURN_IF_ERROR(Commit());
+  if (!result.ok()) Disconnect();
+  return result;
+}
+
+Status Sql::Stream(const std::string& query) {
+  if (!in_transaction_) return Unavailable("{}: the connection was lost", Name());
+  return Judge(session_.Stream(query)).status();
+}
+
+StatusOr<std::vector<Row>> Sql::NextRows() {
+  if (!in_transaction_) return Unavailable("{}: the connection was lost", Name());
+  ASSIGN_OR_RETURN(SqlResult result, Judge(session_.NextRows(kStreamedRows, kPageBytes)));
+  return std::move(result.rows);
+}
+
+StatusOr<SqlResult> Sql::Judge(SqlResult result) {
   if (result.error.empty()) return result;
-  const std::string message = OnOneLine(std::move(result.error));
+  failure_ = {.state = result.state,
+              .message = OnOneLine(result.error),
+              .has_context = result.error.find("\nCONTEXT:") != std::string::npos};
+  const std::string& message = failure_.message;
   constexpr std::array kPassing = {"08",    "25", "40", "53", "55P03",
                                    "55006", "57", "58", "72", "XX"};
   constexpr std::array kOfSchema = {"0A", "28", "2B", "3D", "3F", "42", "55"};
@@ -67,21 +120,32 @@ std::string Sql::Own(std::string_view name) const {
 }
 
 Status Sql::Connect() {
+  failure_ = {};
+  if (!reconnects_) return Unavailable("{}: the connection was lost", Name());
   const std::string error = session_.Connect(settings_.connection.options);
   if (!error.empty()) return Unavailable("{}: {}", Name(), OnOneLine(error));
-  const auto encoding = One(std::string(kSessionSetup));
-  if (encoding.ok() && *encoding == "UTF8") return OkStatus();
+  const auto shown = Judge(session_.Execute("SHOW server_encoding", {}));
+  const std::string encoding = shown.ok() ? shown->rows.at(0).at(0).value_or("") : "";
+  if (encoding == "UTF8") return OkStatus();
   session_.Disconnect();
-  return encoding.ok()
-             ? Unsafe("{} has the encoding {}; cellsync needs UTF8", Name(), encoding->value_or(""))
-             : encoding.status();
+  return shown.ok() ? Unsafe("{} has the encoding {}; cellsync needs UTF8", Name(), encoding)
+                    : shown.status();
 }
 
 int64_t IntegerOf(const Value& value) { return value ? ToNumber(*value).value_or(0) : 0; }
 
-Status PostgresConnection::Prepare() {
-  if (sql_.session_.IsConnected()) return OkStatus();
-  return reconnects_ ? sql_.Connect() : Unavailable("{}: the connection was lost", sql_.Name());
+std::string Page::Query() const {
+  return fmt::format(R"(
+    SELECT {0} FROM (
+      SELECT *, sum({3}) OVER (ORDER BY {2} ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS bytes_before
+      FROM (SELECT * FROM {1} ORDER BY {2} LIMIT {4}) first) page
+    WHERE coalesce(bytes_before, 0) < {5} ORDER BY {2})",
+                     columns, from, order, bytes, most_rows, kPageBytes);
+}
+
+Timer PostgresConnection::StartDeadline() {
+  if (!sql_.settings_.patience) return nullptr;
+  return loop_.After(4 * *sql_.settings_.patience, [this] { sql_.session_.HangUp(); });
 }
 
 }  // namespace cellsync

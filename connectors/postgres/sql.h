@@ -15,16 +15,30 @@ namespace cellsync {
 struct PostgresSettings {
   ConnectionInfo connection;
   std::string own_schema;
+  // For whoever has to answer in any case: how long to wait for a lock. A call that takes several
+  // times that long fails too.
+  std::optional<absl::Duration> patience{};
 };
 
 // PostgreSQL would not take the data, and would say the same again.
 inline bool IsRefusal(const Status& status) { return absl::IsOutOfRange(status); }
 
+// Every statement runs in a transaction that makes cellsync's settings for itself alone. So the
+// role's and the database's settings change no result, and none is left on a pooler's connection.
 class Sql {
  public:
   using Parameters = std::vector<std::string>;
 
   explicit Sql(PostgresSettings settings) : settings_(std::move(settings)) {}
+
+  enum class Isolation : uint8_t { kReadCommitted, kSnapshot };
+
+  // A statement outside these is a transaction of its own.
+  Status Begin(Isolation isolation = Isolation::kReadCommitted);
+  Status Commit() { return End("COMMIT"); }
+  Status RollBack() { return End("ROLLBACK"); }
+  // The next transaction gets a new session, and so the settings that one has now.
+  void Disconnect();
 
   // Errors are Unavailable if they may pass, Unsafe if they concern the schema or a privilege, and
   // otherwise refusals.
@@ -36,22 +50,50 @@ class Sql {
     return Execute(sql, parameters).status();
   }
 
+  // Inside a transaction, which can do nothing else until NextRows has given none. It gives a few
+  // megabytes at a time, however the rows' sizes vary.
+  Status Stream(const std::string& query);
+  StatusOr<std::vector<Row>> NextRows();
+
   // One of cellsync's own tables or functions, qualified.
   std::string Own(std::string_view name) const;
   const std::string& OwnSchema() const { return settings_.own_schema; }
   std::string Name() const { return "PostgreSQL at " + settings_.connection.name; }
-  bool TimedOutOnLock() const { return last_state_ == "55P03"; }
+  // Of the last statement.
+  struct Failure {
+    std::string state{};
+    std::string message{};
+    bool has_context = false;  // It came from a trigger, or from something else that a row set off.
+  };
+  const Failure& LastFailure() const { return failure_; }
+  bool TimedOutOnLock() const { return failure_.state == "55P03"; }
 
  private:
   friend class PostgresConnection;
   Status Connect();
+  Status End(const std::string& how);
+  StatusOr<SqlResult> Judge(SqlResult result);
 
   const PostgresSettings settings_;
   Session session_;
-  std::string last_state_;
+  bool in_transaction_ = false;
+  bool reconnects_ = true;
+  Failure failure_;
 };
 
 int64_t IntegerOf(const Value& value);
+
+// A query for the first rows of `from`, which may have a WHERE: `most_rows` of them, or fewer once
+// the `bytes` of those before add up to a few megabytes.
+struct Page {
+  std::string_view columns;
+  std::string from;
+  std::string_view order;
+  std::string_view bytes;
+  size_t most_rows = 0;
+
+  std::string Query() const;
+};
 
 class PostgresConnection : public Pinned {
  public:
@@ -69,11 +111,11 @@ class PostgresConnection : public Pinned {
     CO_RETURN_IF_ERROR(scope_.Alive());
     busy_ = true;
     std::function<T()> job = [this, &work]() -> T {
-      RETURN_IF_ERROR(Prepare());
       T outcome = work(sql_);
-      if (!outcome.ok()) sql_.session_.Disconnect();
+      if (!outcome.ok()) sql_.Disconnect();
       return outcome;
     };
+    const Timer deadline = StartDeadline();
     T result = co_await loop_.Offload(std::move(job));
     busy_ = false;
     free_.Notify();
@@ -82,16 +124,15 @@ class PostgresConnection : public Pinned {
   }
 
   // From now on a lost connection stays lost: later calls belong to its transaction.
-  void NeverReconnect() { reconnects_ = false; }
+  void NeverReconnect() { sql_.reconnects_ = false; }
 
  private:
-  Status Prepare();
+  Timer StartDeadline();
 
   Loop& loop_;
   Scope& scope_;
   Sql sql_;
   bool busy_ = false;
-  bool reconnects_ = true;
   Signal free_;
   std::shared_ptr<void> on_end_;
 };

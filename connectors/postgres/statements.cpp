@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/journal/omitted.h"
 #include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
 #include "core/sql/syntax.h"
@@ -15,10 +16,21 @@ namespace {
 constexpr size_t kChunkRows = 5000;
 constexpr size_t kChunkBytes = size_t{16} << 20U;
 
+// PostgreSQL's limit on the columns of one FROM item.
+constexpr size_t kMostUnnested = 1600;
+// A subscript walks its array from the start.
+constexpr size_t kSubscriptedRows = 50;
+
+// As ArrayOf spells it, which tells JSON's null from NULL.
+constexpr std::string_view kJsonArrayAsText =
+    R"(CASE WHEN {0} IS NOT NULL THEN '[' || array_to_string(ARRAY(
+  SELECT CASE WHEN to_jsonb(e) = 'null' THEN 'null ' ELSE to_jsonb(e)::text END FROM unnest({0}) e), ', ', 'null') || ']' END)";
+
 std::string AsText(const Column& column) {
   if (column.stored_name.empty()) return "NULL";
   const std::string name = "t." + QuoteIdentifier(column.stored_name);
   const Type& type = column.type;
+  if (type.array && type.Element().IsJson()) return fmt::format(kJsonArrayAsText, name);
   if (type.array || type.kind == Kind::kJson) return fmt::format("to_jsonb({})", name);
   if (type.IsMoment() || type.IsFloat()) return fmt::format("to_jsonb({}) #>> '{{}}'", name);
   return type.kind == Kind::kBoolean ? name + "::text" : name;
@@ -29,6 +41,16 @@ std::string AllAsText(const Table& table) {
   columns.reserve(table.columns.size());
   for (const Column& column : table.columns) columns.push_back(AsText(column));
   return fmt::format("{}", fmt::join(columns, ", "));
+}
+
+// A flush runs in the time zone of an ordinary session, and reads timestamps in that.
+Status MoveToUtc(const Table& table, Row& row) {
+  for (size_t column = 0; column < row.size(); ++column) {
+    const Type type = table.columns[column].type.Unlimited();
+    if (type.kind != Kind::kTimestamptz || !row[column]) continue;
+    ASSIGN_OR_RETURN(row[column], ParseText(type, SqlText(type, *row[column])));
+  }
+  return OkStatus();
 }
 
 // One array parameter for each column that a statement needs, unnested side by side as `v`.
@@ -42,8 +64,10 @@ class Source {
     fields_.emplace_back(index, side);
     const size_t number = fields_.size();
     // An array of arrays would be flattened, so those are cast one by one.
-    arrays_.push_back(
-        fmt::format("${}::{}[]", number, column.type.array ? "text" : column.cast_type));
+    std::string array =
+        fmt::format("${}::{}[]", number, column.type.array ? "text" : column.cast_type);
+    if (number > kMostUnnested) return fmt::format("({})[v.place]::{}", array, column.cast_type);
+    arrays_.push_back(std::move(array));
     names_.push_back(fmt::format("c{}", number));
     return fmt::format("v.c{}::{}", number, column.cast_type);
   }
@@ -55,7 +79,7 @@ class Source {
     for (const size_t index : others) {
       const Type& type = table_.columns[index].type;
       const std::string value = Add(index, &RowWrite::before);
-      // `json` has no equality, and a JSON row cannot tell its null from NULL.
+      // `json` has no equality, and entries of format 1 can have NULL in place of JSON's null.
       tests.push_back(
           type.array || type.IsJson()
               ? fmt::format("coalesce(to_jsonb(t.{}), 'null') = coalesce(to_jsonb({}), 'null')",
@@ -69,20 +93,25 @@ class Source {
     return QuoteIdentifier(table_.columns[index].stored_name);
   }
   std::string Unnest() const {
-    return fmt::format("unnest({}) v({})", fmt::join(arrays_, ", "), fmt::join(names_, ", "));
+    return fmt::format("unnest({}){} v({}{})", fmt::join(arrays_, ", "),
+                       HasSubscripts() ? " WITH ORDINALITY" : "", fmt::join(names_, ", "),
+                       HasSubscripts() ? ", place" : "");
   }
 
   // The parameters for as many of the first rows as suit one statement, which leave `rows`.
   Sql::Parameters Take(std::span<const RowWrite* const>& rows) const {
     std::vector<ArrayLiteralBuilder> arrays(fields_.size());
+    const size_t most = std::min(rows.size(), HasSubscripts() ? kSubscriptedRows : kChunkRows);
     size_t count = 0;
-    for (size_t bytes = 0; count < std::min(rows.size(), kChunkRows) && bytes < kChunkBytes;
-         ++count) {
+    for (size_t bytes = 0; count < most && bytes < kChunkBytes; ++count) {
       PrefetchAhead(count, rows.size(), [&](size_t i) -> const RowWrite& { return *rows[i]; });
+      // Such a row comes back whole, and there is no telling the size of a partial one.
+      if (table_.has_triggers)
+        bytes += rows[count]->partial ? kChunkBytes : rows[count]->after.Bytes();
       for (size_t i = 0; i < fields_.size(); ++i) {
         const auto [column, side] = fields_[i];
         const ValueView value = (rows[count]->*side)[column];
-        bytes += value ? value->size() : 0;
+        bytes += sizeof("NULL") + (value ? value->size() : 0);
         if (const Type& type = table_.columns[column].type; value && type.array) {
           arrays[i].Add(SqlText(type, *value));
         } else {
@@ -97,6 +126,8 @@ class Source {
   }
 
  private:
+  bool HasSubscripts() const { return fields_.size() > kMostUnnested; }
+
   const Table& table_;
   std::vector<std::pair<size_t, PackedRow RowWrite::*>> fields_;
   std::vector<std::string> arrays_;
@@ -138,21 +169,22 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
                      fmt::join(assignments, ", "), source.Unnest(), match);
 }
 
+// `known` has the values that a partial write omits.
 Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
-                   const std::vector<Row>& stored) {
+                   const PackedRow& known, std::vector<Row> stored) {
   TextMap<const Row*> by_key;
-  for (const Row& row : stored) by_key.emplace(RowKey(table, row), &row);
+  for (Row& row : stored) {
+    RETURN_IF_ERROR(MoveToUtc(table, row));
+    by_key.emplace(RowKey(table, row), &row);
+  }
   for (const RowWrite* write : writes) {
     const auto found = by_key.find(write->key);
     if (found == by_key.end()) return absl::OutOfRangeError("a trigger changes the row's key");
+    const PackedRow after = write->partial ? Filled(write->after, known) : write->after;
     for (const size_t index : table.others) {
       const Column& column = table.columns[index];
       const ValueView kept = (*found->second)[index];
-      const ValueView wanted = write->after[index];
-      // A JSON row cannot tell its null from NULL.
-      const bool both_null =
-          column.type.IsJson() && kept.value_or("null") == wanted.value_or("null");
-      if (column.stored_name.empty() || both_null || SameValue(column.type, kept, wanted)) continue;
+      if (column.stored_name.empty() || SameValue(column.type, kept, after[index])) continue;
       return absl::OutOfRangeError(
           fmt::format("a trigger makes column {} {}, which Redis would not have; publish that "
                       "value, or add the column to `exclude`",
@@ -173,21 +205,17 @@ std::string SelectRows(const Table& table) {
 }
 
 StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most) {
-  for (int64_t limit = 20;; limit *= 10) {
-    ASSIGN_OR_RETURN(std::vector<Row> rows, sql.Rows(fmt::format("{} LIMIT {}", SelectRows(table),
-                                                                 std::min(limit, most))));
-    const bool is_all = std::ssize(rows) < std::min(limit, most);
-    if (is_all || limit >= most || TextBytes(rows) > kChunkBytes / 10)
-      return Sample{.rows = std::move(rows), .is_all = is_all};
+  RETURN_IF_ERROR(sql.Begin());
+  RETURN_IF_ERROR(sql.Stream(fmt::format("{} LIMIT {}", SelectRows(table), most)));
+  ASSIGN_OR_RETURN(std::vector<Row> rows, sql.NextRows());
+  ASSIGN_OR_RETURN(const std::vector<Row> more, sql.NextRows());
+  const bool is_all = more.empty() && std::ssize(rows) < most;
+  if (more.empty()) {
+    RETURN_IF_ERROR(sql.Commit());
+  } else {
+    sql.Disconnect();
   }
-}
-
-size_t TextBytes(const std::vector<Row>& rows) {
-  size_t bytes = 0;
-  for (const Row& row : rows) {
-    for (const Value& value : row) bytes += value ? value->size() : 0;
-  }
-  return bytes;
+  return Sample{.rows = std::move(rows), .is_all = is_all};
 }
 
 StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
@@ -198,8 +226,9 @@ StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
   return IntegerOf(rows);
 }
 
-StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, const Row& like) {
+StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, std::string_view row_key) {
   if (table.sql_name.empty()) return PackedRow();
+  const Row like = KeyColumns(table, row_key).value_or(Row(table.columns.size()));
   std::vector<std::string> tests;
   Sql::Parameters key;
   for (const size_t index : table.key) {
@@ -210,7 +239,9 @@ StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, const Row& like) {
   ASSIGN_OR_RETURN(
       std::vector<Row> rows,
       sql.Rows(fmt::format("{} WHERE {}", SelectRows(table), fmt::join(tests, " AND ")), key));
-  return rows.empty() ? PackedRow() : PackedRow(rows[0]);
+  if (rows.empty()) return PackedRow();
+  RETURN_IF_ERROR(MoveToUtc(table, rows[0]));
+  return PackedRow(rows[0]);
 }
 
 Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
@@ -224,14 +255,26 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
       Compose(table, statement, source) + (looks_back ? " RETURNING " + AllAsText(table) : "");
   while (!rows.empty()) {
     const auto left = rows;
-    ASSIGN_OR_RETURN(const SqlResult result, sql.Execute(text, source.Take(rows)));
+    const Sql::Parameters parameters = source.Take(rows);
     const auto sent = left.first(left.size() - rows.size());
+    PackedRow known;
+    if (looks_back && sent.back()->partial) {
+      ASSIGN_OR_RETURN(known, ReadRow(sql, table, sent.back()->key));
+    }
+    ASSIGN_OR_RETURN(SqlResult result, sql.Execute(text, parameters));
     if (result.affected != sent.size())
       return absl::OutOfRangeError(
           "something other than cellsync has changed the row, or a trigger skipped the write");
-    if (looks_back) RETURN_IF_ERROR(CheckStored(table, sent, result.rows));
+    if (looks_back) RETURN_IF_ERROR(CheckStored(table, sent, known, std::move(result.rows)));
   }
   return OkStatus();
+}
+
+Status RunOnNoRows(Sql& sql, const Table& table, const Statement& statement) {
+  Source source(table);
+  const std::string text = Compose(table, statement, source);
+  std::span<const RowWrite* const> none;
+  return sql.Do(text, source.Take(none));
 }
 
 }  // namespace cellsync

@@ -9,7 +9,7 @@
 
 namespace cellsync {
 
-// Gives the table's columns in the text that cellsync keeps them in.
+// In UTC, gives the table's columns in the text that cellsync keeps them in.
 std::string SelectRows(const Table& table);
 // The first rows of a table: `most`, or fewer if they are large.
 struct Sample {
@@ -17,11 +17,11 @@ struct Sample {
   bool is_all = false;
 };
 StatusOr<Sample> SampleRows(Sql& sql, const Table& table, int64_t most);
-size_t TextBytes(const std::vector<Row>& rows);
+
 // From the statistics, or else from its size.
 StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name);
-// No row if none has the key that `like` has.
-StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, const Row& like);
+// No row if none has the key.
+StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, std::string_view key);
 
 bool SameValue(const Type& type, ValueView left, ValueView right);
 
@@ -30,5 +30,7 @@ bool SameValue(const Type& type, ValueView left, ValueView right);
 // has.
 Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
                     std::span<const RowWrite* const> rows);
+// Runs it on no rows. If that fails too, its failure was no row's fault.
+Status RunOnNoRows(Sql& sql, const Table& table, const Statement& statement);
 
 }  // namespace cellsync

@@ -9,8 +9,18 @@
 namespace cellsync {
 namespace {
 
+// What hiredis makes its replies with.
+const redisReplyObjectFunctions& OwnBuilders() {
+  static const std::unique_ptr<redisReader, decltype(&redisReaderFree)> kReader(redisReaderCreate(),
+                                                                                redisReaderFree);
+  return *kReader->fn;
+}
+
 void Convert(const redisReply& raw, Reply& reply) {
-  if (raw.type == REDIS_REPLY_INTEGER) {
+  if (raw.type == REDIS_REPLY_STRING && raw.integer > 0) {
+    reply.shape = Reply::Shape::kDropped;
+    reply.integer = raw.integer;
+  } else if (raw.type == REDIS_REPLY_INTEGER) {
     reply.shape = Reply::Shape::kInteger;
     reply.integer = raw.integer;
   } else if (raw.type == REDIS_REPLY_ARRAY) {
@@ -53,6 +63,10 @@ void Link::Encrypt(const TlsContext& tls, const std::string& host) {
 void Link::Attach() {
   poll_ = Handle<uv_poll_t>::New(nullptr);
   uv_poll_init(loop_.Raw(), &poll_->raw, context_->c.fd);
+  static redisReplyObjectFunctions builders = OwnBuilders();
+  builders.createString = OnText;
+  context_->c.reader->fn = &builders;
+  context_->c.reader->privdata = this;
   context_->ev.data = this;
   context_->ev.addRead = [](void* self) { LinkOf(self).Watch(UV_READABLE, true); };
   context_->ev.delRead = [](void* self) { LinkOf(self).Watch(UV_READABLE, false); };
@@ -106,13 +120,27 @@ Future<StatusOr<Replies>> Link::Send(const Commands& commands) {
   if (commands.Count() == 0) result.Set(Replies());
   if (result.IsSet()) return result;
   if (calls_.empty()) last_progress_ = loop_.Elapsed();
-  calls_.push_back({.result = result, .unanswered = commands.Count()});
+  calls_.push_back(
+      {.result = result, .unanswered = commands.Count(), .room = commands.ReplyLimit()});
   for (size_t i = 0; i < commands.Count(); ++i) {
     const std::string_view command = commands.Encoded(i);
     redisAsyncFormattedCommand(context_, OnReply, this, command.data(), command.size());
   }
   if (!timer_) WatchForSilence();
   return result;
+}
+
+// hiredis would keep all of an EXEC's replies before it hands over any.
+void* Link::OnText(const redisReadTask* task, char* text, size_t length) {
+  std::deque<Call>& calls = LinkOf(task->privdata).calls_;
+  if (calls.empty() || !calls.front().room) return OwnBuilders().createString(task, text, length);
+  size_t& room = *calls.front().room;
+  const bool drops = length > room && length > Reply::kAlwaysKept;
+  room -= std::min(room, length);
+  auto* reply =
+      static_cast<redisReply*>(OwnBuilders().createString(task, text, drops ? 0 : length));
+  if (drops && reply != nullptr) reply->integer = static_cast<int64_t>(length);
+  return reply;
 }
 
 void Link::OnReply(redisAsyncContext* /*context*/, void* reply, void* self) {

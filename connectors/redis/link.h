@@ -8,7 +8,10 @@
 #include "connectors/redis/tls.h"
 #include "core/redis/commands.h"
 
-struct redisAsyncContext;  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
+struct redisAsyncContext;
+struct redisReadTask;
+// NOLINTEND(readability-identifier-naming)
 
 namespace cellsync {
 
@@ -29,8 +32,11 @@ class Link : public Pinned {
   struct Call {
     Future<StatusOr<Replies>> result;
     size_t unanswered;
+    std::optional<size_t> room;  // For more text, if the replies are limited.
     Replies replies{};
   };
+
+  static void* OnText(const redisReadTask* task, char* text, size_t length);
 
   static void OnReply(redisAsyncContext* context, void* reply, void* self);
   void Attach();

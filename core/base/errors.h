@@ -22,6 +22,12 @@ Status Invalid(fmt::format_string<Args...> format, Args&&... args) {
   return absl::InvalidArgumentError(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// The input is past a stated limit: reject the event as `too_large`, or exit 2.
+template <typename... Args>
+Status TooLarge(fmt::format_string<Args...> format, Args&&... args) {
+  return absl::ResourceExhaustedError(fmt::format(format, std::forward<Args>(args)...));
+}
+
 // A server cannot be used just now: try again.
 template <typename... Args>
 Status Unavailable(fmt::format_string<Args...> format, Args&&... args) {
@@ -47,6 +53,7 @@ Status AnswerIsNo(fmt::format_string<Args...> format, Args&&... args) {
 }
 
 inline bool IsInvalid(const Status& status) { return absl::IsInvalidArgument(status); }
+inline bool IsTooLarge(const Status& status) { return absl::IsResourceExhausted(status); }
 inline bool IsSurprise(const Status& status) { return absl::IsAborted(status); }
 inline bool IsUnsafe(const Status& status) { return absl::IsFailedPrecondition(status); }
 

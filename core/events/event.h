@@ -16,6 +16,10 @@ constexpr size_t kMaxOps = 1000;
 constexpr int kMaxNesting = 64;
 constexpr size_t kMaxIdBytes = 1024;
 constexpr size_t kMaxChangedRows = 50'000;
+// Of the large rows that an event reads, and the values that it writes.
+constexpr size_t kMaxTouchedBytes = size_t{64} << 20U;
+// What is stored of a rejected record.
+constexpr size_t kMaxKeptBytes = size_t{32} << 20U;
 
 // A Kafka record of an event topic.
 struct EventRecord {
@@ -26,6 +30,8 @@ struct EventRecord {
   std::optional<std::string> payload{};
   // No record, but word that the partition has none below `offset`: offsets have gaps.
   bool marks_end = false;
+
+  size_t Bytes() const { return sizeof(EventRecord) + (payload ? payload->size() : 0); }
 };
 
 struct Assignment {
@@ -65,7 +71,8 @@ struct Event {
   EventRecord record;
   std::optional<std::string> id{};
   std::vector<Op> ops{};
-  Fault fault{};  // Found without looking at any row.
+  Fault fault{};     // Found without looking at any row.
+  size_t bytes = 0;  // The memory that it takes, roughly.
 };
 
 }  // namespace cellsync

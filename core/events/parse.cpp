@@ -1,5 +1,7 @@
 #include "core/events/parse.h"
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
@@ -24,6 +26,7 @@ enum Field : uint8_t {
   kAdd,
   kRemove,
   kRef,
+  kLiteral,
   kOp,
   kTable,
   kKey,
@@ -32,8 +35,9 @@ enum Field : uint8_t {
   kId,
   kOps
 };
-constexpr auto kFields = std::to_array<std::string_view>(
-    {"set", "incr", "add", "remove", "ref", "op", "table", "key", "if", "optional", "id", "ops"});
+constexpr auto kFields =
+    std::to_array<std::string_view>({"set", "incr", "add", "remove", "ref", "literal", "op",
+                                     "table", "key", "if", "optional", "id", "ops"});
 using Fields = std::array<const Json*, kFields.size()>;
 
 template <size_t N>
@@ -60,9 +64,30 @@ std::optional<size_t> FindUnique(const Table& table, const Columns& columns) {
   return found;
 }
 
+StatusOr<Value> ParseLiteral(const Type& type, const Json& json) {
+  if (!json.IsString()) return Invalid("`literal` takes strings");
+  return ParseText(type, json.text);
+}
+
+using Parser = StatusOr<Value> (*)(const Type&, const Json&);
+
+StatusOr<Value> ParseFor(const Column& column, const Type& type, const Json& json,
+                         Parser parse = ParseJson) {
+  auto value = parse(type, json);
+  if (column.always_finite && value.ok() && *value && absl::StrContains(**value, "nfinity"))
+    return Invalid("this version of PostgreSQL has no infinite {}", type.Element().Name());
+  return value;
+}
+
+Rejection Unreadable(const Table& table, size_t column, const Status& status) {
+  Rejection rejection = BadValue(table, column, Message(status));
+  if (IsTooLarge(status)) rejection.code = Code::kTooLarge;
+  return rejection;
+}
+
 Fault ReadKeyColumn(const Table& table, size_t column, const Json& json, Row& row) {
-  auto value = ParseJson(table.columns[column].type, json);
-  if (!value.ok()) return BadValue(table, column, Message(value.status()));
+  auto value = ParseFor(table.columns[column], table.columns[column].type, json);
+  if (!value.ok()) return Unreadable(table, column, value.status());
   if (!*value) return BadValue(table, column, "a key cannot be null");
   row[column] = *std::move(value);
   return std::nullopt;
@@ -105,6 +130,16 @@ class EventReader {
         Note(Reject(Code::kMalformed, "`id` and `ops` belong to the event, not to an op"));
       ReadOp(inner);
     }
+  }
+
+  size_t OpBytes() const {
+    size_t bytes = value_bytes_;
+    for (const Op& op : event_.ops) {
+      bytes += sizeof(Op) + op.key_columns.Bytes() +
+               (op.assignments.capacity() * sizeof(Assignment)) +
+               (op.conditions.capacity() * sizeof(Condition));
+    }
+    return bytes;
   }
 
  private:
@@ -150,10 +185,9 @@ class EventReader {
       if (op.verb == Verb::kUpsert) op.key_columns = PackedRow(key_columns_);
       Spend(op.address.text.size());
     }
-    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef}) {
+    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kLiteral}) {
       if (fields.at(field) == nullptr) continue;
-      for (const Json& member : *fields.at(field))
-        ReadAssignment(static_cast<How>(field), member, op);
+      for (const Json& member : *fields.at(field)) ReadAssignment(field, member, op);
     }
     if (fields[kIf] == nullptr) return;
     for (const Json& member : *fields[kIf]) ReadConditions(member, op);
@@ -168,10 +202,10 @@ class EventReader {
     if (op.verb != Verb::kInsert && (fields[kKey] == nullptr || fields[kKey]->IsNull())) {
       return Reject(Code::kMalformed, "{} needs a `key`", kVerbs.at(*verb));
     }
-    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kKey, kIf}) {
+    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kLiteral, kKey, kIf}) {
       if (fields.at(field) == nullptr) continue;
-      if ((op.verb == Verb::kInsert && field != kSet && field != kRef) ||
-          (op.verb == Verb::kDelete && field <= kRef)) {
+      if ((op.verb == Verb::kInsert && field != kSet && field != kRef && field != kLiteral) ||
+          (op.verb == Verb::kDelete && field <= kLiteral)) {
         return Reject(Code::kMalformed, "{} takes no `{}`", kVerbs.at(*verb), kFields.at(field));
       }
       if (field != kKey && !fields.at(field)->IsObject())
@@ -198,16 +232,18 @@ class EventReader {
       Note(Reject(Code::kTooLarge, "its values take more than {} bytes once read", kMaxValueBytes));
   }
 
-  Value ReadValue(const Table& table, size_t column, const Type& type, const Json& json) {
+  Value ReadValue(const Table& table, size_t column, const Type& type, const Json& json,
+                  Parser parse = ParseJson) {
     if (!Matters(Code::kBadValue)) return std::nullopt;
-    auto value = ParseJson(type, json);
-    if (!value.ok()) Note(BadValue(table, column, Message(value.status())));
+    auto value = ParseFor(table.columns[column], type, json, parse);
+    if (!value.ok()) Note(Unreadable(table, column, value.status()));
     if (!value.ok() || !*value) return std::nullopt;
     Spend((*value)->size());
     return *std::move(value);
   }
 
-  void ReadAssignment(How how, const Json& member, Op& op) {
+  void ReadAssignment(Field field, const Json& member, Op& op) {
+    const How how = field == kLiteral ? How::kSet : static_cast<How>(field);
     const Table& table = *op.table;
     const auto column = ReadColumn(table, member.key);
     if (!column) return;
@@ -217,7 +253,8 @@ class EventReader {
     Assignment& assignment = op.assignments.emplace_back(Assignment{.how = how, .column = *column});
     const Type& type = table.columns[*column].type;
     if (how == How::kSet) {
-      assignment.value = ReadValue(table, *column, type, member);
+      assignment.value =
+          ReadValue(table, *column, type, member, field == kLiteral ? ParseLiteral : ParseJson);
     } else if (how == How::kIncr) {
       if (!type.IsNumber() && !type.Is(Kind::kInterval))
         Note(BadValue(table, *column, "`incr` needs a column of numbers or intervals"));
@@ -242,8 +279,9 @@ class EventReader {
   }
 
   Fault ReadRef(const Json& member, const Table& table, Assignment& assignment) const {
-    const auto index =
-        member.shape == Json::Shape::kNumber ? ToNumber<size_t>(member.text) : std::nullopt;
+    const auto number = ParseJson({.kind = Kind::kInteger}, member);
+    const bool is_whole = member.shape == Json::Shape::kNumber && number.ok();
+    const auto index = is_whole ? ToNumber<size_t>(number->value_or("")) : std::nullopt;
     if (!index || *index + 1 >= event_.ops.size() || *index >= kMaxOps) {
       return Reject(Code::kMalformed, "`ref` must give the index of an earlier op");
     }
@@ -334,29 +372,45 @@ Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& c
   return std::nullopt;
 }
 
+std::string_view EventJson(std::string_view payload) {
+  // Confluent's serializers put a zero byte and the schema's id first.
+  constexpr size_t kRegistryHeader = 5;
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (payload.starts_with('\0') && payload.size() > kRegistryHeader)
+    payload.remove_prefix(kRegistryHeader);
+  if (payload.starts_with(kByteOrderMark)) payload.remove_prefix(kByteOrderMark.size());
+  return payload;
+}
+
 Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
                  const std::vector<std::string>* allowed) {
   Event event{.record = std::move(record)};
+  event.bytes = sizeof(Event) + event.record.Bytes();
   if (event.record.marks_end) return event;
   if (!event.record.payload) {
     event.fault = Reject(Code::kMalformed, "the record has no value");
     return event;
   }
-  const std::string& payload = *event.record.payload;
+  std::string& payload = *event.record.payload;
   if (payload.size() > kMaxRecordBytes) {
     event.fault = Reject(Code::kTooLarge, "the record has {} bytes; the limit is {}",
                          payload.size(), kMaxRecordBytes);
-  } else if (const auto root = parser.Parse(payload, kMaxNesting); root.ok()) {
+  } else if (const auto root = parser.Parse(EventJson(payload), kMaxNesting); root.ok()) {
     thread_local Row scratch;
-    EventReader(model, allowed, event, scratch).Read(**root);
-    if (event.fault) event.ops.clear();
+    EventReader reader(model, allowed, event, scratch);
+    reader.Read(**root);
+    // Also of a faulty event, so that the time spent on reading events is bounded with their bytes.
+    event.bytes += reader.OpBytes();
+    if (event.fault && event.fault->code == Code::kTooLarge) event.bytes += kMaxValueBytes;
+    if (event.fault) event.ops = std::vector<Op>();
     return event;
   } else {
     event.fault = Reject(IsInvalid(root.status()) ? Code::kMalformed : Code::kTooLarge, "{}",
                          Message(root.status()));
   }
   // Its producer may be waiting for the outcome.
-  event.id = JsonParser::PeekString(payload, "id");
+  event.id = JsonParser::PeekString(EventJson(payload), "id");
+  if (payload.size() > kMaxKeptBytes) payload = payload.substr(0, kMaxKeptBytes);
   if (event.id && !IsValidId(*event.id)) event.id.reset();
   return event;
 }

@@ -10,6 +10,9 @@ namespace cellsync {
 Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
                  const std::vector<std::string>* allowed = nullptr);
 
+// A record's value, without a schema registry's header or a byte order mark.
+std::string_view EventJson(std::string_view payload);
+
 // An op's `key`. `columns` becomes the values that it gives, and NULL elsewhere.
 Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& columns);
 

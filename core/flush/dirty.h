@@ -1,6 +1,7 @@
 // The entries past PostgreSQL's position, coalesced.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,6 +21,7 @@ struct RowWrite {
   // it.
   bool structural = false;
   bool cascaded = false;             // As in Change.
+  bool partial = false;              // As in Change.
   bool dropped = false;              // Another write does its work.
   std::optional<size_t> previous{};  // The same row's write before this one.
 };
@@ -32,6 +34,8 @@ struct Flush {
   Cursors cursors{};
   std::vector<RowWrite> writes{};
   size_t changes = 0;  // That the writes stand for.
+  size_t rows = 0;
+  size_t bytes = 0;
   std::map<size_t, int64_t> sequences{};
   std::map<size_t, std::string> moved{};  // Bucket to cell.
   uint64_t forgotten_through = 0;
@@ -39,29 +43,47 @@ struct Flush {
   std::vector<Rejected> rejected{};
 };
 
+// Gives each of two consecutive writes of a row the values that only the other has.
+void ShareOmitted(RowWrite& first, RowWrite& second);
+
 class Dirty {
  public:
-  Dirty(const Model& model, const Position& stored)
-      : model_(model), flush_{.from = stored, .to = stored} {}
+  // PostgreSQL keeps every version of a row or an index entry until the transaction ends, and walks
+  // them all at each write. So a flush ends with the entry in which one row or unique value has
+  // had `most_churn` structural changes.
+  static constexpr uint32_t kMostChurn = 1000;
+
+  Dirty(const Model& model, const Position& stored, uint32_t most_churn = kMostChurn)
+      : model_(model), most_churn_(most_churn), flush_{.from = stored, .to = stored} {}
 
   // What an entry adds to Bytes() if nothing coalesces.
   static size_t MostBytesFor(const Entry& entry);
 
   void Add(const Step& step);
+  // The oldest flush, which is all of it unless one had to be ended.
   Flush Take();
 
-  bool Empty() const { return flush_.from == flush_.to; }
+  bool Empty() const { return ended_.empty() && flush_.from == flush_.to; }
+  bool HasEnded() const { return !ended_.empty(); }
   bool HasMoves() const { return !flush_.moved.empty(); }
-  size_t Rows() const { return latest_.size(); }
-  size_t Bytes() const { return bytes_; }
+  size_t Rows() const { return ended_rows_ + latest_.size(); }
+  size_t Bytes() const { return ended_bytes_ + flush_.bytes; }
 
  private:
   void AddChange(const Change& change);
+  void CountChurn(const RowWrite& write);
+  void End();
 
   const Model& model_;
+  const uint32_t most_churn_;
+  std::deque<Flush> ended_;
+  size_t ended_rows_ = 0;
+  size_t ended_bytes_ = 0;
   Flush flush_;
   absl::flat_hash_map<std::pair<size_t, std::string>, size_t> latest_;
-  size_t bytes_ = 0;
+  // By table, and by row key or unique value.
+  absl::flat_hash_map<std::pair<size_t, std::string>, uint32_t> churn_;
+  uint32_t worst_churn_ = 0;
 };
 
 }  // namespace cellsync

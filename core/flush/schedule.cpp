@@ -7,8 +7,8 @@
 #include <map>
 #include <span>
 
+#include "core/flush/dependencies.h"
 #include "core/model/prefetch.h"
-#include "core/model/row_keys.h"
 
 namespace cellsync {
 namespace {
@@ -27,8 +27,8 @@ struct Turn {
   }
 };
 
-// A row key or a unique value: writes add or remove it, or refer to it.
-struct Resource {
+// The last writes to add or remove a resource, and to refer to it.
+struct LastUses {
   Turn changed;
   Turn referred;
 };
@@ -48,57 +48,32 @@ class Scheduler {
     uses_.clear();
     for (const RowWrite& write : std::span(writes_).subspan(first, end - first)) {
       if (write.previous) turn.wave = std::max(turn.wave, waves_[*write.previous] + 1);
-      if (write.structural) FindUses(write);
+      AddUses(model_, write, uses_);
     }
     const auto follow = [&](const Turn& earlier) {
       const bool shares = turn.shareable && turn.shareable == earlier.shareable;
       turn.wave = std::max(turn.wave, earlier.wave + (shares ? 0 : 1));
     };
-    for (const auto& [resource, changes] : uses_) {
-      follow(resource->changed);
-      if (changes) follow(resource->referred);
+    found_.clear();
+    for (Use& use : uses_) found_.emplace_back(&resources_[std::move(use.resource)], use.changes);
+    for (const auto& [last, changes] : found_) {
+      follow(last->changed);
+      if (changes) follow(last->referred);
     }
-    for (const auto& [resource, changes] : uses_)
-      (changes ? resource->changed : resource->referred).Include(turn);
+    for (const auto& [last, changes] : found_)
+      (changes ? last->changed : last->referred).Include(turn);
     std::fill(waves_.begin() + static_cast<ptrdiff_t>(first),
               waves_.begin() + static_cast<ptrdiff_t>(end), turn.wave);
     return turn.wave;
   }
 
  private:
-  void Use(size_t table, std::optional<size_t> unique, std::optional<std::string> value,
-           bool changes) {
-    if (value)
-      uses_.emplace_back(&resources_[{table, unique ? *unique + 1 : 0, *std::move(value)}],
-                         changes);
-  }
-
-  void FindUses(const RowWrite& write) {
-    const Table& table = model_.tables[write.table];
-    const RowView before = write.before;
-    const RowView after = write.after;
-    if ((!before || !after) && !table.referred_by.empty())
-      Use(table.id, std::nullopt, write.key, true);
-    for (const RowView row : {before, after}) {
-      if (!row) continue;
-      for (size_t i = 0; i < table.uniques.size(); ++i) {
-        if (Touches(before, after, table.uniques[i].inputs))
-          Use(table.id, i, UniqueValue(table, table.uniques[i], row), true);
-      }
-      // Unchanged references count too: PostgreSQL tests them again in a row that the same
-      // transaction has written before.
-      for (const size_t id : table.foreign_keys) {
-        const ForeignKey& key = model_.foreign_keys[id];
-        Use(key.parent, key.parent_unique, Reference(model_, key, row), false);
-      }
-    }
-  }
-
   const Model& model_;
   const std::vector<RowWrite>& writes_;
   std::vector<size_t> waves_;
-  absl::node_hash_map<std::tuple<size_t, size_t, std::string>, Resource> resources_;
-  std::vector<std::pair<Resource*, bool>> uses_;
+  absl::node_hash_map<Resource, LastUses> resources_;
+  std::vector<Use> uses_;
+  std::vector<std::pair<LastUses*, bool>> found_;
 };
 
 Verb VerbOf(const RowWrite& write) {
@@ -109,7 +84,7 @@ Verb VerbOf(const RowWrite& write) {
 void FindUpdatedColumns(const RowWrite& write, Columns& columns) {
   columns.clear();
   for (size_t column = 0; write.before && write.after && column < write.after.Size(); ++column) {
-    if (write.before[column] != write.after[column]) columns.push_back(column);
+    if (!SameText(write.before[column], write.after[column])) columns.push_back(column);
   }
 }
 
@@ -145,7 +120,7 @@ std::vector<Statement> Schedule(const Model& model, const std::vector<RowWrite>&
   auto& [wave, verb, table, columns] = group;
   for (size_t first = 0, end = 0; first < writes.size(); first = end) {
     PrefetchAhead(first, writes);
-    for (end = first + 1; end < writes.size() && writes[end].cascaded;) ++end;
+    end = GroupEnd(writes, first);
     const RowWrite& write = writes[first];
     wave = scheduler.Place(first, end);
     verb = VerbOf(write);

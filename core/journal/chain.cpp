@@ -7,7 +7,7 @@ namespace cellsync {
 namespace {
 
 constexpr uint32_t kMagic = 0x4C4C4543;
-constexpr uint32_t kFormat = 1;
+constexpr uint32_t kFormat = 2;
 
 journal::Record Header(uint64_t installation, uint64_t claim, uint64_t number) {
   journal::Record record;
@@ -34,8 +34,10 @@ bool IsClaim(const std::string& record) {
   return ParseOwn(record, parsed) && parsed.number() == 0;
 }
 
-Framed FrameEntry(const Entry& entry, uint64_t id, const Position& from, size_t part_bytes) {
-  const std::string bytes = EncodeEntry(entry);
+Framed FrameEntry(const Model& model, const Entry& entry, uint64_t id, const Position& from,
+                  const JournalSizes& sizes) {
+  const std::string bytes = EncodeEntry(model, entry, sizes.whole_row_bytes);
+  const size_t part_bytes = sizes.part_bytes;
   Framed framed{.records = {}, .to = from};
   framed.to.entry = id;
   for (size_t start = 0; start == 0 || start < bytes.size(); start += part_bytes) {

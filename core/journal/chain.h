@@ -10,8 +10,12 @@
 
 namespace cellsync {
 
-// Below the 1,000,000 bytes that Kafka's clients allow by default.
-constexpr size_t kMaxPartBytes = 900'000;
+struct JournalSizes {
+  // Below the 1,000,000 bytes that Kafka's clients allow by default.
+  size_t part_bytes = 900'000;
+  // A row up to this size costs less to store whole than to fill in again.
+  size_t whole_row_bytes = 1024;
+};
 
 struct JournalRecord {
   int64_t offset = 0;
@@ -28,8 +32,8 @@ struct Framed {
   Position to;
 };
 
-Framed FrameEntry(const Entry& entry, uint64_t id, const Position& from,
-                  size_t part_bytes = kMaxPartBytes);
+Framed FrameEntry(const Model& model, const Entry& entry, uint64_t id, const Position& from,
+                  const JournalSizes& sizes = {});
 
 // Reads on from a position. An entry counts only if it belongs to the latest claim before it and
 // is that term's next.

@@ -1,6 +1,9 @@
 #include "core/journal/codec.h"
 
+#include <map>
+
 #include "core/journal/journal.pb.h"
+#include "core/journal/omitted.h"
 #include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
 #include "core/redis/placement.h"
@@ -8,10 +11,65 @@
 namespace cellsync {
 namespace {
 
+using ColumnSet = std::vector<bool>;
+
+// Those that keys, indexes and the order of a flush are worked out from.
+ColumnSet ColumnsInUse(const Model& model, const Table& table) {
+  ColumnSet used(table.columns.size());
+  const auto use = [&](const Columns& columns) {
+    for (const size_t column : columns) used[column] = true;
+  };
+  use(table.key);
+  for (const Unique& unique : table.uniques) use(unique.inputs);
+  for (const size_t key : table.foreign_keys) use(model.foreign_keys[key].columns);
+  for (const Grouping& index : table.indexes) {
+    use(index.by);
+    if (index.column) used[*index.column] = true;
+  }
+  return used;
+}
+
+// For each large row that the entry only updates: the columns to store, by its first change.
+std::map<size_t, ColumnSet> PartialRows(const Model& model, const Entry& entry,
+                                        size_t whole_row_bytes) {
+  std::map<size_t, ColumnSet> partial;
+  std::vector<size_t> first(entry.changes.size());
+  for (size_t i = 0; i < entry.changes.size(); ++i) {
+    PrefetchAhead(i, entry.changes);
+    const Change& change = entry.changes[i];
+    first[i] = change.previous ? first[*change.previous] : i;
+    if (first[i] == i && change.before && change.before.Bytes() > whole_row_bytes)
+      partial.emplace(i, ColumnsInUse(model, model.tables[change.table]));
+    const auto row = partial.find(first[i]);
+    if (row == partial.end()) continue;
+    if (!change.after) {
+      partial.erase(row);
+      continue;
+    }
+    for (size_t column = 0; column < row->second.size(); ++column) {
+      if (!SameText(change.before[column], change.after[column])) row->second[column] = true;
+    }
+  }
+  return partial;
+}
+
+void EncodePart(const PackedRow& row, const ColumnSet& stored, journal::Change& out) {
+  out.set_partial(true);
+  for (uint32_t column = 0; column < row.Size(); ++column) {
+    if (!stored[column]) continue;
+    if (const ValueView value = row[column]) {
+      out.add_columns(column);
+      out.add_values(value->data(), value->size());
+    } else {
+      out.add_null_before(column);
+    }
+  }
+}
+
 void EncodeDifference(RowView from, const PackedRow& to, journal::Change& out) {
   for (uint32_t column = 0; column < to.Size(); ++column) {
     const ValueView value = to[column];
-    if (value == (from ? from[column] : std::nullopt)) continue;
+    if (SameText(value, from ? from[column] : std::nullopt)) continue;
     if (value) {
       out.add_columns(column);
       out.add_values(value->data(), value->size());
@@ -21,12 +79,14 @@ void EncodeDifference(RowView from, const PackedRow& to, journal::Change& out) {
   }
 }
 
-void Encode(const Change& change, journal::Change& out) {
+// `stored` is null for a whole row.
+void Encode(const Change& change, const ColumnSet* stored, journal::Change& out) {
   out.set_table(static_cast<uint32_t>(change.table));
   if (change.previous) {
     out.set_previous(static_cast<uint32_t>(*change.previous + 1));
   } else if (change.before) {
-    EncodeDifference({}, change.before, out);
+    stored != nullptr ? EncodePart(change.before, *stored, out)
+                      : EncodeDifference({}, change.before, out);
     out.set_before_count(out.columns_size());
   }
   if (change.after) EncodeDifference(change.before, change.after, out);
@@ -65,6 +125,14 @@ Status Assign(const journal::Change& in, int begin, int end, ValueViews& row) {
   return OkStatus();
 }
 
+Status SetNull(const google::protobuf::RepeatedField<uint32_t>& columns, ValueViews& row) {
+  for (const uint32_t column : columns) {
+    if (column >= row.size()) return Damaged();
+    row[column].reset();
+  }
+  return OkStatus();
+}
+
 StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
                         const journal::Change& in) {
   if (in.table() >= model.tables.size() || in.previous() > earlier.size() ||
@@ -78,25 +146,25 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
   Change change{.table = table.id,
                 .key = "",
                 .cascaded = in.cascaded(),
-                .empties_collection = in.empties_collection()};
-  ValueViews row(table.columns.size());
+                .empties_collection = in.empties_collection(),
+                .partial = in.partial()};
+  ValueViews row(table.columns.size(), in.partial() ? ValueView(kOmitted) : std::nullopt);
   if (in.previous() > 0) {
     change.previous = in.previous() - 1;
     if (earlier[*change.previous].table != table.id) return Damaged();
     change.before = earlier[*change.previous].after;
+    change.partial = earlier[*change.previous].partial;
     if (change.before) row = change.before.Views();
   } else if (before_count > 0) {
     RETURN_IF_ERROR(Assign(in, 0, before_count, row));
+    RETURN_IF_ERROR(SetNull(in.null_before(), row));
     change.before = PackedRow(row);
   }
   RETURN_IF_ERROR(Assign(in, before_count, in.columns_size(), row));
-  for (const uint32_t column : in.nulled()) {
-    if (column >= row.size()) return Damaged();
-    row[column].reset();
-  }
-  PackedRow after(row);
+  RETURN_IF_ERROR(SetNull(in.nulled(), row));
+  PackedRow after(row, change.before);
   change.key = RowKey(table, after);
-  if (change.key.empty() || (in.deleted() && !change.before)) return Damaged();
+  if (change.key.empty() || ((in.deleted() || in.partial()) && !change.before)) return Damaged();
   if (!in.deleted()) change.after = std::move(after);
   return change;
 }
@@ -132,7 +200,7 @@ Rejected Decode(const journal::Rejected& in) {
 
 }  // namespace
 
-std::string EncodeEntry(const Entry& entry) {
+std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row_bytes) {
   google::protobuf::ArenaOptions options;
   options.max_block_size = size_t{64} << 10U;
   google::protobuf::Arena arena(options);
@@ -145,10 +213,13 @@ std::string EncodeEntry(const Entry& entry) {
     added.set_next(cursor.next);
     added.set_last(cursor.last);
     added.set_last_published_ms(cursor.last_published_ms);
+    added.set_last_checksum(cursor.last_checksum);
   }
+  const std::map<size_t, ColumnSet> partial = PartialRows(model, entry, whole_row_bytes);
   for (size_t i = 0; i < entry.changes.size(); ++i) {
-    PrefetchAhead(i, entry.changes);
-    Encode(entry.changes[i], *out.add_changes());
+    const auto stored = partial.find(i);
+    Encode(entry.changes[i], stored != partial.end() ? &stored->second : nullptr,
+           *out.add_changes());
   }
   for (const Tally& tally : entry.tallies) {
     journal::Tally& added = *out.add_tallies();
@@ -172,7 +243,7 @@ std::string EncodeEntry(const Entry& entry) {
     move.set_bucket(static_cast<uint32_t>(entry.move->bucket));
     move.set_from(entry.move->from);
     move.set_to(entry.move->to);
-    for (const Change& row : entry.move->rows) Encode(row, *move.add_rows());
+    for (const Change& row : entry.move->rows) Encode(row, nullptr, *move.add_rows());
   }
   return out.SerializeAsString();
 }
@@ -186,7 +257,8 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
     entry.cursors[{.topic = cursor.topic(), .number = cursor.partition()}] = {
         .next = cursor.next(),
         .last = cursor.last(),
-        .last_published_ms = cursor.last_published_ms()};
+        .last_published_ms = cursor.last_published_ms(),
+        .last_checksum = cursor.last_checksum()};
   }
   for (const journal::Change& encoded : in.changes()) {
     ASSIGN_OR_RETURN(Change change, Decode(model, entry.changes, encoded));

@@ -7,7 +7,8 @@
 
 namespace cellsync {
 
-std::string EncodeEntry(const Entry& entry);
+// A row that takes more than `whole_row_bytes` is stored in part, as omitted.h says.
+std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row_bytes);
 StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes);
 
 }  // namespace cellsync

@@ -1,11 +1,37 @@
 #include "core/journal/entry.h"
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "core/model/row_keys.h"
 
 namespace cellsync {
+
+namespace {
+
+// Part of the stored format.
+int64_t ChecksumOf(const EventRecord& record) {
+  constexpr size_t kMostBytes = 65'536;
+  const std::string_view bytes =
+      record.payload ? std::string_view(*record.payload).substr(0, kMostBytes) : "";
+  return 1 + static_cast<int64_t>(
+                 crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+}  // namespace
+
+void Cursor::SetLast(const EventRecord& record) {
+  last = record.offset;
+  last_published_ms = record.published_ms;
+  last_checksum = ChecksumOf(record);
+}
+
+bool Cursor::IsLast(const EventRecord& record) const {
+  return !record.marks_end && record.offset == last && record.published_ms == last_published_ms &&
+         (last_checksum == 0 || ChecksumOf(record) == last_checksum);
+}
 
 std::map<Partition, int64_t> OffsetsBehind(const Cursors& from, const Cursors& to) {
   std::map<Partition, int64_t> behind;

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "core/events/event.h"
 #include "core/journal/position.h"
 #include "core/model/model.h"
 
@@ -24,6 +25,7 @@ struct Change {
   // is not one.
   bool cascaded = false;
   bool empties_collection = false;
+  bool partial = false;  // It was read from the journal, and may lack values: see omitted.h.
   std::optional<size_t> previous{};  // The same row's change before this one, in the entry.
 };
 
@@ -39,7 +41,7 @@ struct Tally {
 struct Remembered {
   std::string id;
   uint64_t seq = 0;
-  int64_t published_ms = 0;
+  int64_t published_ms = 0;  // By the producer's clock, so it decides nothing.
   int64_t decided_ms = 0;
   std::string outcome{};
 };
@@ -52,10 +54,15 @@ struct Partition {
 
 struct Cursor {
   int64_t next = 0;
-  // The last record consumed, by which a topic that was made anew is told from the old one.
+  // The last record consumed. While it is still there, so is all that came before it: that tells a
+  // topic that was made anew, or cut short and filled again, from the one that was read.
   int64_t last = -1;
   int64_t last_published_ms = 0;
+  int64_t last_checksum = 0;  // 0: not known.
+
   bool operator==(const Cursor&) const = default;
+  void SetLast(const EventRecord& record);
+  bool IsLast(const EventRecord& record) const;
 };
 
 using Cursors = std::map<Partition, Cursor>;

@@ -62,6 +62,8 @@ void Report(const Draft& draft, std::vector<std::string>& lines) {
 
 std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
   model.prefix = schema.prefix();
+  model.time_zone = schema.time_zone();
+  model.postgres_version = schema.postgres_version();
   model.cells.assign(schema.cells().begin(), schema.cells().end());
   model.tables.reserve(static_cast<size_t>(schema.tables_size()));
   std::vector<Draft> drafts;
@@ -73,7 +75,7 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
                             .has_triggers = std::ranges::count(source.obstacles(), "a trigger",
                                                                &schema::Obstacle::what) > 0});
     drafts.push_back({{}, source, model.tables.back()});
-    AddColumns(drafts.back(), model.sequences);
+    AddColumns(drafts.back(), model);
     AddConstraints(drafts.back());
     CheckUnenforcedNames(drafts.back());
   }
@@ -93,6 +95,17 @@ Vocabulary Draft::Words() const {
   return {.column = column, .types = table.own_types};
 }
 
+Vocabulary Draft::WordsOfDomain(size_t column, bool of_elements) const {
+  Expression value = table.ColumnExpression(column);
+  if (of_elements) {
+    value.type = value.type.Element();
+    value.column = 0;
+  }
+  Vocabulary words = Words();
+  words.column = [value](const std::vector<std::string>&) { return value; };
+  return words;
+}
+
 bool Draft::IsUnenforced(const std::string& name) const {
   return std::ranges::count(source.settings().unenforced(), name) > 0;
 }
@@ -107,6 +120,17 @@ StatusOr<Model> BuildModel(const schema::Schema& schema) {
   Model model;
   std::vector<std::string> lines;
   for (const Draft& draft : DraftAll(schema, model)) Report(draft, lines);
+  if (!lines.empty()) return Invalid("{}", fmt::join(lines, "\n"));
+  return model;
+}
+
+StatusOr<Model> BuildStoredModel(const schema::Schema& schema) {
+  Model model;
+  std::vector<std::string> lines;
+  for (Draft& draft : DraftAll(schema, model)) {
+    draft.to_leave_unenforced.clear();
+    Report(draft, lines);
+  }
   if (!lines.empty()) return Invalid("{}", fmt::join(lines, "\n"));
   return model;
 }

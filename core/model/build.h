@@ -24,5 +24,8 @@ std::vector<Diagnosis> Diagnose(const schema::Schema& schema);
 
 // The error lists every table's problems, with the settings that would mend them.
 StatusOr<Model> BuildModel(const schema::Schema& schema);
+// For a schema that `migrate` has accepted, to read what was stored under it. It leaves out any
+// rule that an earlier release took on and this one does not, so no event may be decided with it.
+StatusOr<Model> BuildStoredModel(const schema::Schema& schema);
 
 }  // namespace cellsync

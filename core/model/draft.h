@@ -15,10 +15,15 @@ struct Draft : Diagnosis {
 
   // Names resolve to the table's cached columns.
   Vocabulary Words() const;
+  // In a domain's CHECK, VALUE is the column, or an element of it in a row of its own.
+  Vocabulary WordsOfDomain(size_t column, bool of_elements) const;
+
   bool IsUnenforced(const std::string& name) const;
 };
 
-void AddColumns(Draft& draft, std::vector<Sequence>& sequences);
+Collation CollationOf(const schema::Collation& collation);
+
+void AddColumns(Draft& draft, Model& model);
 // The key, unique constraints, CHECKs and the limits of btree indexes.
 void AddConstraints(Draft& draft);
 // Needs every table's columns and key.

@@ -1,4 +1,7 @@
+#include <absl/numeric/int128.h>
+
 #include <algorithm>
+#include <cmath>
 
 #include "core/model/draft.h"
 #include "core/sql/typing.h"
@@ -17,17 +20,23 @@ std::optional<Type> TypeOf(const schema::Column& column) {
   return type;
 }
 
-Collation CollationOf(const schema::Collation& collation) {
-  const auto is_c = [](const std::string& locale) { return locale == "C" || locale == "POSIX"; };
-  const std::string& letters = collation.letters();
-  CaseRules rules = collation.icu() ? CaseRules::kUnicode : CaseRules::kPerLetter;
-  if (is_c(letters)) rules = CaseRules::kAscii;
-  // Turkish, Azeri, Lithuanian and Greek have case rules of their own.
-  for (const char* language : {"tr", "az", "lt", "el"}) {
-    if (letters.starts_with(language)) rules = CaseRules::kUnknown;
-  }
-  return {.byte_order = is_c(collation.order()) || collation.order().starts_with("C."),
-          .case_rules = rules};
+// The last sixteenth of the values that both the sequence and the column can have lies past it.
+int64_t CeilingOf(const Sequence& sequence, const Type& type) {
+  absl::int128 most = std::numeric_limits<int64_t>::max();
+  if (type.kind == Kind::kSmallint) most = std::numeric_limits<int16_t>::max();
+  if (type.kind == Kind::kInteger) most = std::numeric_limits<int32_t>::max();
+  if (const int digits = type.precision - type.scale; type.precision >= 0 && digits < 19)
+    most = std::llround(std::pow(10.0L, digits)) - 1;
+  const absl::int128 bound = std::clamp<absl::int128>(sequence.last, -most - 1, most);
+  const absl::int128 share = (bound - sequence.start) / 16;
+  const absl::int128 reserve =
+      sequence.increment > 0 ? std::max<absl::int128>(share, 1) : std::min<absl::int128>(share, -1);
+  return static_cast<int64_t>(bound - reserve);
+}
+
+bool IsAlwaysFinite(const Model& model, const Type& type) {
+  if (type.kind == Kind::kNumeric) return model.PostgresIsOlderThan(kFirstWithInfiniteNumerics);
+  return type.kind == Kind::kInterval && model.PostgresIsOlderThan(kFirstWithInfiniteIntervals);
 }
 
 size_t AddSequence(const schema::Sequence& sequence, std::vector<Sequence>& sequences) {
@@ -40,9 +49,9 @@ size_t AddSequence(const schema::Sequence& sequence, std::vector<Sequence>& sequ
   return sequences.size() - 1;
 }
 
-StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft,
-                            std::vector<Sequence>& sequences) {
+StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft, Model& model) {
   if (source.generated()) return Invalid("is generated");
+  if (!source.unknown().empty()) return Invalid("has {}", source.unknown());
   const auto type = TypeOf(source);
   if (!type)
     return Invalid("has the type {}, which cellsync does not support", source.declared_type());
@@ -57,11 +66,13 @@ StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft,
                 .cast_type = source.cast_type(),
                 .collation = CollationOf(source.collation()),
                 .not_null = source.not_null(),
-                .always_identity = source.always_identity()};
+                .always_identity = source.always_identity(),
+                .always_finite = IsAlwaysFinite(model, *type)};
   if (source.has_sequence() && type->IsExact()) {
     if (source.sequence().cycles())
       return Invalid("has a sequence that cycles, so an id could be given out twice");
-    column.sequence = AddSequence(source.sequence(), sequences);
+    column.sequence = AddSequence(source.sequence(), model.sequences);
+    column.ceiling = CeilingOf(model.sequences[*column.sequence], *type);
   } else if (!source.default_sql().empty()) {
     Vocabulary words = draft.Words();
     words.may_vary = true;
@@ -84,7 +95,21 @@ bool WouldFailEveryInsert(const schema::Column& column, const Table& table) {
 
 }  // namespace
 
-void AddColumns(Draft& draft, std::vector<Sequence>& sequences) {
+Collation CollationOf(const schema::Collation& collation) {
+  const auto is_c = [](const std::string& locale) { return locale == "C" || locale == "POSIX"; };
+  const std::string& letters = collation.letters();
+  CaseRules rules = collation.icu() ? CaseRules::kUnicode : CaseRules::kPerLetter;
+  if (is_c(letters)) rules = CaseRules::kAscii;
+  if (collation.own_case_rules()) rules = CaseRules::kUnknown;
+  // Turkish, Azeri, Lithuanian and Greek have case rules of their own.
+  for (const char* language : {"tr", "az", "lt", "el"}) {
+    if (letters.starts_with(language)) rules = CaseRules::kUnknown;
+  }
+  return {.byte_order = is_c(collation.order()) || collation.order().starts_with("C."),
+          .case_rules = rules};
+}
+
+void AddColumns(Draft& draft, Model& model) {
   const auto& excluded = draft.source.settings().exclude();
   draft.table.excluded.assign(excluded.begin(), excluded.end());
   std::vector<std::string> names;
@@ -97,7 +122,7 @@ void AddColumns(Draft& draft, std::vector<Sequence>& sequences) {
                         "could be inserted",
                         Quoted(source.name())));
       }
-    } else if (auto column = MakeColumn(source, draft, sequences); column.ok()) {
+    } else if (auto column = MakeColumn(source, draft, model); column.ok()) {
       draft.table.columns.push_back(*std::move(column));
     } else {
       draft.to_exclude.push_back(

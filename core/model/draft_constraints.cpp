@@ -20,6 +20,7 @@ StatusOr<Unique::Part> PartOf(const Draft& draft, const std::string& sql) {
 }
 
 StatusOr<Unique> MakeUnique(const Draft& draft, const schema::Index& index) {
+  if (!index.unknown().empty()) return Invalid("it has {}", index.unknown());
   if (index.special_equality()) return Invalid("it has its own collation or operator class");
   Unique unique{
       .name = index.name(), .nulls_equal = index.nulls_equal(), .deferred = index.deferred()};
@@ -102,30 +103,33 @@ void AddBtree(Draft& draft, const schema::Index& index) {
   if (can_grow) draft.table.btrees.push_back(std::move(btree));
 }
 
-void AddCheck(Draft& draft, const schema::Check& check, const Vocabulary& words,
-              std::optional<size_t> elements_of) {
-  if (draft.IsUnenforced(check.name())) return;
-  if (auto condition = Compile(check.sql(), words); condition.ok()) {
-    draft.table.checks.push_back(
-        {.name = check.name(), .condition = *std::move(condition), .elements_of = elements_of});
-  } else {
-    draft.to_leave_unenforced.push_back(
-        {.name = check.name(), .reason = fmt::format("a CHECK: {}", Message(condition.status()))});
-  }
+// Null if there is nothing for cellsync to test.
+Check* AddCheck(Draft& draft, const schema::Check& check, const Vocabulary& words) {
+  if (check.not_enforced() || draft.IsUnenforced(check.name())) return nullptr;
+  auto condition =
+      check.unknown().empty() ? Compile(check.sql(), words) : Invalid("it has {}", check.unknown());
+  if (condition.ok())
+    return &draft.table.checks.emplace_back(
+        Check{.name = check.name(), .condition = *std::move(condition)});
+  draft.to_leave_unenforced.push_back(
+      {.name = check.name(), .reason = fmt::format("a CHECK: {}", Message(condition.status()))});
+  return nullptr;
+}
+
+void AddTableCheck(Draft& draft, const schema::Check& source) {
+  Check* check = AddCheck(draft, source, draft.Words());
+  if (check != nullptr && !source.not_valid() && !check->condition.DependsOnZone())
+    check->condition.CollectColumns(check->inputs.emplace());
 }
 
 void AddDomainChecks(Draft& draft, const schema::Column& source) {
   const auto column = draft.table.FindColumn(source.name());
   if (!column) return;
-  for (const schema::Check& check : source.domain_checks()) {
-    Expression value = draft.table.ColumnExpression(*column);
-    if (check.of_elements()) {
-      value.type = value.type.Element();
-      value.column = 0;
-    }
-    Vocabulary words = draft.Words();
-    words.column = [&](const std::vector<std::string>&) { return value; };
-    AddCheck(draft, check, words, check.of_elements() ? column : std::nullopt);
+  for (const schema::Check& rule : source.domain_checks()) {
+    Check* check = AddCheck(draft, rule, draft.WordsOfDomain(*column, rule.of_elements()));
+    if (check == nullptr) continue;
+    if (rule.of_elements()) check->elements_of = column;
+    check->inputs = Columns{*column};
   }
 }
 
@@ -138,8 +142,7 @@ void AddConstraints(Draft& draft) {
   }
   for (const schema::Index& index : draft.source.indexes()) AddBtree(draft, index);
   for (const schema::Column& column : draft.source.columns()) AddDomainChecks(draft, column);
-  for (const schema::Check& check : draft.source.checks())
-    AddCheck(draft, check, draft.Words(), std::nullopt);
+  for (const schema::Check& check : draft.source.checks()) AddTableCheck(draft, check);
   for (const schema::Obstacle& obstacle : draft.source.obstacles()) {
     if (!draft.IsUnenforced(obstacle.name()))
       draft.to_leave_unenforced.push_back({.name = obstacle.name(), .reason = obstacle.what()});

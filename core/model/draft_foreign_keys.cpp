@@ -52,6 +52,7 @@ Status AimAtConstraint(const Table& parent, ForeignKey& key) {
 
 StatusOr<ForeignKey> MakeForeignKey(const Model& model, const Table& table,
                                     const schema::ForeignKey& source) {
+  if (!source.unknown().empty()) return Invalid("it has {}", source.unknown());
   const auto parent = std::ranges::find(model.tables, source.parent(), &Table::sql_name);
   if (parent == model.tables.end()) return Invalid("{} is not cached", source.parent());
   ForeignKey key{.name = source.name(),
@@ -87,7 +88,7 @@ void AddForeignKeys(std::vector<Draft>& drafts, Model& model) {
   std::vector<std::string> triggers;
   for (Draft& draft : drafts) {
     for (const schema::ForeignKey& source : draft.source.foreign_keys()) {
-      if (draft.IsUnenforced(source.name())) continue;
+      if (source.not_enforced() || draft.IsUnenforced(source.name())) continue;
       auto key = MakeForeignKey(model, draft.table, source);
       if (!key.ok()) {
         draft.to_leave_unenforced.push_back(

@@ -4,8 +4,10 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/text.h"
+#include "core/model/meaning.h"
 
 namespace cellsync {
 namespace {
@@ -14,20 +16,54 @@ using google::protobuf::RepeatedPtrField;
 using google::protobuf::util::MessageDifferencer;
 using Sentences = std::vector<std::string>;
 
-// Without what may change at any time: plain indexes, and names and numbers that a restored dump
-// makes anew.
-schema::Table Essentials(schema::Table table, bool restored) {
+void RemoveIndexes(schema::Table& table, bool unique) {
   auto& indexes = *table.mutable_indexes();
-  indexes.erase(std::stable_partition(indexes.begin(), indexes.end(),
-                                      [](const schema::Index& index) { return index.unique(); }),
-                indexes.end());
+  const auto stays = [&](const schema::Index& index) { return index.unique() != unique; };
+  indexes.erase(std::stable_partition(indexes.begin(), indexes.end(), stays), indexes.end());
+}
+
+// Without what may change at any time: plain indexes, whether a CHECK has been validated, and names
+// and numbers that a restored dump makes anew.
+schema::Table Essentials(schema::Table table, bool numbered) {
+  RemoveIndexes(table, false);
   for (schema::ForeignKey& key : *table.mutable_foreign_keys()) key.clear_trigger();
+  for (schema::Check& check : *table.mutable_checks()) check.clear_not_valid();
   for (schema::Column& column : *table.mutable_columns()) {
-    if (restored) column.clear_number();
+    if (!numbered) column.clear_number();
   }
   table.clear_oid();
   return table;
 }
+
+// What the unique indexes rule out, whatever they are called and however many say the same.
+std::set<std::string> UniqueRules(const schema::Table& meaning) {
+  std::set<std::string> rules;
+  for (schema::Index index : meaning.indexes()) {
+    index.clear_name();
+    rules.insert(index.SerializeAsString());
+    index.clear_primary();
+    rules.insert(index.SerializeAsString());
+  }
+  return rules;
+}
+
+// The essentials of a table as it was and as it is, in a form that can be compared.
+struct Versions {
+  Versions(const schema::Table& old, const schema::Table& now)
+      : stored(Essentials(old, KeepsNumbers(old, now))),
+        current(Essentials(now, KeepsNumbers(old, now))) {
+    // The usual case, which needs nothing compiled.
+    if (MessageDifferencer::Equals(stored, current)) return;
+    stored = Meaning(stored);
+    current = Meaning(current);
+    has_renamed_indexes = UniqueRules(stored) == UniqueRules(current);
+    if (has_renamed_indexes) *current.mutable_indexes() = stored.indexes();
+  }
+
+  schema::Table stored;
+  schema::Table current;
+  bool has_renamed_indexes = false;
+};
 
 template <typename Item>
 const Item* Find(const RepeatedPtrField<Item>& items, const std::string& name) {
@@ -87,6 +123,26 @@ StatusOr<schema::Schema> SchemaFromJson(const std::string& json) {
   return schema;
 }
 
+bool KeepsNumbers(const schema::Table& stored, const schema::Table& current) {
+  const auto has_moved_up = [&](const schema::Column& column) {
+    const schema::Column* old = Find(stored.columns(), column.name());
+    return old != nullptr && column.number() < old->number();
+  };
+  return stored.oid() == current.oid() && std::ranges::none_of(current.columns(), has_moved_up);
+}
+
+schema::Schema WithStoredIndexes(const schema::Schema& stored, schema::Schema current) {
+  for (schema::Table& table : *current.mutable_tables()) {
+    const schema::Table* old = Find(stored.tables(), table.name());
+    if (old == nullptr || !Versions(*old, table).has_renamed_indexes) continue;
+    RemoveIndexes(table, true);
+    for (const schema::Index& index : old->indexes()) {
+      if (index.unique()) *table.add_indexes() = index;
+    }
+  }
+  return current;
+}
+
 bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& current,
                       const std::string& table) {
   const schema::Table* old = Find(stored.tables(), table);
@@ -94,9 +150,10 @@ bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& curren
   if (old == nullptr || now == nullptr ||
       !std::ranges::includes(now->settings().exclude(), old->settings().exclude()))
     return false;
-  schema::Table widened = Essentials(*old, false);
+  schema::Table widened = *old;
   *widened.mutable_settings()->mutable_exclude() = now->settings().exclude();
-  return MessageDifferencer::Equals(widened, Essentials(*now, false));
+  const Versions versions(widened, *now);
+  return MessageDifferencer::Equals(versions.stored, versions.current);
 }
 
 schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current) {
@@ -117,8 +174,8 @@ std::vector<std::string> Differences(const schema::Schema& stored, const schema:
   Sentences out;
   for (const schema::Table& table : current.tables()) {
     if (const schema::Table* old = Find(stored.tables(), table.name())) {
-      const bool restored = old->oid() != table.oid();
-      CompareTables(Essentials(*old, restored), Essentials(table, restored), out);
+      const Versions versions(*old, table);
+      CompareTables(versions.stored, versions.current, out);
     } else {
       out.push_back(fmt::format("table {} is new in the configuration", table.name()));
     }

@@ -38,6 +38,26 @@ Expression Table::ColumnExpression(size_t column) const {
 
 bool Table::IsKey(size_t column) const { return std::ranges::find(key, column) != key.end(); }
 
+bool Table::CanHaveLargeRows() const {
+  constexpr int kShortText = 1000;
+  return std::ranges::any_of(others, [&](size_t column) {
+    const Type& type = columns[column].type;
+    if (type.IsText()) return type.precision < 0 || type.precision > kShortText;
+    return type.array || type.IsJson() || type.kind == Kind::kBytea;
+  });
+}
+
+bool Model::DependsOnZone() const {
+  for (const Table& table : tables) {
+    for (const Column& column : table.columns) {
+      if (column.default_value && column.default_value->DependsOnZone()) return true;
+    }
+    if (std::ranges::any_of(table.checks, &Expression::DependsOnZone, &Check::condition))
+      return true;
+  }
+  return false;
+}
+
 const Table* Model::FindTable(std::string_view name) const {
   const auto found = std::ranges::lower_bound(tables, name, {}, &Table::name);
   return found != tables.end() && found->name == name ? &*found : nullptr;
@@ -50,7 +70,7 @@ std::string Model::NoSuchTable(std::string_view name) const {
 
 bool Touches(RowView before, RowView after, const Columns& columns) {
   return !before || !after || std::ranges::any_of(columns, [&](size_t column) {
-    return before[column] != after[column];
+    return !SameText(before[column], after[column]);
   });
 }
 

@@ -40,6 +40,9 @@ struct Column {
   bool always_identity = false;
   std::optional<Expression> default_value{};
   std::optional<size_t> sequence{};  // In Model::sequences.
+  // An explicit value past this does not raise the sequence, which it would all but use up.
+  int64_t ceiling = 0;
+  bool always_finite = false;  // This PostgreSQL has no infinity of its type yet.
 };
 
 struct Check {
@@ -47,6 +50,8 @@ struct Check {
   Expression condition;
   // Set for an array of a domain: `condition` is then of a row that holds one element.
   std::optional<size_t> elements_of{};
+  // An update that changes none of these passes. Unset: a stored row may not.
+  std::optional<Columns> inputs{};
 };
 
 struct Unique {
@@ -131,7 +136,12 @@ struct Table {
   bool IsKey(size_t column) const;
   // Many rows share one Redis key.
   bool IsCollection() const { return layout == Layout::kMap || layout == Layout::kSet; }
+  // Whether a column outside the key has no small limit on its size.
+  bool CanHaveLargeRows() const;
 };
+
+constexpr int kFirstWithInfiniteNumerics = 14;
+constexpr int kFirstWithInfiniteIntervals = 17;
 
 struct Model {
   std::vector<Table> tables;
@@ -139,6 +149,15 @@ struct Model {
   std::vector<Sequence> sequences;
   std::string prefix;
   std::vector<std::string> cells;
+  std::string time_zone;
+  int postgres_version = 0;  // As server_version_num. 0: not known.
+
+  bool PostgresIsOlderThan(int major_version) const {
+    return postgres_version != 0 && postgres_version < major_version * 10'000;
+  }
+
+  // Whether a default or a CHECK gives other results in other time zones.
+  bool DependsOnZone() const;
 
   const Table* FindTable(std::string_view name) const;
   std::string NoSuchTable(std::string_view name) const;

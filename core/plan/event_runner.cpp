@@ -34,6 +34,7 @@ Fault EventRunner::RunOp(const Op& op) {
   if (op.verb == Verb::kInsert) return Insert(op);
   const Table& table = *op.table;
   auto [key, row] = transaction_.Find(table, op.address);
+  if (Fault fault = transaction_.TestBytes()) return fault;
   if (!row && op.verb == Verb::kUpsert) return Insert(op);
   Fault unmet = row ? TestConditions(table, op.conditions, row)
                     : Reject(Code::kNotFound, "{} has no row {}", table.name,
@@ -59,11 +60,8 @@ Fault EventRunner::Insert(const Op& op) {
   }
   PackedRow row;
   if (Fault fault = AssignAll(op, {start.begin(), start.end()}, row)) return fault;
-  for (size_t column = 0; column < row.Size(); ++column) {
-    const auto& sequence = table.columns[column].sequence;
-    const auto used = sequence ? ToNumber(row[column].value_or("")) : std::nullopt;
-    if (sequence && used) ledger_.Raise(*sequence, *used);
-  }
+  for (size_t column = 0; column < row.Size(); ++column)
+    RaiseSequence(table.columns[column], row[column]);
   std::string key = RowKey(table, row);
   rows_.back() = row;
   return transaction_.Write(table, std::move(key), {}, std::move(row));
@@ -71,7 +69,7 @@ Fault EventRunner::Insert(const Op& op) {
 
 Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
   const Table& table = *op.table;
-  PackedRow row;
+  PackedRow row = before;
   if (Fault fault = AssignAll(op, before.Views(), row)) return fault;
   if (Touches(before, row, table.key))
     return Reject(Code::kMalformed, "the primary key of {} cannot be changed", table.name);
@@ -80,7 +78,7 @@ Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
     const ValueView value = row[assignment.column];
     if (!column.sequence || value == before[assignment.column]) continue;
     if (column.always_identity) return BadValue(table, assignment.column, "it is GENERATED ALWAYS");
-    if (const auto used = ToNumber(value.value_or(""))) ledger_.Raise(*column.sequence, *used);
+    RaiseSequence(column, value);
   }
   return transaction_.Write(table, std::move(key), std::move(before), std::move(row));
 }
@@ -104,15 +102,39 @@ Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) 
 
 Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& value) {
   const Column& rules = table.columns[column];
-  const auto next = ledger_.Allocate(*rules.sequence);
-  if (!next) return BadValue(table, column, "its sequence has run out");
-  const auto number = ParseNumber(rules.type, std::to_string(*next));
-  if (!number.ok()) return BadValue(table, column, Message(number.status()));
-  value = *number;
-  // The sequence is past every key that a row has, so Redis need not be asked.
-  if (table.key.size() == 1 && table.key[0] == column && rules.type.IsInteger())
-    facts_.KnowAbsent(FactId::OfRow(table, *number));
-  return std::nullopt;
+  const Sequence& sequence = model_.sequences[*rules.sequence];
+  for (;;) {
+    const auto next = ledger_.Allocate(*rules.sequence);
+    if (!next) return BadValue(table, column, "its sequence has run out");
+    const auto number = ParseNumber(rules.type, std::to_string(*next));
+    if (!number.ok()) return BadValue(table, column, Message(number.status()));
+    value = *number;
+    if (sequence.IsPast(*next, rules.ceiling)) {
+      if (IsTaken(table, column, *number)) continue;
+    } else if (table.key.size() == 1 && table.key[0] == column && rules.type.IsInteger()) {
+      // Up to the ceiling, the sequence is past every key that a row has, so Redis need not be
+      // asked.
+      facts_.KnowAbsent(FactId::OfRow(table, *number));
+    }
+    return std::nullopt;
+  }
+}
+
+bool EventRunner::IsTaken(const Table& table, size_t column, const std::string& value) {
+  const Columns alone = {column};
+  const std::string text = KeyText(table.columns[column].type, value);
+  if (table.key == alone) return static_cast<bool>(facts_.Get(FactId::OfRow(table, text)));
+  const auto unique = std::ranges::find(table.uniques, alone, &Unique::inputs);
+  return unique != table.uniques.end() &&
+         facts_.Get(FactId::Of(FactId::Kind::kUniqueOwner, table.id, unique - table.uniques.begin(),
+                               text));
+}
+
+void EventRunner::RaiseSequence(const Column& column, ValueView value) {
+  if (!column.sequence) return;
+  const auto used = ToNumber(value.value_or(""));
+  if (used && !model_.sequences[*column.sequence].IsPast(*used, column.ceiling))
+    ledger_.Raise(*column.sequence, *used);
 }
 
 Fault EventRunner::AssignAll(const Op& op, ValueViews values, PackedRow& row) const {
@@ -127,7 +149,7 @@ Fault EventRunner::AssignAll(const Op& op, ValueViews values, PackedRow& row) co
     if (!result.ok()) return BadValue(*op.table, assignment.column, Message(result.status()));
     values[assignment.column] = results.emplace_back(*std::move(result));
   }
-  row = PackedRow(values);
+  row = PackedRow(values, row);
   return std::nullopt;
 }
 

@@ -13,17 +13,19 @@ class EventRunner {
  public:
   EventRunner(const Model& model, Facts& facts, Ledger& ledger, Circumstances& circumstances,
               const Event& event)
-      : facts_(facts),
+      : model_(model),
+        facts_(facts),
         ledger_(ledger),
         circumstances_(circumstances),
         event_(event),
-        transaction_(model, facts, ledger) {}
+        transaction_(model, facts, ledger, circumstances) {}
 
   // The result means nothing if a fact was missed. After a fault the caller rolls the ledger back.
   Fault Run();
 
   // Each op's primary key as JSON, joined with commas.
   std::string KeysJson() const;
+  std::vector<FactId> TakeLeads() { return transaction_.TakeLeads(); }
 
  private:
   Fault RunOp(const Op& op);
@@ -31,10 +33,13 @@ class EventRunner {
   Fault Update(const Op& op, std::string key, PackedRow before);
   Fault FillDefault(const Table& table, size_t column, Value& value);
   Fault FillFromSequence(const Table& table, size_t column, Value& value);
-  // `row` starts as `values`, with the op's assignments.
+  bool IsTaken(const Table& table, size_t column, const std::string& value);
+  void RaiseSequence(const Column& column, ValueView value);
+  // `row` becomes `values` with the op's assignments. They may point into what it was.
   Fault AssignAll(const Op& op, ValueViews values, PackedRow& row) const;
   StatusOr<Value> ReferredKey(const Type& type, size_t op) const;
 
+  const Model& model_;
   Facts& facts_;
   Ledger& ledger_;
   Circumstances& circumstances_;

@@ -14,18 +14,22 @@ constexpr size_t kLookAhead = 12;
 // Most parents have few children, and most questions need only one.
 constexpr size_t kFirstLimit = 64;
 constexpr size_t kLimitGrowth = 16;
+constexpr size_t kReferrerBytes = 16;
 
 }  // namespace
 
 PackedRow TextFact(std::string_view text) { return PackedRow(std::array{ValueView(text)}); }
 
+Facts::Facts(const Model& model, size_t cache_bytes) : cache_bytes_(cache_bytes) {
+  for (const Table& table : model.tables) paces_.emplace_back(table.CanHaveLargeRows());
+  paces_.emplace_back();
+}
+
 void Facts::BeginEntry(uint64_t applied) {
   ++entry_;
   puts_.clear();
   links_.clear();
-  for (const Read& read : TakeReads()) {
-    if (read.id.kind != FactId::Kind::kReferrers) facts_[read.place].asked = false;
-  }
+  ForgetReads();
   for (auto next = referring_.begin(); next != referring_.end();) {
     const auto current = next++;
     std::vector<Referring::Link> links = std::move(current->second.links);
@@ -33,7 +37,7 @@ void Facts::BeginEntry(uint64_t applied) {
     if (links.empty()) {
       referring_.erase(current);
     } else {
-      current->second = {.links = std::move(links), .stored = {}};
+      current->second = {.links = std::move(links)};
     }
   }
   Evict(applied);
@@ -114,31 +118,63 @@ void Facts::Want(std::span<const FactId> ids) {
   }
 }
 
-std::vector<std::string> Facts::Referrers(const FactId& id, size_t enough) {
-  Referring& referring = referring_[id];
-  std::set<std::string_view> children(referring.stored.begin(), referring.stored.end());
-  for (const Referring::Link& link : referring.links) {
-    if (link.refers) {
-      children.insert(link.child);
-    } else {
-      children.erase(link.child);
-    }
+void Facts::Referring::LayLinksOver() {
+  for (; laid < links.size(); ++laid) {
+    Link& link = links[laid];
+    link.changed_children =
+        link.refers ? children.insert(link.child).second : children.erase(link.child) > 0;
   }
-  if (!referring.complete && children.size() < enough) {
-    ++misses_;
-    if (!std::exchange(referring.asked, true)) {
-      reads_.push_back({.id = id, .limit = std::max(kFirstLimit, referring.limit * kLimitGrowth)});
-    }
-  }
-  return {children.begin(), children.end()};
 }
 
-void Facts::Put(const FactId& id, PackedRow value) {
+void Facts::Referring::TakeBackLink() {
+  const Link link = std::move(links.back());
+  links.pop_back();
+  if (laid <= links.size()) return;
+  laid = links.size();
+  if (!link.changed_children) return;
+  if (link.refers) {
+    children.erase(link.child);
+  } else {
+    children.insert(link.child);
+  }
+}
+
+void Facts::AskForReferrers(const FactId& id, Referring& referring, size_t limit) {
+  ++misses_;
+  if (!std::exchange(referring.asked, true)) reads_.push_back({.id = id, .limit = limit});
+}
+
+bool Facts::HasReferrers(const FactId& id) {
+  Referring& referring = referring_[id];
+  referring.LayLinksOver();
+  if (referring.children.empty() && !referring.complete)
+    AskForReferrers(id, referring, std::max(kFirstLimit, referring.limit * kLimitGrowth));
+  return !referring.children.empty();
+}
+
+std::optional<std::vector<std::string>> Facts::Referrers(const FactId& id, size_t most) {
+  Referring& referring = referring_[id];
+  referring.LayLinksOver();
+  const std::set<std::string>& children = referring.children;
+  if (children.size() > most) return std::nullopt;
+  if (referring.complete) return std::vector(children.begin(), children.end());
+  if (referring.count) {
+    const size_t removals = std::ranges::count(referring.links, false, &Referring::Link::refers);
+    if (*referring.count > most + removals) return std::nullopt;
+    AskForReferrers(id, referring, std::max(*referring.count + 1, 2 * referring.limit));
+  } else {
+    AskForReferrers(id, referring, referring.limit == 0 ? kFirstLimit : 0);
+  }
+  return std::vector<std::string>();
+}
+
+bool Facts::Put(const FactId& id, PackedRow value) {
   Fact& fact = Find(id);
   puts_.push_back({.fact = &fact,
                    .value = Replace(fact, std::move(value)),
                    .changed_in = std::exchange(fact.changed_in, entry_),
                    .known = std::exchange(fact.known, true)});
+  return puts_.back().changed_in != entry_;
 }
 
 void Facts::Link(FactId id, std::string child, bool refers) {
@@ -154,20 +190,62 @@ void Facts::RollBack(Mark mark) {
     undo.fact->known = undo.known;
     undo.fact->changed_in = undo.changed_in;
   }
-  for (; links_.size() > mark.links; links_.pop_back()) links_.back()->links.pop_back();
+  for (; links_.size() > mark.links; links_.pop_back()) links_.back()->TakeBackLink();
 }
 
-void Facts::Learn(const Read& read, PackedRow value) {
+ReadPace& Facts::PaceOf(const FactId& id) {
+  return id.kind == FactId::Kind::kRow ? paces_[id.table] : paces_.back();
+}
+
+std::vector<Read> Facts::TakeReads() {
+  for (ReadPace& pace : paces_) pace.Settle();
+  size_t bytes = 0;
+  size_t taken = 0;
+  for (; taken < reads_.size(); ++taken) {
+    bytes += PaceOf(reads_[taken].id).BytesEach() + (reads_[taken].limit * kReferrerBytes);
+    if (taken > 0 && bytes > ReadPace::kRoundBytes) break;
+  }
+  for (; reads_.size() > taken; reads_.pop_back()) Forget(reads_.back());
+  return std::exchange(reads_, {});
+}
+
+void Facts::Forget(const Read& read) {
+  if (read.id.kind == FactId::Kind::kReferrers) {
+    referring_[read.id].asked = false;
+  } else {
+    facts_[read.place].asked = false;
+  }
+}
+
+void Facts::ForgetReads() {
+  for (const Read& read : reads_) Forget(read);
+  reads_.clear();
+}
+
+void Facts::LearnOnlySize(const Read& read, size_t reply_bytes) {
+  PaceOf(read.id).Saw(reply_bytes);
+  Forget(read);
+}
+
+void Facts::Learn(const Read& read, PackedRow value, size_t reply_bytes) {
+  LearnOnlySize(read, reply_bytes);
   Fact& fact = facts_[read.place];
-  fact.asked = false;
   if (!std::exchange(fact.known, true)) Replace(fact, std::move(value));
 }
 
 void Facts::LearnReferrers(const Read& read, std::vector<std::string> children, bool complete) {
   Referring& referring = referring_[read.id];
-  referring.stored = std::move(children);
+  referring.children = {std::make_move_iterator(children.begin()),
+                        std::make_move_iterator(children.end())};
+  referring.laid = 0;
   referring.limit = read.limit;
   referring.complete = complete;
+  referring.asked = false;
+}
+
+void Facts::LearnCount(const Read& read, size_t referrers) {
+  Referring& referring = referring_[read.id];
+  referring.count = referrers;
   referring.asked = false;
 }
 

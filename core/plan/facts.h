@@ -7,11 +7,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "core/base/read_pace.h"
 #include "core/model/model.h"
 
 namespace cellsync {
@@ -54,7 +56,7 @@ struct FactId {
 
 struct Read {
   FactId id;
-  size_t limit = 0;  // How many referrers to ask each server for.
+  size_t limit = 0;  // How many referrers to ask each server for. 0: only count them.
   size_t place = 0;  // Where any other fact waits for its value.
 };
 
@@ -68,7 +70,7 @@ class Facts {
     size_t links = 0;
   };
 
-  explicit Facts(size_t cache_bytes) : cache_bytes_(cache_bytes) {}
+  Facts(const Model& model, size_t cache_bytes);
 
   // Entries are numbered from 1 in a term, and `applied` of them are in every Redis follower.
   void BeginEntry(uint64_t applied);
@@ -79,11 +81,14 @@ class Facts {
   // For a few dozen at a time: notes those that are unknown as Get does, and brings the others into
   // the processor's cache.
   void Want(std::span<const FactId> ids);
-  // The referring row keys, sorted: all of them, or else at least `enough`.
-  std::vector<std::string> Referrers(const FactId& id, size_t enough);
+  bool HasReferrers(const FactId& id);
+  // The referring row keys, sorted. Nullopt if there are more than `most`, which is found by
+  // counting.
+  std::optional<std::vector<std::string>> Referrers(const FactId& id, size_t most);
   uint64_t Misses() const { return misses_; }
 
-  void Put(const FactId& id, PackedRow value);
+  // Whether this is the fact's first change in the entry.
+  bool Put(const FactId& id, PackedRow value);
   // For a fact that cannot be there, such as the row of an id that was never given out.
   void KnowAbsent(const FactId& id) { Find(id).known = true; }
   void Link(FactId id, std::string child, bool refers);
@@ -91,9 +96,14 @@ class Facts {
   Mark Here() const { return {.puts = puts_.size(), .links = links_.size()}; }
   void RollBack(Mark mark);
 
-  std::vector<Read> TakeReads() { return std::exchange(reads_, {}); }
-  void Learn(const Read& read, PackedRow value);
+  // The first of the noted reads, as many as should fit one round. The others are forgotten.
+  std::vector<Read> TakeReads();
+  void ForgetReads();
+  // `reply_bytes` is what the answer took, also where it was too large to be kept.
+  void Learn(const Read& read, PackedRow value, size_t reply_bytes = 0);
+  void LearnOnlySize(const Read& read, size_t reply_bytes);
   void LearnReferrers(const Read& read, std::vector<std::string> children, bool complete);
+  void LearnCount(const Read& read, size_t referrers);
 
   size_t Bytes() const { return bytes_; }
 
@@ -143,16 +153,23 @@ class Facts {
     bool known;
   };
 
-  // Links are idempotent, so it does not matter how many of them `stored` already reflects.
+  // Links are idempotent, so it does not matter how many of them the servers already had.
   struct Referring {
     struct Link {
       std::string child;
       bool refers;
       uint64_t entry;
+      bool changed_children = false;
     };
+
+    void LayLinksOver();
+    void TakeBackLink();
+
     std::vector<Link> links;
-    std::vector<std::string> stored;
+    std::set<std::string> children{};  // Those that were read, with the first `laid` links.
+    size_t laid = 0;
     size_t limit = 0;
+    std::optional<size_t> count{};
     bool complete = false;
     bool asked = false;
   };
@@ -160,6 +177,9 @@ class Facts {
   Fact& Find(const FactId& id) { return Find({.hash = absl::HashOf(id), .id = id}); }
   Fact& Find(const Sought& sought);
   void Ask(Fact& fact);
+  void AskForReferrers(const FactId& id, Referring& referring, size_t limit);
+  void Forget(const Read& read);
+  ReadPace& PaceOf(const FactId& id);
   // Returns the value that it had.
   PackedRow Replace(Fact& fact, PackedRow value);
   void Evict(uint64_t applied);
@@ -173,6 +193,7 @@ class Facts {
   std::vector<Undo> puts_;
   std::vector<Referring*> links_;
   std::vector<Read> reads_;
+  std::vector<ReadPace> paces_;  // Of each table's rows, and last of all other facts.
   uint64_t entry_ = 0;
   uint64_t misses_ = 0;
   size_t bytes_ = 0;

@@ -13,10 +13,13 @@ using FactKind = FactId::Kind;
 
 void Ledger::Record(Change change) {
   const Table& table = model_.tables[change.table];
-  facts_.Put(FactId::OfRow(table, change.key), change.after);
+  constexpr size_t kBytesLikeOneChange = 256;
+  const bool is_first = facts_.Put(FactId::OfRow(table, change.key), change.after);
   Relink(table, change);
   Count(table, change);
-  bytes_ += (change.after ? change.after : change.before).Bytes();
+  const size_t new_bytes = change.after.BytesBeyond(change.before);
+  bytes_ += new_bytes + (is_first ? change.before.Bytes() : 0);
+  work_ += 1 + (new_bytes / kBytesLikeOneChange);
   changes_.push_back(std::move(change));
 }
 
@@ -56,10 +59,8 @@ void Ledger::NoteEmptiedCollections(size_t first) {
     for (const size_t id : model_.tables[change.table].foreign_keys) {
       const std::string_view owner = OwnerKey(change.key);
       if (!model_.foreign_keys[id].is_collection || !seen.emplace(id, owner).second) continue;
-      change.empties_collection =
-          facts_
-              .Referrers(FactId::Of(FactKind::kReferrers, change.table, id, std::string(owner)), 1)
-              .empty();
+      change.empties_collection = !facts_.HasReferrers(
+          FactId::Of(FactKind::kReferrers, change.table, id, std::string(owner)));
     }
   }
 }

@@ -36,6 +36,9 @@ class Ledger {
 
   const std::vector<Change>& Changes() const { return changes_; }
   size_t Bytes() const { return bytes_; }
+  // A measure of the time that planning has taken, in row changes. Rolling back does not lower it.
+  size_t Work() const { return work_; }
+  void AddWork(size_t rows) { work_ += rows; }
 
   Mark Here() const;
   void RollBack(const Mark& mark);
@@ -54,6 +57,7 @@ class Ledger {
   std::vector<FactId> totals_;
   std::vector<std::pair<size_t, int64_t>> sequence_moves_;  // With the value before.
   size_t bytes_ = 0;
+  size_t work_ = 0;
 };
 
 }  // namespace cellsync

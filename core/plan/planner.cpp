@@ -15,6 +15,7 @@ constexpr int kPatientRounds = 6;
 
 constexpr size_t kEntriesInWindow = 4;
 constexpr size_t kEventsWantedAtOnce = 16;
+constexpr size_t kLeastForgotten = 2000;
 
 // Redis takes about twice as long over an index as over the row.
 size_t OpsOf(const Event& event) {
@@ -23,13 +24,9 @@ size_t OpsOf(const Event& event) {
   return ops;
 }
 
-size_t BytesOf(const Event& event) {
-  size_t bytes = event.record.payload ? event.record.payload->size() : 0;
-  for (const Op& op : event.ops) {
-    for (const Assignment& assignment : op.assignments)
-      bytes += assignment.value ? assignment.value->size() : 0;
-  }
-  return bytes;
+// The `seq` in an id's stamp.
+std::optional<uint64_t> SeqOf(const Value& stamp) {
+  return stamp ? ToNumber<uint64_t>(Split(*stamp, ' ').back()) : std::nullopt;
 }
 
 }  // namespace
@@ -41,15 +38,20 @@ std::string IdStamp(const Remembered& remembered) {
 Planner::Planner(const Model& model, Settings settings, Progress progress)
     : model_(model),
       settings_(std::move(settings)),
-      facts_(settings_.cache_bytes),
+      facts_(model, settings_.cache_bytes),
       ledger_(model, facts_, std::move(progress.sequences)),
-      circumstances_{.now = {}, .random = std::mt19937_64(settings_.seed)},
+      circumstances_{.session = settings_.session, .random = settings_.random},
       seq_(progress.seq),
-      cursors_(std::move(progress.cursors)) {}
+      cursors_(std::move(progress.cursors)),
+      lookahead_(kEntriesInWindow * settings_.batch_ops) {}
+
+void Planner::Forget(std::vector<Remembered> expired) {
+  std::ranges::move(expired, std::back_inserter(to_forget_));
+}
 
 void Planner::Add(Event event) {
   waiting_ops_ += OpsOf(event);
-  waiting_bytes_ += BytesOf(event);
+  waiting_bytes_ += event.bytes;
   waiting_.push_back(std::move(event));
 }
 
@@ -62,35 +64,34 @@ void Planner::Begin(absl::Time now, uint64_t applied) {
   circumstances_.now = now;
   circumstances_.settled.clear();
   rounds_ = 0;
+  entry_events_ = 0;
+  outcome_bytes_ = 0;
   entry_ops_ = 0;
+  has_forgotten_ = false;
 }
 
 std::vector<Read> Planner::Advance() {
-  if (rounds_++ == 0) {
-    for (const Remembered& expired : to_forget_)
-      facts_.Get(FactId::OfEvent(FactKind::kIdStamp, expired.id));
-    // Most reads can be told from the events alone, which saves running them twice.
-    while (wanted_ < waiting_.size()) wanted_ = WantAddressed(wanted_);
-    if (std::vector<Read> reads = facts_.TakeReads(); !reads.empty()) return reads;
-  }
-  ForgetExpired();
-  for (size_t warm = 0; !waiting_.empty() && entry_ops_ < settings_.batch_ops && !BatchIsFull();
-       --warm) {
-    if (warm == 0) warm = WantAddressed(0);
-    Event& event = waiting_.front();
-    const size_t ops = OpsOf(event);
-    const size_t bytes = BytesOf(event);
-    if (Decide(event) == Verdict::kNeedsFacts) {
-      if (rounds_ > kPatientRounds && !entry_.cursors.empty()) break;
+  work_before_round_ = ledger_.Work();
+  has_forgotten_ = has_forgotten_ || ForgetExpired();
+  // Most reads can be told from the events alone, which saves running them twice.
+  while (wanted_ < waiting_.size()) wanted_ = WantAddressed(wanted_);
+  if (scout_ && !scout_->Explore()) scout_.reset();
+  ++rounds_;
+  if (std::vector<Read> reads = facts_.TakeReads(); !reads.empty()) return reads;
+
+  while (!waiting_.empty() && entry_ops_ < settings_.batch_ops && !BatchIsFull()) {
+    if (entry_events_ % kEventsWantedAtOnce == 0) {
+      // Only to bring the facts into the processor's cache: the first event's reads must come
+      // first.
+      WantAddressed(0);
+      facts_.ForgetReads();
+    }
+    if (Decide(waiting_.front()) == Verdict::kNeedsFacts) {
+      if (rounds_ > kPatientRounds && entry_events_ > 0) break;
       AskForLaterEvents();
       return facts_.TakeReads();
     }
-    Consume(event.record);
-    entry_ops_ += ops;
-    wanted_ -= std::min<size_t>(wanted_, 1);
-    waiting_ops_ -= ops;
-    waiting_bytes_ -= bytes;
-    waiting_.pop_front();
+    ConsumeFirst();
   }
   return {};
 }
@@ -106,8 +107,17 @@ std::vector<Read> Planner::Gather(Move& move) {
 Entry Planner::Finish() {
   ledger_.MoveInto(entry_);
   entry_.seq = seq_;
-  cursor_ = nullptr;
-  for (const auto& [partition, cursor] : entry_.cursors) cursors_[partition] = cursor;
+  for (const auto& [source, consumption] : std::exchange(consumed_, {})) {
+    const Partition partition{.topic = settings_.topics[source.first], .number = source.second};
+    Cursor& cursor = cursors_[partition];
+    cursor.next = consumption.next;
+    if (consumption.last) cursor.SetLast(*consumption.last);
+    entry_.cursors[partition] = cursor;
+  }
+  const bool was_cut_short = !waiting_.empty() && entry_ops_ < settings_.batch_ops;
+  lookahead_ = std::min(2 * (was_cut_short ? entry_events_ + 1 : lookahead_),
+                        kEntriesInWindow * settings_.batch_ops);
+  scout_.reset();
   return std::exchange(entry_, {});
 }
 
@@ -129,19 +139,30 @@ size_t Planner::WantAddressed(size_t first) {
   return end;
 }
 
-void Planner::ForgetExpired() {
-  for (Remembered& expired : std::exchange(to_forget_, {})) {
+bool Planner::ForgetExpired() {
+  const size_t count = std::min(to_forget_.size(), std::max(kLeastForgotten, settings_.batch_ops));
+  const uint64_t misses = facts_.Misses();
+  for (size_t i = 0; i < count; ++i)
+    facts_.Get(FactId::OfEvent(FactKind::kIdStamp, to_forget_[i].id));
+  if (facts_.Misses() > misses) return false;
+  for (size_t i = 0; i < count; ++i, to_forget_.pop_front()) {
+    Remembered& expired = to_forget_.front();
     entry_.forgotten_through = expired.seq;
     const FactId stamp = FactId::OfEvent(FactKind::kIdStamp, expired.id);
     // The id may have been used again since.
-    if (facts_.GetText(stamp) != IdStamp(expired)) continue;
+    if (SeqOf(facts_.GetText(stamp)) != expired.seq) continue;
     facts_.Put(stamp, {});
     entry_.forgotten.push_back(std::move(expired.id));
   }
+  return true;
 }
 
+// Work counts too, since a rejected event can take long and leave nothing.
 bool Planner::BatchIsFull() const {
-  return ledger_.Changes().size() >= 2 * settings_.batch_ops || ledger_.Bytes() >= kBatchBytes;
+  constexpr size_t kWorkPerOp = 10;
+  return ledger_.Changes().size() >= 2 * settings_.batch_ops ||
+         ledger_.Bytes() + outcome_bytes_ >= kBatchBytes ||
+         ledger_.Work() - work_before_round_ >= kWorkPerOp * settings_.batch_ops;
 }
 
 Planner::Verdict Planner::Decide(Event& event) {
@@ -150,6 +171,7 @@ Planner::Verdict Planner::Decide(Event& event) {
   if (event.id && IsRepeat(event)) {
     const Value outcome = facts_.GetText(FactId::OfEvent(FactKind::kOutcome, *event.id));
     if (facts_.Misses() > misses) return Verdict::kNeedsFacts;
+    outcome_bytes_ += outcome ? outcome->size() : 0;
     entry_.repeated.push_back({.id = *event.id, .outcome = outcome.value_or("")});
     return Verdict::kDecided;
   }
@@ -157,33 +179,35 @@ Planner::Verdict Planner::Decide(Event& event) {
   EventRunner runner(model_, facts_, ledger_, circumstances_, event);
   Fault fault = event.fault ? event.fault : runner.Run();
   if (fault || facts_.Misses() > misses) ledger_.RollBack(start);
-  if (facts_.Misses() > misses) return Verdict::kNeedsFacts;
+  if (facts_.Misses() > misses) {
+    if (rounds_ > kPatientRounds) scout_.emplace(model_, facts_, runner.TakeLeads());
+    return Verdict::kNeedsFacts;
+  }
   const std::string keys = event.id && !fault ? runner.KeysJson() : "";
   Conclude(event, std::move(fault), keys);
   return Verdict::kDecided;
 }
 
+// An id guards until it is forgotten. Records' timestamps play no part: producers' clocks can be
+// anywhere.
 bool Planner::IsRepeat(const Event& event) {
-  const Value stamp = facts_.GetText(FactId::OfEvent(FactKind::kIdStamp, event.id.value_or("")));
-  if (!stamp) return false;
-  const int64_t first_ms = ToNumber(Split(*stamp, ' ')[0]).value_or(0);
-  return absl::Milliseconds(event.record.published_ms) - absl::Milliseconds(first_ms) <=
-         settings_.remember;
+  return static_cast<bool>(facts_.Get(FactId::OfEvent(FactKind::kIdStamp, event.id.value_or(""))));
 }
 
-void Planner::Conclude(Event& event, Fault fault, const std::string& keys) {
+void Planner::Conclude(const Event& event, Fault fault, const std::string& keys) {
   ++seq_;
-  EventRecord& record = event.record;
+  const EventRecord& record = event.record;
   const int64_t now_ms = absl::ToUnixMillis(circumstances_.now);
   if (event.id) {
     Remembered remembered{
         .id = *event.id,
         .seq = seq_,
-        .published_ms = record.published_ms,
+        .published_ms = std::min(record.published_ms, now_ms),
         .decided_ms = now_ms,
         .outcome = fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, keys)};
     facts_.Put(FactId::OfEvent(FactKind::kIdStamp, *event.id), TextFact(IdStamp(remembered)));
     facts_.Put(FactId::OfEvent(FactKind::kOutcome, *event.id), TextFact(remembered.outcome));
+    outcome_bytes_ += remembered.outcome.size();
     entry_.outcomes.push_back(std::move(remembered));
   }
   if (fault) {
@@ -194,15 +218,15 @@ void Planner::Conclude(Event& event, Fault fault, const std::string& keys) {
          .decided_ms = now_ms,
          .code = std::string(CodeName(fault->code)),
          .message = std::move(fault->message),
-         .payload = std::move(record.payload)});
+         .payload = record.payload});
   }
 }
 
 // Runs the rest of the batch on guesses, only to see what it reads.
 void Planner::AskForLaterEvents() {
   const Ledger::Mark start = ledger_.Here();
-  for (const Event& event : waiting_) {
-    if (BatchIsFull()) break;
+  for (size_t i = 0; i < std::min(waiting_.size(), lookahead_) && !BatchIsFull(); ++i) {
+    const Event& event = waiting_[i];
     if (event.id && IsRepeat(event)) {
       facts_.Get(FactId::OfEvent(FactKind::kOutcome, *event.id));
       continue;
@@ -214,18 +238,19 @@ void Planner::AskForLaterEvents() {
   ledger_.RollBack(start);
 }
 
-void Planner::Consume(const EventRecord& record) {
-  if (cursor_ == nullptr || cursor_of_ != std::pair(record.topic, record.partition)) {
-    const Partition partition{.topic = settings_.topics[record.topic], .number = record.partition};
-    cursor_ = &entry_.cursors.try_emplace(partition, cursors_[partition]).first->second;
-    cursor_of_ = {record.topic, record.partition};
-  }
-  if (record.marks_end) {
-    cursor_->next = record.offset;
-  } else {
-    *cursor_ = {
-        .next = record.offset + 1, .last = record.offset, .last_published_ms = record.published_ms};
-  }
+void Planner::ConsumeFirst() {
+  Event& event = waiting_.front();
+  const size_t ops = OpsOf(event);
+  ++entry_events_;
+  entry_ops_ += ops;
+  wanted_ -= std::min<size_t>(wanted_, 1);
+  waiting_ops_ -= ops;
+  waiting_bytes_ -= event.bytes;
+  EventRecord& record = event.record;
+  Consumption& consumption = consumed_[{record.topic, record.partition}];
+  consumption.next = record.marks_end ? record.offset : record.offset + 1;
+  if (!record.marks_end) consumption.last = std::move(record);
+  waiting_.pop_front();
 }
 
 }  // namespace cellsync

@@ -13,6 +13,7 @@
 
 #include "core/events/event.h"
 #include "core/journal/entry.h"
+#include "core/plan/cascade_scout.h"
 #include "core/plan/ledger.h"
 
 namespace cellsync {
@@ -31,11 +32,12 @@ class Planner {
  public:
   struct Settings {
     std::vector<std::string> topics;
-    absl::Duration remember;
+
     size_t cache_bytes = 0;
     // A batch ends here, so that its EXEC does not hold up a cell's readers.
     size_t batch_ops = 0;
-    uint64_t seed = 0;
+    SessionRules session{};
+    std::function<uint64_t()> random{};
   };
 
   Planner(const Model& model, Settings settings, Progress progress);
@@ -45,8 +47,10 @@ class Planner {
   // It takes events for several entries, and fetches for them together.
   bool Full() const;
   bool HasWholeBatch() const { return waiting_ops_ >= settings_.batch_ops; }
-  // The next entry forgets these ids, which are the oldest remembered.
-  void Forget(std::vector<Remembered> expired) { to_forget_ = std::move(expired); }
+  // The next entries forget these ids, which are the oldest remembered. Each forgets more than it
+  // can remember, so that this keeps up with any load.
+  void Forget(std::vector<Remembered> expired);
+  size_t LeftToForget() const { return to_forget_.size(); }
 
   // `applied` is how many of this planner's entries every Redis follower has.
   void Begin(absl::Time now, uint64_t applied);
@@ -64,15 +68,22 @@ class Planner {
  private:
   enum class Verdict : uint8_t { kDecided, kNeedsFacts };
 
+  // How far the entry has got in one partition.
+  struct Consumption {
+    int64_t next = 0;
+    std::optional<EventRecord> last{};
+  };
+
   // For some waiting events from `first` on. Returns where it stopped.
   size_t WantAddressed(size_t first);
-  void ForgetExpired();
+  // False if it lacks a fact.
+  bool ForgetExpired();
   bool BatchIsFull() const;
   Verdict Decide(Event& event);
   bool IsRepeat(const Event& event);
-  void Conclude(Event& event, Fault fault, const std::string& keys);
+  void Conclude(const Event& event, Fault fault, const std::string& keys);
   void AskForLaterEvents();
-  void Consume(const EventRecord& record);
+  void ConsumeFirst();
 
   const Model& model_;
   const Settings settings_;
@@ -85,12 +96,21 @@ class Planner {
   size_t waiting_ops_ = 0;
   size_t wanted_ = 0;  // How many of the waiting events have had their rows asked for.
   size_t waiting_bytes_ = 0;
-  std::vector<Remembered> to_forget_;
+  std::deque<Remembered> to_forget_;
+  // How many events are run on guesses. It follows what fits an entry, since referrers are not
+  // kept from one to the next.
+  size_t lookahead_;
+
+  // Of the entry that is being planned.
   Entry entry_;
-  Cursor* cursor_ = nullptr;  // The entry's last used: records come in runs from one partition.
-  std::pair<size_t, int32_t> cursor_of_;
+  std::map<std::pair<size_t, int32_t>, Consumption> consumed_;
+  std::optional<CascadeScout> scout_;
   int rounds_ = 0;
+  size_t entry_events_ = 0;
   size_t entry_ops_ = 0;
+  size_t outcome_bytes_ = 0;
+  size_t work_before_round_ = 0;
+  bool has_forgotten_ = false;
 };
 
 }  // namespace cellsync

@@ -61,8 +61,9 @@ Fault TestIndexSize(const Table& table, const Btree& btree, RowView before, RowV
                 Quoted(btree.name), header + bytes, kMaxIndexRowBytes);
 }
 
-Fault TestCheck(const Table& table, const Check& check, RowView row) {
-  const auto verdict = check.condition.Evaluate(row);
+Fault TestCheck(const Table& table, const Check& check, RowView row,
+                const Circumstances& circumstances) {
+  const auto verdict = check.condition.Evaluate(row, &circumstances);
   if (!verdict.ok())
     return Reject(Code::kBadValue, "{}: check {}: {}", table.name, Quoted(check.name),
                   Message(verdict.status()));
@@ -70,9 +71,11 @@ Fault TestCheck(const Table& table, const Check& check, RowView row) {
   return Reject(Code::kCheck, "{}: the row violates check {}", table.name, Quoted(check.name));
 }
 
-Fault TestElements(const Table& table, const Check& check, size_t column, RowView row) {
+Fault TestElements(const Table& table, const Check& check, RowView row,
+                   const Circumstances& circumstances) {
+  const size_t column = check.elements_of.value_or(0);
   for (const Value& element : Elements(table.columns[column].type, row[column].value_or("[]"))) {
-    if (Fault fault = TestCheck(table, check, Row{element})) return fault;
+    if (Fault fault = TestCheck(table, check, Row{element}, circumstances)) return fault;
   }
   return std::nullopt;
 }
@@ -111,7 +114,7 @@ StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueVi
   return ArrayOf(type, elements);
 }
 
-Fault TestRow(const Table& table, RowView before, RowView row) {
+Fault TestRow(const Table& table, RowView before, RowView row, const Circumstances& circumstances) {
   for (const Btree& btree : table.btrees) {
     if (Fault fault = TestIndexSize(table, btree, before, row)) return fault;
   }
@@ -120,12 +123,13 @@ Fault TestRow(const Table& table, RowView before, RowView row) {
     return Reject(Code::kNotNull, "{}.{} cannot be null", table.name, table.columns[column].name);
   }
   for (const Check& check : table.checks) {
-    if (Fault fault = check.elements_of ? TestElements(table, check, *check.elements_of, row)
-                                        : TestCheck(table, check, row))
-      return fault;
+    if (check.inputs && !Touches(before, row, *check.inputs)) continue;
+    const auto test = check.elements_of ? TestElements : TestCheck;
+    if (Fault fault = test(table, check, row, circumstances)) return fault;
   }
   for (const Unique& unique : table.uniques) {
-    const Status status = unique.predicate ? unique.predicate->Evaluate(row).status() : OkStatus();
+    if (!unique.predicate || !Touches(before, row, unique.inputs)) continue;
+    const Status status = unique.predicate->Evaluate(row).status();
     if (!status.ok())
       return Reject(Code::kBadValue, "{}: index {}: {}", table.name, Quoted(unique.name),
                     Message(status));

@@ -11,6 +11,6 @@ Fault TestConditions(const Table& table, const std::vector<Condition>& condition
 StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueView value);
 
 // Index sizes, NOT NULL and CHECK, in that order. `before` is no row for an insert.
-Fault TestRow(const Table& table, RowView before, RowView row);
+Fault TestRow(const Table& table, RowView before, RowView row, const Circumstances& circumstances);
 
 }  // namespace cellsync

@@ -36,8 +36,22 @@ Action ActionFor(const ForeignKey& key, const Change& parent) {
 
 }  // namespace
 
+PackedRow Transaction::Read(const FactId& id) {
+  // The limit on their number is enough for small rows.
+  constexpr size_t kSmallRow = 1024;
+  PackedRow row = facts_.Get(id);
+  if (row.Bytes() > kSmallRow && large_rows_.insert(id).second) bytes_ += row.Bytes();
+  return row;
+}
+
+Fault Transaction::TestBytes() const {
+  if (bytes_ <= kMaxTouchedBytes) return std::nullopt;
+  return Reject(Code::kTooLarge, "the event reads and writes more than {} bytes of rows",
+                kMaxTouchedBytes);
+}
+
 std::pair<std::string, PackedRow> Transaction::Find(const Table& table, const Address& address) {
-  if (!address.unique) return {address.text, facts_.Get(FactId::OfRow(table, address.text))};
+  if (!address.unique) return {address.text, Read(FactId::OfRow(table, address.text))};
   const Unique& unique = table.uniques[*address.unique];
   std::vector<std::string> candidates;
   if (Value owner = facts_.GetText(
@@ -49,7 +63,7 @@ std::pair<std::string, PackedRow> Transaction::Find(const Table& table, const Ad
     if (ledger_.Changes()[i].table == table.id) candidates.push_back(ledger_.Changes()[i].key);
   }
   for (std::string& key : candidates) {
-    PackedRow row = facts_.Get(FactId::OfRow(table, key));
+    PackedRow row = Read(FactId::OfRow(table, key));
     if (row && (!unique.deferred || UniqueValue(table, unique, row) == address.text))
       return {std::move(key), std::move(row)};
   }
@@ -80,7 +94,9 @@ Fault Transaction::Commit() {
 Fault Transaction::Apply(Change change) {
   const Table& table = model_.tables[change.table];
   if (change.after) {
-    if (Fault fault = TestRow(table, change.before, change.after)) return fault;
+    bytes_ += change.after.BytesBeyond(change.before);
+    if (Fault fault = TestBytes()) return fault;
+    if (Fault fault = TestRow(table, change.before, change.after, circumstances_)) return fault;
     if (change.before && change.before == change.after) return std::nullopt;
     if (!change.before && facts_.Get(FactId::OfRow(table, change.key)))
       return Duplicate(table, table.key_name, change.key);
@@ -149,6 +165,7 @@ void Transaction::QueueTriggers(size_t index) {
 }
 
 Fault Transaction::Fire(const Trigger& trigger) {
+  if (Fault fault = TestBytes()) return fault;
   // A copy: acting on it adds changes.
   const Change change = ledger_.Changes()[trigger.change];
   return trigger.on_parent ? ActOnChildren(*trigger.key, change)
@@ -158,7 +175,7 @@ Fault Transaction::Fire(const Trigger& trigger) {
 bool Transaction::ParentExists(const ForeignKey& key, const std::string& reference) {
   const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
   return static_cast<bool>(
-      facts_.Get(FactId::Of(kind, key.parent, key.parent_unique.value_or(0), reference)));
+      Read(FactId::Of(kind, key.parent, key.parent_unique.value_or(0), reference)));
 }
 
 Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& child_key) {
@@ -185,20 +202,34 @@ Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
   const Action action = ActionFor(key, parent);
   if (!referent || (action == Action::kNoAction && ParentExists(key, *referent)))
     return std::nullopt;
-  const Table& table = model_.tables[key.table];
-  const bool refuses = action == Action::kNoAction || action == Action::kRestrict;
-  std::vector<std::string> children =
-      facts_.Referrers(FactId::Of(FactKind::kReferrers, key.table, key.id, *referent),
-                       refuses ? 1 : kMaxChangedRows);
-  if (refuses && !children.empty()) {
-    return Reject(Code::kForeignKey, "{} {} is still referred to from {}, by {}",
-                  model_.tables[key.parent].name, Quoted(AsField(*referent)), table.name,
-                  Quoted(key.name));
+  const FactId referrers = FactId::Of(FactKind::kReferrers, key.table, key.id, *referent);
+  if (action != Action::kNoAction && action != Action::kRestrict) {
+    const uint64_t misses = facts_.Misses();
+    Fault fault = ChangeChildren(key, parent, referrers);
+    if (facts_.Misses() > misses && !parent.after && action == Action::kCascade)
+      leads_.push_back(referrers);
+    return fault;
   }
-  if (children.size() >= kMaxChangedRows) return TooManyRows();
-  for (std::string& child_key : children) {
-    PackedRow child = facts_.Get(FactId::OfRow(table, child_key));
-    if (!child) continue;
+  if (!facts_.HasReferrers(referrers)) return std::nullopt;
+  return Reject(Code::kForeignKey, "{} {} is still referred to from {}, by {}",
+                model_.tables[key.parent].name, Quoted(AsField(*referent)),
+                model_.tables[key.table].name, Quoted(key.name));
+}
+
+Fault Transaction::ChangeChildren(const ForeignKey& key, const Change& parent,
+                                  const FactId& referrers) {
+  const Table& table = model_.tables[key.table];
+  const size_t changed = ledger_.Changes().size() - first_change_ + unread_children_;
+  auto children = facts_.Referrers(referrers, kMaxChangedRows - std::min(changed, kMaxChangedRows));
+  if (!children) return TooManyRows();
+  ledger_.AddWork(children->size());
+  for (std::string& child_key : *children) {
+    PackedRow child = Read(FactId::OfRow(table, child_key));
+    if (Fault fault = TestBytes()) return fault;
+    if (!child) {
+      ++unread_children_;
+      continue;
+    }
     auto after = ChildAfter(key, parent.after, child);
     if (!after.ok()) return Reject(Code::kBadValue, "{}: {}", table.name, Message(after.status()));
     Fault fault = Apply({.table = table.id,
@@ -214,16 +245,17 @@ Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
 StatusOr<PackedRow> Transaction::ChildAfter(const ForeignKey& key, RowView parent,
                                             const PackedRow& child) const {
   if (!parent && key.on_delete == Action::kCascade) return PackedRow();
-  Row row = child.Unpacked();
+  ValueViews row = child.Views();
+  Row cast(key.columns.size());
   for (const size_t column : !parent ? key.columns_to_null : key.columns) row[column].reset();
   for (size_t i = 0; parent && key.on_update == Action::kCascade && i < key.columns.size(); ++i) {
     const ValueView value = parent[key.parent_columns[i]];
     if (!value) continue;
-    ASSIGN_OR_RETURN(row[key.columns[i]],
-                     Cast(model_.tables[key.parent].columns[key.parent_columns[i]].type,
-                          model_.tables[key.table].columns[key.columns[i]].type, *value));
+    ASSIGN_OR_RETURN(cast[i], Cast(model_.tables[key.parent].columns[key.parent_columns[i]].type,
+                                   model_.tables[key.table].columns[key.columns[i]].type, *value));
+    row[key.columns[i]] = cast[i];
   }
-  return PackedRow(row);
+  return PackedRow(row, child);
 }
 
 }  // namespace cellsync

@@ -2,6 +2,8 @@
 // values at once, foreign keys after each statement, and whatever is deferred at the end.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <string>
 #include <vector>
 
@@ -12,8 +14,12 @@ namespace cellsync {
 
 class Transaction {
  public:
-  Transaction(const Model& model, Facts& facts, Ledger& ledger)
-      : model_(model), facts_(facts), ledger_(ledger), first_change_(ledger.Changes().size()) {}
+  Transaction(const Model& model, Facts& facts, Ledger& ledger, const Circumstances& circumstances)
+      : model_(model),
+        facts_(facts),
+        ledger_(ledger),
+        circumstances_(circumstances),
+        first_change_(ledger.Changes().size()) {}
 
   // The key at `address`, and its row if there is one.
   std::pair<std::string, PackedRow> Find(const Table& table, const Address& address);
@@ -21,6 +27,11 @@ class Transaction {
   // One statement, with all that it cascades to. After a fault the caller rolls the ledger back.
   Fault Write(const Table& table, std::string key, PackedRow before, PackedRow after);
   Fault Commit();
+
+  // Whether what it has read and written so far is past kMaxTouchedBytes.
+  Fault TestBytes() const;
+  // The referrers that a delete could not cascade to, for want of a fact.
+  std::vector<FactId> TakeLeads() { return std::move(leads_); }
 
  private:
   // What PostgreSQL runs as a trigger after a change.
@@ -30,6 +41,7 @@ class Transaction {
     bool on_parent;
   };
 
+  PackedRow Read(const FactId& id);
   Fault Apply(Change change);
   Fault ClaimUniqueValues(const Change& change, bool deferred);
   void ReleaseUniqueValues(const Change& change, bool deferred);
@@ -37,6 +49,7 @@ class Transaction {
   Fault Fire(const Trigger& trigger);
   Fault TestParentExists(const ForeignKey& key, const std::string& child_key);
   Fault ActOnChildren(const ForeignKey& key, const Change& parent);
+  Fault ChangeChildren(const ForeignKey& key, const Change& parent, const FactId& referrers);
   StatusOr<PackedRow> ChildAfter(const ForeignKey& key, RowView parent,
                                  const PackedRow& child) const;
   bool ParentExists(const ForeignKey& key, const std::string& reference);
@@ -45,7 +58,12 @@ class Transaction {
   const Model& model_;
   Facts& facts_;
   Ledger& ledger_;
+  const Circumstances& circumstances_;
   const size_t first_change_;
+  size_t unread_children_ = 0;
+  size_t bytes_ = 0;
+  absl::flat_hash_set<FactId> large_rows_;  // Those that `bytes_` counts.
+  std::vector<FactId> leads_;
   std::vector<Trigger> immediate_;
   std::vector<Trigger> deferred_;
   bool has_deferred_uniques_ = false;

@@ -15,10 +15,10 @@ using Op = Expression::Op;
 using ColumnPairs = std::set<std::pair<size_t, size_t>>;
 
 template <typename Spell>
-std::vector<std::string> Spelt(const std::vector<Row>& rows, Spell spell) {
+std::vector<std::string> Spelt(const Combinations& rows, Spell spell) {
   std::set<std::string> texts;
-  for (const Row& row : rows) {
-    if (const Value text = spell(row)) texts.insert(*text);
+  for (size_t i = 0; i < rows.Count(); ++i) {
+    if (const Value text = spell(rows.At(i))) texts.insert(*text);
   }
   return {texts.begin(), texts.end()};
 }
@@ -91,7 +91,7 @@ class AccessChooser {
   }
 
   static std::tuple<bool, By, bool, bool> Rank(const Access& access) {
-    const bool narrows = access.by != By::kSorted || access.ranges;
+    const bool narrows = access.by < By::kSorted || access.ranges;
     return {!narrows, access.by, !access.ranges, !access.follows_order};
   }
 
@@ -99,14 +99,18 @@ class AccessChooser {
     const Table& table = *from.table;
     const Restrictions known(select_, from);
     std::vector<Access> accesses;
-    if (const auto rows = known.Pinned(table.key, false)) {
+    const auto can_look_up = [&](const std::optional<Combinations>& rows) {
+      if (rows && rows->AreTooMany()) accesses.push_back({.by = By::kScan});
+      return rows && !rows->AreTooMany();
+    };
+    if (const auto rows = known.Pinned(table.key, false); can_look_up(rows)) {
       accesses.push_back({.by = By::kKey, .values = Spelt(*rows, [&](const Row& row) {
                                             return RowKey(table, row);
                                           })});
     }
     for (const Unique& unique : table.uniques) {
       const auto rows = known.Pinned(unique);
-      if (!rows) continue;
+      if (!can_look_up(rows)) continue;
       accesses.push_back(
           {.by = By::kUnique,
            .values =
@@ -116,7 +120,7 @@ class AccessChooser {
     for (const size_t id : table.foreign_keys) {
       const ForeignKey& key = model_.foreign_keys[id];
       const auto rows = known.Pinned(key.columns, false);
-      if (!rows) continue;
+      if (!can_look_up(rows)) continue;
       accesses.push_back(
           {.by = By::kReference,
            .values = Spelt(*rows, [&](const Row& row) { return Reference(model_, key, row); }),
@@ -124,7 +128,7 @@ class AccessChooser {
     }
     for (const Grouping& index : table.indexes) {
       const auto rows = known.Pinned(index.by, true);
-      if (!rows) continue;
+      if (!can_look_up(rows)) continue;
       Access access{
           .by = By::kGroups,
           .values = Spelt(*rows, [&](const Row& row) { return GroupOf(table, index.by, row); }),
@@ -161,9 +165,9 @@ class AccessChooser {
       if (counter.column != (counts ? std::nullopt : std::optional(output.column)) ||
           counter.by.size() != select_.conditions.size())
         continue;
-      if (rows && rows->size() == 1)
+      if (rows && rows->Count() == 1)
         return Tallied{.counter = &counter,
-                       .group = GroupOf(table, counter.by, rows->front()).value_or("")};
+                       .group = GroupOf(table, counter.by, rows->At(0)).value_or("")};
     }
     return std::nullopt;
   }

@@ -169,22 +169,36 @@ void Restrictions::Narrow(size_t column, bool low, const Range::End& end) {
   if (!current || (low ? end.place > current->place : end.place < current->place)) current = end;
 }
 
-std::optional<std::vector<Row>> Restrictions::Combine(
-    const std::vector<std::pair<size_t, const Pins*>>& columns) const {
-  std::vector<Row> rows(1, Row(table_.columns.size()));
-  for (const auto& [column, pins] : columns) {
-    const auto pinned = pins->find(column);
-    if (pinned == pins->end() || rows.size() * pinned->second.size() > kMaxCombinations)
-      return std::nullopt;
-    for (const Row& row : std::exchange(rows, {})) {
-      for (const std::string& value : pinned->second) rows.emplace_back(row)[column] = value;
-    }
-  }
-  return rows;
+bool Combinations::AreTooMany() const { return Count() > kMaxCombinations; }
+
+size_t Combinations::Count() const {
+  size_t count = 1;
+  for (const auto& [column, values] : choices_)
+    count = std::min(count * values->size(), kMaxCombinations + 1);
+  return count;
 }
 
-std::optional<std::vector<Row>> Restrictions::Pinned(const Columns& columns,
-                                                     bool by_element) const {
+Row Combinations::At(size_t index) const {
+  Row row(width_);
+  for (const auto& [column, values] : choices_) {
+    row[column] = (*values)[index % values->size()];
+    index /= values->size();
+  }
+  return row;
+}
+
+std::optional<Combinations> Restrictions::Combine(
+    const std::vector<std::pair<size_t, const Pins*>>& columns) const {
+  Combinations::Choices choices;
+  for (const auto& [column, pins] : columns) {
+    const auto pinned = pins->find(column);
+    if (pinned == pins->end()) return std::nullopt;
+    choices.emplace_back(column, &pinned->second);
+  }
+  return Combinations(table_.columns.size(), std::move(choices));
+}
+
+std::optional<Combinations> Restrictions::Pinned(const Columns& columns, bool by_element) const {
   std::vector<std::pair<size_t, const Pins*>> sources;
   for (const size_t column : columns)
     sources.emplace_back(column,
@@ -192,7 +206,7 @@ std::optional<std::vector<Row>> Restrictions::Pinned(const Columns& columns,
   return Combine(sources);
 }
 
-std::optional<std::vector<Row>> Restrictions::Pinned(const Unique& unique) const {
+std::optional<Combinations> Restrictions::Pinned(const Unique& unique) const {
   if (unique.predicate && !Requires(*unique.predicate)) return std::nullopt;
   std::vector<std::pair<size_t, const Pins*>> sources;
   sources.reserve(unique.parts.size());

@@ -33,14 +33,33 @@ bool IsExactScore(const Type& type, double score);
 // The column under casts that keep values apart and in order. Null if it is anything else.
 const Expression* UnderlyingColumn(const Expression& expression);
 
+// Every combination of the values that some columns can have.
+class Combinations {
+ public:
+  using Choices = std::vector<std::pair<size_t, const std::vector<std::string>*>>;
+
+  Combinations(size_t width, Choices choices) : width_(width), choices_(std::move(choices)) {}
+
+  // So many that reading the whole table is the cheaper way.
+  bool AreTooMany() const;
+  // It stops counting once they are too many.
+  size_t Count() const;
+  // As a row with only those columns.
+  Row At(size_t index) const;
+
+ private:
+  size_t width_;
+  Choices choices_;
+};
+
 class Restrictions {
  public:
   Restrictions(const Select& select, const Select::From& from);
 
-  // Every combination of values that the columns can have, as rows with only those; for an array
-  // with `by_element`, the array of one element that it must hold. Unset if one of them is free.
-  std::optional<std::vector<Row>> Pinned(const Columns& columns, bool by_element) const;
-  std::optional<std::vector<Row>> Pinned(const Unique& unique) const;
+  // For an array with `by_element`, a value is the array of one element that it must hold. Unset if
+  // one of the columns is free. The result points into this.
+  std::optional<Combinations> Pinned(const Columns& columns, bool by_element) const;
+  std::optional<Combinations> Pinned(const Unique& unique) const;
   // Unset if the column is free.
   std::optional<std::vector<Range>> Ranges(size_t column) const;
   bool Requires(const Expression& predicate) const;
@@ -58,7 +77,7 @@ class Restrictions {
   void NoteValues(const Expression& subject, const Type& type, const std::vector<Value>& values);
   void NotePrefix(size_t column, const std::string& pattern);
   void Narrow(size_t column, bool low, const Range::End& end);
-  std::optional<std::vector<Row>> Combine(
+  std::optional<Combinations> Combine(
       const std::vector<std::pair<size_t, const Pins*>>& columns) const;
 
   const Select& select_;

@@ -137,7 +137,8 @@ class Binder {
   Status AddCondition(const SqlNode* node) {
     if (node == nullptr) return OkStatus();
     ASSIGN_OR_RETURN(Expression condition, Compile(*node, words_));
-    ASSIGN_OR_RETURN(condition, CastTo({.kind = Kind::kBoolean}, std::move(condition)));
+    ASSIGN_OR_RETURN(condition,
+                     CastTo({.kind = Kind::kBoolean}, FoldedInUtc(std::move(condition))));
     AddConjuncts(std::move(condition));
     return OkStatus();
   }

@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "core/model/build.h"
+#include "core/model/fingerprint.h"
+#include "core/model/meaning.h"
 #include "core/redis/row_format.h"
 
 namespace cellsync {
@@ -31,16 +33,6 @@ std::string Address(const Model& model, const Table& table, bool numbered) {
                      table.on_common, table.layout == Layout::kMap && HoldsBareValue(table),
                      Signature(table, table.key, numbered),
                      table.owner ? model.tables[*table.owner].name : "");
-}
-
-std::string Definition(const Expression& expression, const Table& table) {
-  std::string text = fmt::format("({} {} {} {} {}", static_cast<int>(expression.op),
-                                 static_cast<int>(expression.comparison),
-                                 static_cast<char>(expression.arithmetic), expression.type.Name(),
-                                 expression.constant ? JsonString(*expression.constant) : "");
-  if (expression.op == Expression::Op::kColumn) text += table.columns[expression.column].name;
-  for (const Expression& operand : expression.operands) text += Definition(operand, table);
-  return text + ")";
 }
 
 // Something that is derived from a table's rows, and has keys of its own.
@@ -75,7 +67,7 @@ std::map<std::string, Part> PartsOf(const Model& model, const Table& table, bool
         .description = "the finder of " + unique.label,
         .definition =
             fmt::format("{} {} {}", Signature(table, unique.inputs, numbered), unique.nulls_equal,
-                        unique.predicate ? Definition(*unique.predicate, table) : "")};
+                        unique.predicate ? Meaning(*unique.predicate, table) : "")};
   }
   for (const size_t id : table.foreign_keys) {
     const ForeignKey& key = model.foreign_keys[id];
@@ -111,7 +103,7 @@ bool TableWork::Any() const {
 StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schema::Schema& after,
                                        const std::vector<std::string>& unguarded) {
   Amendment amendment;
-  ASSIGN_OR_RETURN(amendment.before_, BuildModel(before));
+  ASSIGN_OR_RETURN(amendment.before_, BuildStoredModel(before));
   ASSIGN_OR_RETURN(const Model model, BuildModel(after));
   for (const Table& table : model.tables) {
     const Table* old = amendment.before_.FindTable(table.name);
@@ -119,10 +111,11 @@ StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schem
     const auto was_open = [&](const std::string& name) {
       return std::ranges::count(unguarded, name) > 0;
     };
+    const bool numbered = old != nullptr && KeepsNumbers(before.tables(static_cast<int>(old->id)),
+                                                         after.tables(static_cast<int>(table.id)));
     const bool in_place =
         old != nullptr &&
-        Address(amendment.before_, *old, old->oid == table.oid) ==
-            Address(model, table, old->oid == table.oid) &&
+        Address(amendment.before_, *old, numbered) == Address(model, table, numbered) &&
         before.prefix() == after.prefix() &&
         std::ranges::equal(before.tables(static_cast<int>(old->id)).partitions(), partitions) &&
         !was_open(table.sql_name) && std::ranges::none_of(partitions, was_open);
@@ -132,7 +125,7 @@ StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schem
       amendment.reshaped_.insert(table.name);
     }
     if (in_place) {
-      amendment.AmendTable(model, *old, table);
+      amendment.AmendTable(model, *old, table, numbered);
       continue;
     }
     amendment.work_.push_back(TableWork::Whole(table));
@@ -153,8 +146,8 @@ StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schem
   return amendment;
 }
 
-void Amendment::AmendTable(const Model& after, const Table& old, const Table& table) {
-  const bool numbered = old.oid == table.oid;
+void Amendment::AmendTable(const Model& after, const Table& old, const Table& table,
+                           bool numbered) {
   TableWork work = TableWork::Whole(table);
   work.rows = Signature(old, old.others, numbered) == Signature(table, table.others, numbered)
                   ? TableWork::Rows::kKeep

@@ -42,7 +42,7 @@ class Amendment {
   bool Reshapes(const std::string& table) const { return reshaped_.contains(table); }
 
  private:
-  void AmendTable(const Model& after, const Table& old, const Table& table);
+  void AmendTable(const Model& after, const Table& old, const Table& table, bool numbered);
 
   Model before_;
   std::vector<TableWork> work_;

@@ -32,6 +32,16 @@ void AppendCount(std::string& out, size_t words) { AppendItem(out, '*', words, s
 
 }  // namespace
 
+bool Reply::IsWhole() const {
+  return shape != Shape::kDropped && std::ranges::all_of(elements, &Reply::IsWhole);
+}
+
+size_t Reply::Bytes() const {
+  size_t bytes = sizeof(Reply) + (shape == Shape::kDropped ? integer : text.size());
+  for (const Reply& element : elements) bytes += element.Bytes();
+  return bytes;
+}
+
 void Arguments::Add(std::string_view word) {
   AppendWord(bytes_, word);
   ++count_;
@@ -60,6 +70,7 @@ void Commands::Add(std::initializer_list<std::string_view> words, const Argument
 void Commands::Append(const Commands& others) {
   for (const size_t end : others.ends_) ends_.push_back(bytes_.size() + end);
   bytes_ += others.bytes_;
+  if (others.reply_limit_) reply_limit_ = others.reply_limit_;
 }
 
 std::string_view Commands::Encoded(size_t index) const {

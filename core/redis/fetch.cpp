@@ -26,6 +26,9 @@ Fetch::Fetch(const Model& model, const Placement& placement, std::vector<Read> r
     Ask(read);
     ends_.push_back(asked_.size());
   }
+
+  if (reads_.size() == 1) return;
+  for (Commands& request : requests_) request.LimitReplies(ReadPace::kMostKeptBytes);
 }
 
 // The caller adds exactly one command.
@@ -60,51 +63,65 @@ void Fetch::Ask(const Read& read) {
 void Fetch::AskForReferrers(const Read& read) {
   const ForeignKey& key = model_.foreign_keys[read.id.part];
   const Table& table = model_.tables[key.table];
-  const std::string limit = std::to_string(read.limit);
-  if (key.is_collection) {
-    On(placement_.ServerOf(table, read.id.key))
-        .Add({table.layout == Layout::kMap ? "HRANDFIELD" : "SRANDMEMBER",
-              keys_.Row(table, read.id.key), limit});
-    return;
-  }
-  for (const size_t server : ServersOf(placement_.Servers(), table)) {
-    On(server).Add({"SRANDMEMBER", keys_.Referrers(key, read.id.key), limit});
-  }
+  const auto ask = [&](size_t server, const std::string& name, bool is_hash) {
+    if (read.limit == 0) return On(server).Add({is_hash ? "HLEN" : "SCARD", name});
+    On(server).Add({is_hash ? "HRANDFIELD" : "SRANDMEMBER", name, std::to_string(read.limit)});
+  };
+  if (key.is_collection)
+    return ask(placement_.ServerOf(table, read.id.key), keys_.Row(table, read.id.key),
+               table.layout == Layout::kMap);
+  for (const size_t server : ServersOf(placement_.Servers(), table))
+    ask(server, keys_.Referrers(key, read.id.key), false);
 }
 
 std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) const {
-  size_t next = 0;
-  for (size_t i = 0; i < reads_.size(); ++i) {
-    const Read& read = reads_[i];
-    const Table& table = model_.tables[read.id.table];
-    PackedRow value;
-    std::vector<std::string> children;
-    bool complete = true;
-    for (; next < ends_[i]; ++next) {
-      Reply& reply = replies[asked_[next].server][asked_[next].command];
-      if (reply.IsError()) return asked_[next].server;
-      if (read.id.kind == FactKind::kRow) {
-        auto row = DecodeRow(table, read.id.key, reply);
-        if (!row.ok()) return asked_[next].server;
-        value = *std::move(row);
-      } else if (read.id.kind == FactKind::kReferrers) {
-        complete = complete && reply.elements.size() < read.limit;
-        const bool fields = model_.foreign_keys[read.id.part].is_collection;
-        for (Reply& member : reply.elements) {
-          children.push_back(fields ? Keys::RowKeyOfField(table, read.id.key, member.text)
-                                    : std::move(member.text));
-        }
-      } else if (!value && !reply.IsNil()) {
-        value = TextFact(reply.text);
-      }
+  std::vector<Reply*> answers;
+  for (size_t i = 0, next = 0; i < reads_.size(); ++i) {
+    for (answers.clear(); next < ends_[i]; ++next) {
+      answers.push_back(&replies[asked_[next].server][asked_[next].command]);
+      if (answers.back()->IsError()) return asked_[next].server;
     }
-    if (read.id.kind == FactKind::kReferrers) {
-      facts.LearnReferrers(read, std::move(children), complete);
-    } else {
-      facts.Learn(read, std::move(value));
+    if (reads_[i].id.kind == FactKind::kReferrers) {
+      TeachReferrers(reads_[i], answers, facts);
+    } else if (!TeachFact(reads_[i], answers, facts)) {
+      return asked_[next - 1].server;
     }
   }
   return std::nullopt;
+}
+
+void Fetch::TeachReferrers(const Read& read, std::span<Reply* const> answers, Facts& facts) const {
+  if (read.limit == 0) {
+    size_t count = 0;
+    for (const Reply* answer : answers) count += answer->integer;
+    return facts.LearnCount(read, count);
+  }
+  const Table& table = model_.tables[read.id.table];
+  const bool are_fields = model_.foreign_keys[read.id.part].is_collection;
+  std::vector<std::string> children;
+  bool complete = true;
+  for (Reply* answer : answers) {
+    complete = complete && answer->elements.size() < read.limit;
+    for (Reply& member : answer->elements)
+      children.push_back(are_fields ? Keys::RowKeyOfField(table, read.id.key, member.text)
+                                    : std::move(member.text));
+  }
+  facts.LearnReferrers(read, std::move(children), complete);
+}
+
+bool Fetch::TeachFact(const Read& read, std::span<Reply* const> answers, Facts& facts) const {
+  const auto given = std::ranges::find_if_not(answers, &Reply::IsNil);
+  const Reply& answer = given != answers.end() ? **given : *answers.back();
+  if (!answer.IsWhole()) {
+    facts.LearnOnlySize(read, answer.Bytes());
+  } else if (read.id.kind == FactKind::kRow) {
+    auto row = DecodeRow(model_.tables[read.id.table], read.id.key, answer);
+    if (!row.ok()) return false;
+    facts.Learn(read, *std::move(row), answer.Bytes());
+  } else {
+    facts.Learn(read, answer.IsNil() ? PackedRow() : TextFact(answer.text), answer.Bytes());
+  }
+  return true;
 }
 
 }  // namespace cellsync

@@ -17,7 +17,8 @@ class Fetch {
 
   // By server.
   const std::vector<Commands>& Requests() const { return requests_; }
-  // Returns the server that holds something else in place of a row, if one does.
+  // A fact whose answer did not fit stays unknown. Returns the server that holds something else in
+  // place of a row, if one does.
   std::optional<size_t> Teach(std::vector<Replies> replies, Facts& facts) const;
 
  private:
@@ -29,6 +30,9 @@ class Fetch {
   Commands& On(size_t server);
   void Ask(const Read& read);
   void AskForReferrers(const Read& read);
+  void TeachReferrers(const Read& read, std::span<Reply* const> answers, Facts& facts) const;
+  // False if the answer is not a row.
+  bool TeachFact(const Read& read, std::span<Reply* const> answers, Facts& facts) const;
 
   const Model& model_;
   const Placement& placement_;

@@ -42,9 +42,9 @@ PackedRow FromText(const Table& table, std::string_view row_key, std::string_vie
   return PackedRow(*row);
 }
 
-}  // namespace
+enum class Purpose : uint8_t { kShowing, kStoring };
 
-std::string RowJson(const Table& table, RowView row, Columns columns) {
+std::string ObjectOf(const Table& table, RowView row, Columns columns, Purpose purpose) {
   std::ranges::sort(columns, JsonbKeyLess,
                     [&](size_t column) -> std::string_view { return table.columns[column].name; });
   std::string json = "{";
@@ -52,15 +52,24 @@ std::string RowJson(const Table& table, RowView row, Columns columns) {
     if (json.size() > 1) json += ", ";
     AppendJsonString(json, table.columns[column].name);
     json += ": ";
-    AppendJson(json, table.columns[column].type, row[column]);
+    const Type& type = table.columns[column].type;
+    const bool has_two_nulls = type.array || !table.columns[column].not_null;
+    const bool tells_nulls = purpose == Purpose::kStoring && has_two_nulls;
+    (tells_nulls ? AppendStoredJson : AppendJson)(json, type, row[column]);
   }
   return json + "}";
 }
 
-std::string RowJson(const Table& table, RowView row) {
+}  // namespace
+
+std::string RowJson(const Table& table, RowView row, Columns columns) {
+  return ObjectOf(table, row, std::move(columns), Purpose::kShowing);
+}
+
+std::string StoredRowJson(const Table& table, RowView row) {
   Columns columns(table.columns.size());
   std::iota(columns.begin(), columns.end(), 0);
-  return RowJson(table, row, std::move(columns));
+  return ObjectOf(table, row, std::move(columns), Purpose::kStoring);
 }
 
 Status ReadRowJson(const Table& table, std::string_view json, Row& row) {
@@ -84,7 +93,7 @@ bool HoldsBareValue(const Table& table) {
 }
 
 std::string MapValue(const Table& table, RowView row) {
-  if (!HoldsBareValue(table)) return RowJson(table, row, table.others);
+  if (!HoldsBareValue(table)) return ObjectOf(table, row, table.others, Purpose::kStoring);
   return FieldText(table.columns[table.others[0]].type, row[table.others[0]].value_or(""));
 }
 
@@ -108,6 +117,13 @@ StatusOr<PackedRow> DecodeRow(const Table& table, std::string_view row_key, cons
   return row;
 }
 
+bool DiffersInFormat1(const Table& table) {
+  return std::ranges::any_of(table.columns, [&](const Column& column) {
+    if (!column.type.Element().IsJson()) return column.type.kind == Kind::kInterval;
+    return column.type.array || (table.layout != Layout::kHash && !column.not_null);
+  });
+}
+
 bool IsOrderedByMember(const Type& type) {
   return type.IsText() || type.kind == Kind::kUuid || type.kind == Kind::kBytea;
 }
@@ -122,9 +138,9 @@ double Score(const Type& type, std::string_view value) {
   if (type.kind == Kind::kBoolean) return value == "true" ? 1 : 0;
   if (type.kind == Kind::kEnum)
     return static_cast<double>(std::ranges::find(*type.labels, value) - type.labels->begin());
-  if (type.kind == Kind::kInterval)
-    return static_cast<double>(Interval::Parse(value).value_or(Interval()).Length());
-  const Micros micros = ParseMicros(type, value).value_or(0);
+  const Micros micros = type.kind == Kind::kInterval
+                            ? Interval::Parse(value).value_or(Interval()).Length()
+                            : ParseMicros(type, value).value_or(0);
   if (IsInfinite(micros)) return micros > 0 ? HUGE_VAL : -HUGE_VAL;
   return static_cast<double>(micros);
 }

@@ -136,7 +136,7 @@ void Writer::WriteValue(const RowChange& change) {
   } else if (!after) {
     home.Delete(keys_.Row(table, key));
   } else if (table.layout == Layout::kJson) {
-    home.Set(keys_.Row(table, key), RowJson(table, after));
+    home.Set(keys_.Row(table, key), StoredRowJson(table, after));
   } else {
     WriteHash(change);
   }
@@ -160,7 +160,7 @@ void Writer::WriteHash(const RowChange& change) {
     const Column& column = change.table.columns[i];
     const ValueView from = change.before ? change.before[i] : std::nullopt;
     const ValueView to = change.after[i];
-    if (from == to) continue;
+    if (SameText(from, to)) continue;
     if (!to) {
       change.home.Add(Verb::kHdel, key, column.name);
     } else if (const auto amount = Increment(column.type, from, to)) {

@@ -15,6 +15,11 @@ using Compiled = StatusOr<Expression>;
 
 Type Boolean() { return {.kind = Kind::kBoolean}; }
 
+// The catalog is read with no search path, so users' own names come with their schema.
+bool IsBuiltIn(const std::vector<std::string>& name) {
+  return name.size() == 1 || name[0] == "pg_catalog";
+}
+
 std::optional<Comparison> ComparisonNamed(std::string_view name) {
   constexpr std::array<std::string_view, 6> kNames = {"=", "<>", "<", "<=", ">", ">="};
   const auto* found = std::ranges::find(kNames, name);
@@ -131,9 +136,11 @@ class Compiler {
   }
 
   StatusOr<Type> TypeNamed(const PgQuery__TypeName& name) const {
-    const std::string last = NameParts(name.names, name.n_names).back();
-    const auto own = vocabulary_.types.find(last);
-    std::optional<Type> type = own != vocabulary_.types.end() ? own->second : BuiltinType(last);
+    const std::vector<std::string> parts = NameParts(name.names, name.n_names);
+    const std::string& last = parts.back();
+    std::optional<Type> type = IsBuiltIn(parts) ? BuiltinType(last) : std::nullopt;
+    if (const auto own = vocabulary_.types.find(last); !type && own != vocabulary_.types.end())
+      type = own->second;
     if (!type) return Invalid("the type {} is not supported", last);
     type->array = type->array || name.n_array_bounds > 0;
     ASSIGN_OR_RETURN(const auto limits, CompileAll(name.typmods, name.n_typmods));
@@ -163,7 +170,8 @@ class Compiler {
   Compiled Collate(const PgQuery__CollateClause& clause) const {
     ASSIGN_OR_RETURN(Expression operand, Compile(clause.arg));
     const bool changes_nothing = operand.op == Op::kConstant || operand.collation.byte_order;
-    if (NameParts(clause.collname, clause.n_collname).back() != "C" || !changes_nothing) {
+    const std::vector<std::string> name = NameParts(clause.collname, clause.n_collname);
+    if (!IsBuiltIn(name) || name.back() != "C" || !changes_nothing) {
       return Invalid("this COLLATE is not supported");
     }
     operand.collation.case_rules = CaseRules::kAscii;
@@ -171,7 +179,9 @@ class Compiler {
   }
 
   Compiled Operator(const PgQuery__AExpr& node) const {
-    const std::string name = NameParts(node.name, node.n_name).back();
+    const std::vector<std::string> parts = NameParts(node.name, node.n_name);
+    const std::string& name = parts.back();
+    if (!IsBuiltIn(parts)) return Invalid("the operator {}.{} is not supported", parts[0], name);
     ASSIGN_OR_RETURN(Expression left, node.lexpr == nullptr ? Literal("0") : Compile(node.lexpr));
     if (node.rexpr->node_case == PG_QUERY__NODE__NODE_LIST)
       return ListOperator(node, name, std::move(left));
@@ -276,7 +286,7 @@ class Compiler {
   Compiled Call(const PgQuery__FuncCall& node) const {
     const std::vector<std::string> name = NameParts(node.funcname, node.n_funcname);
     // Extensions put the uuid functions in any schema; other names there are users' own functions.
-    if (name.size() > 1 && name[0] != "pg_catalog" && name[1].find("uuid") == std::string::npos) {
+    if (!IsBuiltIn(name) && name[1].find("uuid") == std::string::npos) {
       return Invalid("the function {}.{}() is not supported", name[0], name[1]);
     }
     if (node.over != nullptr || node.agg_filter != nullptr)

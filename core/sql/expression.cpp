@@ -18,7 +18,7 @@ using Op = Expression::Op;
 
 Value Truth(bool truth) { return truth ? "true" : "false"; }
 
-StatusOr<std::string> RandomUuid(std::mt19937_64& random) {
+StatusOr<std::string> RandomUuid(const std::function<uint64_t()>& random) {
   const uint64_t high = (random() & ~uint64_t{0xF000}) | 0x4000U;
   const uint64_t low = (random() >> 2U) | (uint64_t{1} << 63U);
   return ParseText({.kind = Kind::kUuid}, fmt::format("{:016x}{:016x}", high, low));
@@ -26,20 +26,22 @@ StatusOr<std::string> RandomUuid(std::mt19937_64& random) {
 
 class Evaluator {
  public:
-  Evaluator(RowView row, Circumstances* circumstances) : row_(row), circumstances_(circumstances) {}
+  Evaluator(RowView row, const Circumstances& circumstances)
+      : row_(row), circumstances_(circumstances), session_(circumstances.session) {}
 
   StatusOr<Value> Evaluate(const Expression& node) const {
     switch (node.op) {
       case Op::kConstant: return node.constant;
       case Op::kColumn: return Value(row_[node.column]);
-      case Op::kNow: return MicrosText(node.type, absl::ToUnixMicros(circumstances_->now));
-      case Op::kRandomUuid: return RandomUuid(circumstances_->random);
+      case Op::kNow: return Now(node.type);
+      case Op::kRandomUuid: return RandomUuid(circumstances_.random);
       case Op::kAnd:
       case Op::kOr: return Connective(node);
       case Op::kCoalesce: return Coalesce(node);
       case Op::kCase: return Case(node);
       default: break;
     }
+    if (node.sorted) return LookUp(node);
     absl::InlinedVector<Value, 2> values;
     for (const Expression& operand : node.operands) {
       ASSIGN_OR_RETURN(values.emplace_back(), Evaluate(operand));
@@ -48,6 +50,20 @@ class Evaluator {
   }
 
  private:
+  StatusOr<Value> Now(const Type& type) const {
+    const Micros now = absl::ToUnixMicros(circumstances_.now);
+    return MicrosText(type, type.Is(Kind::kTimestamptz) ? now : ToLocalTime(session_.zone, now));
+  }
+
+  // IN and NOT IN.
+  StatusOr<Value> LookUp(const Expression& node) const {
+    ASSIGN_OR_RETURN(const Value value, Evaluate(node.operands[0]));
+    if (!value) return Value();
+    const auto precedes = std::bind_front(NullFirst, std::cref(node.operands[0].type));
+    if (std::ranges::binary_search(*node.sorted, value, precedes))
+      return Truth(node.op == Op::kAny);
+    return node.sorted->front() ? Truth(node.op == Op::kAll) : Value();
+  }
   StatusOr<Value> Connective(const Expression& node) const {
     const bool decisive = node.op == Op::kOr;
     bool unknown = false;
@@ -90,7 +106,7 @@ class Evaluator {
     return unknown ? Value() : Truth(!decisive);
   }
 
-  static StatusOr<Value> Apply(const Expression& node, std::span<const Value> values) {
+  StatusOr<Value> Apply(const Expression& node, std::span<const Value> values) const {
     if (node.op == Op::kArray) return ArrayOf(node.type, {values.begin(), values.end()});
     const Value& first = values.front();
     const Value& last = values.back();
@@ -100,16 +116,18 @@ class Evaluator {
     return node.op == Op::kDistinct ? Truth(first || last) : Value();
   }
 
-  static StatusOr<Value> ApplyStrict(const Expression& node, const std::string& first,
-                                     const std::string& last) {
+  StatusOr<Value> ApplyStrict(const Expression& node, const std::string& first,
+                              const std::string& last) const {
     const Type& type = node.operands.front().type;
+    const Type& last_type = node.operands.back().type;
     switch (node.op) {
       case Op::kNot: return Truth(first != "true");
-      case Op::kCast: return Cast(type, node.type, first);
-      case Op::kDistinct: return Truth(Compare(type, first, last) != 0);
-      case Op::kCompare: return Truth(Holds(node.comparison, Compare(type, first, last)));
-      case Op::kArithmetic:
-        return Combine(type, first, node.arithmetic, node.operands.back().type, last);
+      case Op::kCast: return Cast(type, node.type, first, session_);
+      case Op::kCastInUtc: return Cast(type, node.type, first);
+      case Op::kDistinct: return Truth(Compare(type, first, last_type, last, session_) != 0);
+      case Op::kCompare:
+        return Truth(Holds(node.comparison, Compare(type, first, last_type, last, session_)));
+      case Op::kArithmetic: return Combine(type, first, node.arithmetic, last_type, last, session_);
       case Op::kLike: return Truth(RE2::FullMatch(first, *node.pattern));
       case Op::kLength: return std::to_string(CharacterCount(first));
       case Op::kOctetLength:
@@ -128,13 +146,15 @@ class Evaluator {
   }
 
   RowView row_;
-  Circumstances* circumstances_;
+  const Circumstances& circumstances_;
+  const SessionRules& session_;
 };
 
 }  // namespace
 
-StatusOr<Value> Expression::Evaluate(RowView row, Circumstances* circumstances) const {
-  return Evaluator(row, circumstances).Evaluate(*this);
+StatusOr<Value> Expression::Evaluate(RowView row, const Circumstances* circumstances) const {
+  static const Circumstances kInUtc;
+  return Evaluator(row, circumstances != nullptr ? *circumstances : kInUtc).Evaluate(*this);
 }
 
 StatusOr<bool> Expression::IsTrueOf(RowView row) const {
@@ -144,6 +164,14 @@ StatusOr<bool> Expression::IsTrueOf(RowView row) const {
 
 bool Expression::IsRandom() const {
   return op == Op::kRandomUuid || std::ranges::any_of(operands, &Expression::IsRandom);
+}
+
+bool Expression::DependsOnZone() const {
+  if (op == Op::kNow) return !type.Is(Kind::kTimestamptz);
+  if (std::ranges::any_of(operands, &Expression::DependsOnZone)) return true;
+  if (op == Op::kCast) return CrossesZones(operands[0].type, type);
+  const bool combines = op == Op::kCompare || op == Op::kDistinct || op == Op::kArithmetic;
+  return combines && CrossesZones(operands[0].type, operands[1].type);
 }
 
 void Expression::CollectColumns(std::vector<size_t>& columns) const {

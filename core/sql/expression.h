@@ -4,9 +4,9 @@
 #include <absl/time/time.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -22,10 +22,11 @@ namespace cellsync {
 
 struct Expression;
 
-// What defaults take from outside.
+// What expressions take from outside.
 struct Circumstances {
-  absl::Time now;
-  std::mt19937_64 random;
+  SessionRules session{};
+  absl::Time now{};
+  std::function<uint64_t()> random{};  // It must be unpredictable: defaults make tokens of it.
   // The defaults that have been worked out for this `now`.
   std::map<const Expression*, Value> settled{};
 };
@@ -53,6 +54,7 @@ struct Expression {
     // The rest are NULL when an operand is.
     kNot,
     kCast,
+    kCastInUtc,
     kCompare,
     kArithmetic,
     kLike,
@@ -78,12 +80,18 @@ struct Expression {
   Arithmetic arithmetic = Arithmetic::kAdd;
   std::shared_ptr<const re2::RE2> pattern{};
 
-  // Fails where PostgreSQL raises an error, such as an overflow.
-  StatusOr<Value> Evaluate(RowView row, Circumstances* circumstances = nullptr) const;
+  // The elements of a constant array that kAny or kAll looks a value up in: NULL first, then
+  // sorted.
+  std::shared_ptr<const std::vector<Value>> sorted{};
+
+  // Fails where PostgreSQL raises an error, such as an overflow. Without circumstances it is in
+  // UTC.
+  StatusOr<Value> Evaluate(RowView row, const Circumstances* circumstances = nullptr) const;
   // As in WHERE: NULL is not true.
   StatusOr<bool> IsTrueOf(RowView row) const;
 
   bool IsRandom() const;
+  bool DependsOnZone() const;
   void CollectColumns(std::vector<size_t>& columns) const;
 };
 

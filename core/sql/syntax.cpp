@@ -103,6 +103,10 @@ std::vector<std::string> NameParts(SqlNode* const* first, size_t count) {
   return parts;
 }
 
+std::string QuoteLiteral(std::string_view text) {
+  return '\'' + absl::StrReplaceAll(AbslView(text), {{"'", "''"}}) + '\'';
+}
+
 std::string QuoteIdentifier(std::string_view name) {
   return '"' + absl::StrReplaceAll(AbslView(name), {{"\"", "\"\""}}) + '"';
 }

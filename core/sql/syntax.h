@@ -44,5 +44,7 @@ std::vector<std::string> NameParts(SqlNode* const* first, size_t count);
 std::vector<std::string> SqlWords(const std::string& sql);
 
 std::string QuoteIdentifier(std::string_view name);
+// Only for statements that take no parameters. It needs standard_conforming_strings.
+std::string QuoteLiteral(std::string_view text);
 
 }  // namespace cellsync

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/text.h"
+#include "core/values/array.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -14,6 +15,28 @@ namespace {
 using Op = Expression::Op;
 
 bool IsConstant(const Expression& expression) { return expression.op == Op::kConstant; }
+
+// A long list of values is searched, and not scanned for each row.
+void SortList(Expression& expression) {
+  const bool looks_up = (expression.op == Op::kAny && expression.comparison == Comparison::kEq) ||
+                        (expression.op == Op::kAll && expression.comparison == Comparison::kNe);
+  if (!looks_up || expression.sorted || !IsConstant(expression.operands[1])) return;
+  const Expression& list = expression.operands[1];
+  std::vector<Value> elements = Elements(list.type, list.constant.value_or("[]"));
+  if (elements.empty()) return;
+  std::ranges::sort(elements, std::bind_front(NullFirst, list.type.Element()));
+  expression.sorted = std::make_shared<const std::vector<Value>>(std::move(elements));
+}
+
+Expression Fold(Expression expression, bool in_utc) {
+  SortList(expression);
+  if (expression.op <= Op::kRandomUuid || !std::ranges::all_of(expression.operands, IsConstant) ||
+      (!in_utc && expression.DependsOnZone()))
+    return expression;
+  auto value = expression.Evaluate({});
+  if (!value.ok()) return expression;
+  return Constant(expression.type, *std::move(value));
+}
 
 // Text takes its collation from the first column in it.
 const Collation* CollationOf(const Expression& expression) {
@@ -93,12 +116,11 @@ Expression Operation(Op op, Type type, std::vector<Expression> operands) {
   return {.op = op, .type = std::move(type), .operands = std::move(operands)};
 }
 
-Expression Folded(Expression expression) {
-  if (expression.op <= Op::kRandomUuid || !std::ranges::all_of(expression.operands, IsConstant))
-    return expression;
-  auto value = expression.Evaluate({});
-  if (!value.ok()) return expression;
-  return Constant(expression.type, *std::move(value));
+Expression Folded(Expression expression) { return Fold(std::move(expression), false); }
+
+Expression FoldedInUtc(Expression expression) {
+  for (Expression& operand : expression.operands) operand = FoldedInUtc(std::move(operand));
+  return Fold(std::move(expression), true);
 }
 
 Expression Negation(Expression condition) {
@@ -116,8 +138,7 @@ StatusOr<Expression> CastTo(const Type& type, Expression expression) {
   if (IsConstant(expression) && expression.constant == "[]" && from.array && type.array)
     return Constant(type, "[]");
   if (!CanCast(from, type)) return Invalid("cannot cast {} to {}", from.Name(), type.Name());
-  if (expression.op == Op::kNow && from.IsTimestamp() && from.precision < 0)
-    return Operation(Op::kNow, type, {});
+
   return Folded(Operation(Op::kCast, type, {std::move(expression)}));
 }
 
@@ -200,7 +221,7 @@ StatusOr<Expression> Calling(const std::string& function, std::vector<Expression
       AsciiLower(arguments[0].constant.value_or("")) == "utc") {
     const Kind other =
         arguments[1].type.kind == Kind::kTimestamp ? Kind::kTimestamptz : Kind::kTimestamp;
-    return CastTo({.kind = other}, std::move(arguments[1]));
+    return Operation(Op::kCastInUtc, {.kind = other}, {std::move(arguments[1])});
   }
   if (arguments.size() == 2 && function == "array_length" && arguments[0].type.array &&
       arguments[1].constant == "1") {

@@ -12,7 +12,10 @@ namespace cellsync {
 Expression Constant(Type type, Value value);
 Expression Literal(Value text);
 Expression Operation(Expression::Op op, Type type, std::vector<Expression> operands);
+// What depends on the time zone is left to be evaluated.
 Expression Folded(Expression expression);
+// Folds that too, throughout, for an expression that is only ever evaluated in UTC.
+Expression FoldedInUtc(Expression expression);
 Expression Negation(Expression condition);
 
 StatusOr<Expression> CastTo(const Type& type, Expression expression);

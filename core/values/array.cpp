@@ -34,7 +34,7 @@ std::string ArrayOf(const Type& type, const std::vector<Value>& elements) {
   std::string array = "[";
   for (const Value& element : elements) {
     if (array.size() > 1) array += ", ";
-    AppendJson(array, element_type, element);
+    AppendStoredJson(array, element_type, element);
   }
   return array + "]";
 }
@@ -56,8 +56,7 @@ StatusOr<std::string> ParseArrayLiteral(const Type& type, std::string_view liter
     if (AsciiLower(bare) == "null") continue;
     ASSIGN_OR_RETURN(element, ParseText(type.Element(), WithoutBackslashes(quoted + bare)));
     bytes += element->size();
-    if (bytes > kMaxValueBytes)
-      return Invalid("the value takes more than {} bytes", kMaxValueBytes);
+    RETURN_IF_ERROR(CheckValueSize(bytes));
   }
   if (!rest.empty()) return refuse();
   return ArrayOf(type, elements);

@@ -12,7 +12,6 @@ namespace cellsync {
 namespace {
 
 constexpr absl::CivilDay kUnixEpoch(1970, 1, 1);
-constexpr Micros kInfinity = absl::MakeInt128(int64_t{1} << 40, 0);
 
 Micros StartOf(absl::CivilDay day) { return Micros(day - kUnixEpoch) * kMicrosPerDay; }
 
@@ -26,13 +25,23 @@ absl::CivilDay DayOf(Micros micros) {
 
 int64_t Field(const std::string& digits) { return ToNumber(digits).value_or(0); }
 
+int64_t WholeSeconds(Micros micros) {
+  const Micros fraction = TimeOfDay(micros) % kMicrosPerSecond;
+  return static_cast<int64_t>((micros - fraction) / kMicrosPerSecond);
+}
+
 // A time of day and its zone's distance from UTC.
 struct Clock {
   int64_t micros = 0;
   int64_t zone = 0;
 };
 
-std::optional<Clock> ParseClock(const std::string& text) {
+std::optional<Clock> ParseClock(std::string text) {
+  // ISO 8601's basic format has no separators.
+  static const RE2 kBasicSeconds(R"(^(\d\d)(\d\d)(\d\d)($|[^\d:]))");
+  static const RE2 kBasicMinutes(R"(^(\d\d)(\d\d)($|[^\d:.]))");
+  if (text.find(':') > 2 && !RE2::Replace(&text, kBasicSeconds, R"(\1:\2:\3\4)"))
+    RE2::Replace(&text, kBasicMinutes, R"(\1:\2\3)");
   static const RE2 kClock(
       R"((\d\d?):(\d\d)(?::(\d\d)(\.\d{1,18})?)? ?(?:z|utc|gmt|([+-])(\d\d)(?:(\d\d)|:(\d\d)(?::(\d\d))?)?)?)");
   std::string hour, minute, second, fraction, sign, zone_hour, packed_minute, zone_minute,
@@ -54,10 +63,12 @@ std::optional<Clock> ParseClock(const std::string& text) {
   return Clock{.micros = micros, .zone = sign == "-" ? -zone : zone};
 }
 
-std::optional<Micros> ParseMoment(Kind kind, const std::string& text) {
-  if (text == "infinity") return kInfinity;
-  if (text == "-infinity") return -kInfinity;
+std::optional<Micros> ParseMoment(Kind kind, std::string text) {
+  if (text == "infinity") return kInfiniteMicros;
+  if (text == "-infinity") return -kInfiniteMicros;
   if (text == "epoch") return 0;
+  static const RE2 kBasicDate(R"(^(\d{4})(\d\d)(\d\d)($|[t ]))");
+  if (text.find('-') > 7) RE2::Replace(&text, kBasicDate, R"(\1-\2-\3\4)");
   static const RE2 kDate(R"((\d{4,7})-(\d\d?)-(\d\d?)(?:[t ](\d.*?))?( bc)?)");
   int64_t year = 0;
   int month = 0;
@@ -75,7 +86,22 @@ std::optional<Micros> ParseMoment(Kind kind, const std::string& text) {
 
 }  // namespace
 
-bool IsInfinite(Micros micros) { return micros == kInfinity || micros == -kInfinity; }
+bool IsInfinite(Micros micros) { return micros == kInfiniteMicros || micros == -kInfiniteMicros; }
+
+Micros ToLocalTime(absl::TimeZone zone, Micros instant) {
+  if (IsInfinite(instant)) return instant;
+  return instant +
+         (Micros(zone.At(absl::FromUnixSeconds(WholeSeconds(instant))).offset) * kMicrosPerSecond);
+}
+
+// PostgreSQL reads a time that the clocks skip or repeat as the later of its two instants.
+Micros FromLocalTime(absl::TimeZone zone, Micros local) {
+  if (IsInfinite(local)) return local;
+  const int64_t seconds = WholeSeconds(local);
+  const absl::TimeZone::TimeInfo found = zone.At(absl::CivilSecond(kUnixEpoch) + seconds);
+  return local + (Micros(absl::ToUnixSeconds(std::max(found.pre, found.post)) - seconds) *
+                  kMicrosPerSecond);
+}
 
 StatusOr<Micros> ParseMicros(const Type& type, std::string_view text) {
   const std::string lower = AsciiLower(Trim(text));

@@ -1,4 +1,4 @@
-// Dates, times of day and timestamps. Everything is in UTC.
+// Dates, times of day and timestamps. Everything is in UTC, unless a zone is given.
 #pragma once
 
 #include <absl/numeric/int128.h>
@@ -21,7 +21,12 @@ constexpr int64_t kMicrosPerDay = 24 * kMicrosPerHour;
 // Since 1970, or since midnight for a time of day. The last date is past 64 bits of them.
 using Micros = absl::int128;
 
+constexpr Micros kInfiniteMicros = absl::MakeInt128(int64_t{1} << 40, 0);
 bool IsInfinite(Micros micros);
+
+// What the zone's clocks show at an instant, and the instant at which they show a time.
+Micros ToLocalTime(absl::TimeZone zone, Micros instant);
+Micros FromLocalTime(absl::TimeZone zone, Micros local);
 
 // Reads ISO 8601, without rounding to the type's precision.
 StatusOr<Micros> ParseMicros(const Type& type, std::string_view text);

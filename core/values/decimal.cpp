@@ -35,15 +35,24 @@ std::string_view TakeDigits(std::string_view& text) {
   return digits;
 }
 
-}  // namespace
+// A finite number as it was written: `digits`, without leading zeros, over 10 to the `scale`.
+struct Written {
+  bool minus = false;
+  std::string digits;
+  int scale = 0;
+};
 
-std::optional<Decimal> Decimal::Parse(std::string_view text) {
-  const std::string lower = AsciiLower(Trim(text));
-  text = lower;
-  if (text == "nan") return Decimal(Class::kNan);
+std::string WithPoint(Written number) {
+  std::string& text = number.digits;
+  if (number.scale < 0) text.append(static_cast<size_t>(-number.scale), '0');
+  const auto scale = static_cast<size_t>(std::max(number.scale, 0));
+  if (text.size() <= scale) text.insert(0, scale + 1 - text.size(), '0');
+  if (scale > 0) text.insert(text.size() - scale, 1, '.');
+  return number.minus ? "-" + text : std::move(text);
+}
+
+std::optional<Written> ReadFinite(std::string_view text) {
   const bool minus = TakeMinus(text);
-  if (text == "infinity" || text == "inf") return InfinityOfSign(minus ? -1 : 1);
-
   std::string digits(TakeDigits(text));
   int64_t scale = 0;
   if (text.starts_with('.')) {
@@ -52,7 +61,7 @@ std::optional<Decimal> Decimal::Parse(std::string_view text) {
     digits += fraction;
     scale = std::ssize(fraction);
   }
-  if (text.starts_with('e')) {
+  if (text.starts_with('e') || text.starts_with('E')) {
     text.remove_prefix(1);
     const bool small = TakeMinus(text);
     const auto exponent = ToNumber<int32_t>(TakeDigits(text));
@@ -61,10 +70,33 @@ std::optional<Decimal> Decimal::Parse(std::string_view text) {
   }
   if (digits.empty() || !text.empty() || scale > kMaxScale) return std::nullopt;
   digits.erase(0, digits.find_first_not_of('0'));
-  if (digits.empty()) return Decimal(0, static_cast<int>(std::max<int64_t>(scale, 0)));
+  if (digits.empty())
+    return Written{.digits = "0", .scale = static_cast<int>(std::max<int64_t>(scale, 0))};
   if (std::ssize(digits) - scale > kMaxWholeDigits) return std::nullopt;
-  if (scale < 0) digits.append(static_cast<size_t>(-std::exchange(scale, 0)), '0');
-  return Decimal(mpz_class(minus ? "-" + digits : digits, 10), static_cast<int>(scale));
+  return Written{.minus = minus, .digits = std::move(digits), .scale = static_cast<int>(scale)};
+}
+
+}  // namespace
+
+std::optional<Decimal> Decimal::Parse(std::string_view text) {
+  if (const auto written = ReadFinite(Trim(text))) {
+    mpz_class digits(written->digits, 10);
+    if (written->minus) digits = -digits;
+    if (written->scale < 0) digits *= PowerOfTen(-written->scale);
+    return Decimal(std::move(digits), std::max(written->scale, 0));
+  }
+  const std::string lower = AsciiLower(Trim(text));
+  text = lower;
+  if (text == "nan") return Decimal(Class::kNan);
+  const bool minus = TakeMinus(text);
+  if (text == "infinity" || text == "inf") return InfinityOfSign(minus ? -1 : 1);
+  return std::nullopt;
+}
+
+std::optional<std::string> Decimal::Respell(std::string_view text) {
+  if (auto written = ReadFinite(Trim(text))) return WithPoint(*std::move(written));
+  const auto special = Parse(text);
+  return special ? std::optional(special->Text()) : std::nullopt;
 }
 
 // Text that was damaged in a store reads as NaN, which the flush then refuses to match.
@@ -73,11 +105,8 @@ Decimal Decimal::Of(std::string_view text) { return Parse(text).value_or(Decimal
 std::string Decimal::Text() const {
   if (IsNan()) return "NaN";
   if (!IsFinite()) return Sign() < 0 ? "-Infinity" : "Infinity";
-  std::string text = mpz_class(abs(digits_)).get_str();
-  const auto scale = static_cast<size_t>(scale_);
-  if (text.size() <= scale) text.insert(0, scale + 1 - text.size(), '0');
-  if (scale > 0) text.insert(text.size() - scale, 1, '.');
-  return Sign() < 0 ? "-" + text : text;
+  return WithPoint(
+      {.minus = Sign() < 0, .digits = mpz_class(abs(digits_)).get_str(), .scale = scale_});
 }
 
 bool Decimal::IsBelowPower(int exponent) const {
@@ -93,7 +122,10 @@ bool Decimal::FitsNumeric() const {
 Decimal Decimal::Rounded(int scale) const {
   if (!IsFinite()) return *this;
   if (scale >= scale_) return {DigitsAt(scale), scale};
-  const mpz_class rounded = RoundedQuotient(digits_, PowerOfTen(scale_ - scale));
+  const bool vanishes =
+      static_cast<int64_t>(mpz_sizeinbase(digits_.get_mpz_t(), 10)) < scale_ - scale;
+  const mpz_class rounded =
+      vanishes ? mpz_class() : RoundedQuotient(digits_, PowerOfTen(scale_ - scale));
   return scale >= 0 ? Decimal(rounded, scale) : Decimal(rounded * PowerOfTen(-scale), 0);
 }
 

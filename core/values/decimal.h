@@ -16,6 +16,8 @@ class Decimal {
 
   // Nullopt if `text` is no number, or has more digits than a numeric holds.
   static std::optional<Decimal> Parse(std::string_view text);
+  // Parse(text)->Text(), without the cost of going through binary.
+  static std::optional<std::string> Respell(std::string_view text);
   // For text that is known to be a number.
   static Decimal Of(std::string_view text);
 

@@ -137,6 +137,8 @@ Unit UnitNamed(std::string_view name) {
 std::optional<Interval> ParseWords(std::string text) {
   static const RE2 kQuantity(R"(([+-]?\d+(?:\.\d{1,18})?) *([a-z]+)(?: +|$))");
   static const RE2 kSeconds(R"([+-]?\d+(?:\.\d{1,18})?)");
+  if (text == "infinity" || text == "+infinity") return Interval{.infinite = 1};
+  if (text == "-infinity") return Interval{.infinite = -1};
   if (RE2::FullMatch(text, kSeconds)) text += "s";
   if (text.starts_with("@ ")) text.erase(0, 2);
   const bool ago = text.ends_with(" ago");
@@ -163,11 +165,13 @@ StatusOr<Interval> Interval::Parse(std::string_view text) {
 }
 
 Interval Interval::OfLength(Micros length) {
+  if (IsInfinite(length)) return {.infinite = length > 0 ? 1 : -1};
   const absl::int128 days = length / kMicrosPerDay;
   return {.months = days / 30, .days = days % 30, .micros = length % kMicrosPerDay};
 }
 
 StatusOr<std::string> Interval::Text(int precision) const {
+  if (infinite != 0) return infinite > 0 ? "infinity" : "-infinity";
   const Micros time = RoundMicros(micros, precision);
   if (!Fits<int32_t>(months) || !Fits<int32_t>(days) || !Fits<int64_t>(time)) {
     return Invalid("out of range for interval");
@@ -189,9 +193,28 @@ StatusOr<std::string> Interval::Text(int precision) const {
   return text + ClockText(static_cast<uint64_t>(time < 0 ? -time : time));
 }
 
-Micros Interval::After(Micros moment) const {
+Micros Interval::Length() const {
+  if (infinite != 0) return infinite * kInfiniteMicros;
+  return ((months * 30 + days) * kMicrosPerDay) + micros;
+}
+
+StatusOr<Micros> Interval::After(Micros moment, absl::TimeZone zone) const {
+  if (infinite != 0 && moment == -Length()) return Invalid("out of range for a timestamp");
+  if (infinite != 0) return Length();
   if (IsInfinite(moment)) return moment;
-  return AddMonths(moment, static_cast<int64_t>(months)) + days * kMicrosPerDay + micros;
+  if (months != 0)
+    moment =
+        FromLocalTime(zone, AddMonths(ToLocalTime(zone, moment), static_cast<int64_t>(months)));
+  if (days != 0) moment = FromLocalTime(zone, ToLocalTime(zone, moment) + (days * kMicrosPerDay));
+  return moment + micros;
+}
+
+StatusOr<Interval> Interval::Plus(const Interval& other) const {
+  if (infinite * other.infinite < 0) return Invalid("out of range for interval");
+  return Interval{.months = months + other.months,
+                  .days = days + other.days,
+                  .micros = micros + other.micros,
+                  .infinite = infinite != 0 ? infinite : other.infinite};
 }
 
 }  // namespace cellsync

@@ -14,6 +14,7 @@ struct Interval {
   absl::int128 months = 0;
   absl::int128 days = 0;
   Micros micros = 0;
+  int infinite = 0;  // Its sign, if it is infinite. The other fields then mean nothing.
 
   // Reads "1 year 2 mons 3 days 04:05:06" and "P1Y2M3DT4H5M6S".
   static StatusOr<Interval> Parse(std::string_view text);
@@ -22,15 +23,14 @@ struct Interval {
 
   StatusOr<std::string> Text(int precision) const;
   // What intervals are compared by: a month is 30 days.
-  Micros Length() const { return ((months * 30 + days) * kMicrosPerDay) + micros; }
-  Micros After(Micros moment) const;
+  Micros Length() const;
+  // Months and days go by the zone's clocks.
+  StatusOr<Micros> After(Micros moment, absl::TimeZone zone) const;
 
-  Interval operator-() const { return {.months = -months, .days = -days, .micros = -micros}; }
-  Interval operator+(const Interval& other) const {
-    return {.months = months + other.months,
-            .days = days + other.days,
-            .micros = micros + other.micros};
+  Interval operator-() const {
+    return {.months = -months, .days = -days, .micros = -micros, .infinite = -infinite};
   }
+  StatusOr<Interval> Plus(const Interval& other) const;
 };
 
 }  // namespace cellsync

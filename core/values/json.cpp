@@ -48,7 +48,7 @@ class TreeBuilder {
       return value.get_string().get(nodes_[index].text);
     }
     if (type != ondemand::json_type::array && type != ondemand::json_type::object) {
-      return ReadToken(Trim(value.raw_json_token()), nodes_[index]);
+      return ReadToken(value.raw_json_token(), nodes_[index]);
     }
     if (depth_left == 0) return simdjson::DEPTH_ERROR;
     const auto error = type == ondemand::json_type::array
@@ -59,8 +59,9 @@ class TreeBuilder {
   }
 
  private:
-  static simdjson::error_code ReadToken(std::string_view token, Json& node) {
-    node.text = token;
+  static simdjson::error_code ReadToken(std::string_view raw, Json& node) {
+    const std::string_view token = node.text = Trim(raw);
+    node.spaced = token.size() < raw.size();
     if (token == "null") return simdjson::SUCCESS;
     node.shape = token == "true" || token == "false" ? Json::Shape::kBoolean : Json::Shape::kNumber;
     return node.shape == Json::Shape::kBoolean || IsNumberToken(token) ? simdjson::SUCCESS
@@ -107,13 +108,16 @@ void SortAsJsonb(std::vector<const Json*>& members) {
 }
 
 Status Print(std::string& out, const Json& json, JsonStyle style) {
-  if (out.size() > kMaxValueBytes)
-    return Invalid("the value takes more than {} bytes", kMaxValueBytes);
+  RETURN_IF_ERROR(CheckValueSize(out.size()));
   if (json.IsString()) return PrintString(out, json.text);
   if (json.shape == Json::Shape::kNumber && style != JsonStyle::kAsWritten) {
-    const auto number = Decimal::Parse(json.text);
+    auto number = Decimal::Respell(json.text);
     if (!number) return Invalid("{} is out of range for numeric", Quoted(json.text));
-    out += (style == JsonStyle::kJsonbKey ? number->WithoutTrailingZeros() : *number).Text();
+    if (style == JsonStyle::kJsonbKey && number->find('.') != std::string::npos) {
+      number->erase(number->find_last_not_of('0') + 1);
+      if (number->ends_with('.')) number->pop_back();
+    }
+    out += *number;
     return OkStatus();
   }
   if (json.IsScalar()) {
@@ -137,6 +141,11 @@ Status Print(std::string& out, const Json& json, JsonStyle style) {
 }
 
 }  // namespace
+
+Status CheckValueSize(size_t bytes) {
+  if (bytes <= kMaxValueBytes) return OkStatus();
+  return TooLarge("the value takes more than {} bytes once read", kMaxValueBytes);
+}
 
 const Json* Json::Find(std::string_view member) const {
   for (const Json& child : *this) {
@@ -165,7 +174,7 @@ StatusOr<const Json*> JsonParser::Parse(std::string_view text, int max_depth) {
   if (error == simdjson::SUCCESS) error = document.get_value().get(root);
   if (error == simdjson::SUCCESS) error = TreeBuilder(state_->nodes).Add(root, {}, max_depth + 1);
   if (error == simdjson::DEPTH_ERROR) {
-    return absl::ResourceExhaustedError(fmt::format("more than {} levels of nesting", max_depth));
+    return TooLarge("more than {} levels of nesting", max_depth);
   }
   if (error == simdjson::UTF8_ERROR) return Invalid("not valid UTF-8");
   if (error != simdjson::SUCCESS)

@@ -28,6 +28,7 @@ struct Json {
   };
 
   Shape shape = Shape::kNull;
+  bool spaced = false;  // White space follows its token.
   uint32_t children = 0;
   uint32_t nodes = 1;       // This one and its descendants.
   std::string_view key{};   // Of an object's member.
@@ -56,7 +57,7 @@ class JsonParser {
   JsonParser(const JsonParser&) = delete;
   JsonParser& operator=(const JsonParser&) = delete;
 
-  // The result lasts until the next call. Nesting past `max_depth` is ResourceExhausted.
+  // The result lasts until the next call. Nesting past `max_depth` is TooLarge.
   StatusOr<const Json*> Parse(std::string_view text, int max_depth = kMaxDepth);
 
   // A string member of the object `text`, found without reading what is nested in the others.
@@ -75,6 +76,7 @@ enum class JsonStyle : uint8_t {
 
 // The most that one value may grow to: `1e100000` is short only as it is written.
 constexpr size_t kMaxValueBytes = size_t{16} << 20U;
+Status CheckValueSize(size_t bytes);
 
 StatusOr<std::string> PrintJson(const Json& json, JsonStyle style);
 StatusOr<std::string> ReprintJson(std::string_view text, JsonStyle style);

@@ -121,6 +121,11 @@ StatusOr<std::string> ParseNumber(const Type& type, std::string_view text) {
     if (!number) return NotA(type, text);
     return IntegerText(type, *number);
   }
+  if (type.precision < 0) {
+    auto respelt = Decimal::Respell(text);
+    if (!respelt) return NotA(type, text);
+    return *std::move(respelt);
+  }
   const auto number = Decimal::Parse(text);
   if (!number) return NotA(type, text);
   return NumericText(type, *number);

@@ -26,6 +26,27 @@ Micros MicrosOf(const Type& type, std::string_view value) {
   return ParseMicros(type.IsMoment() ? Type{.kind = Kind::kTimestamptz} : type, value).value_or(0);
 }
 
+// A date or a timestamp, as it is read where it meets the type `other`.
+Micros MomentBeside(const Type& other, const Type& type, std::string_view value,
+                    absl::TimeZone zone) {
+  const Micros micros = MicrosOf(type, value);
+  return other.Is(Kind::kTimestamptz) && !type.Is(Kind::kTimestamptz) ? FromLocalTime(zone, micros)
+                                                                      : micros;
+}
+
+StatusOr<std::string> Between(Micros from, Micros to, const Type& result,
+                              const SessionRules& session) {
+  if (IsInfinite(from) || IsInfinite(to)) {
+    if (from == to || result.IsInteger() || !session.has_infinite_intervals)
+      return Invalid("cannot subtract infinite times");
+    return Interval{.infinite = to > from ? 1 : -1}.Text(-1);
+  }
+  const Interval between{.days = (to - from) / kMicrosPerDay,
+                         .micros = (to - from) % kMicrosPerDay};
+  if (result.IsInteger()) return std::to_string(static_cast<int64_t>(between.days));
+  return between.Text(-1);
+}
+
 int CompareArrays(const Type& type, std::string_view left, std::string_view right) {
   const std::vector<Value> a = Elements(type, left);
   const std::vector<Value> b = Elements(type, right);
@@ -40,19 +61,16 @@ int CompareArrays(const Type& type, std::string_view left, std::string_view righ
 
 StatusOr<std::string> CombineMoments(const Type& left_type, std::string_view left, bool adds,
                                      const Type& right_type, std::string_view right,
-                                     const Type& result) {
-  const Micros moment = MicrosOf(left_type, left);
-  if (right_type.IsMoment()) {
-    const Micros other = MicrosOf(right_type, right);
-    if (IsInfinite(moment) || IsInfinite(other)) return Invalid("cannot subtract infinite times");
-    const Interval between{.days = (moment - other) / kMicrosPerDay,
-                           .micros = (moment - other) % kMicrosPerDay};
-    if (result.IsInteger()) return std::to_string(static_cast<int64_t>(between.days));
-    return between.Text(-1);
-  }
+                                     const Type& result, const SessionRules& session) {
+  const Micros moment = MomentBeside(right_type, left_type, left, session.zone);
+  if (right_type.IsMoment())
+    return Between(MomentBeside(left_type, right_type, right, session.zone), moment, result,
+                   session);
   const Interval step = right_type.IsInteger() ? Interval{.days = ToNumber(right).value_or(0)}
                                                : Interval::Parse(right).value_or(Interval());
-  return MicrosText(result, (adds ? step : -step).After(moment));
+  const absl::TimeZone zone = left_type.Is(Kind::kTimestamptz) ? session.zone : absl::UTCTimeZone();
+  ASSIGN_OR_RETURN(const Micros moved, (adds ? step : -step).After(moment, zone));
+  return MicrosText(result, moved);
 }
 
 std::string MapCase(CaseRules rules, std::string_view text, bool upper) {
@@ -89,6 +107,21 @@ int Compare(const Type& type, std::string_view left, std::string_view right) {
     return KeyText(type.Unlimited(), left).compare(KeyText(type.Unlimited(), right));
   }
   return left.compare(right);
+}
+
+int Compare(const Type& left_type, std::string_view left, const Type& right_type,
+            std::string_view right, const SessionRules& session) {
+  if (!CrossesZones(left_type, right_type)) return Compare(left_type, left, right);
+  return Order(MomentBeside(right_type, left_type, left, session.zone),
+               MomentBeside(left_type, right_type, right, session.zone));
+}
+
+bool NullFirst(const Type& type, const Value& left, const Value& right) {
+  return right && (!left || Compare(type, *left, *right) < 0);
+}
+
+bool CrossesZones(const Type& from, const Type& to) {
+  return (from.kind == Kind::kTimestamptz) != (to.kind == Kind::kTimestamptz);
 }
 
 bool Holds(Comparison comparison, int order) {
@@ -135,18 +168,21 @@ bool CanCast(const Type& from, const Type& to) {
          (from.kind == Kind::kBoolean && to.kind == Kind::kInteger);
 }
 
-StatusOr<std::string> Cast(const Type& from, const Type& to, std::string_view value) {
+StatusOr<std::string> Cast(const Type& from, const Type& to, std::string_view value,
+                           const SessionRules& session) {
   if (from.kind == to.kind && to.precision < 0) return std::string(value);
   if (from.array) {
     std::vector<Value> elements = Elements(from, value);
     for (Value& element : elements) {
       if (!element) continue;
-      ASSIGN_OR_RETURN(element, Cast(from.Element(), to.Element(), *element));
+      ASSIGN_OR_RETURN(element, Cast(from.Element(), to.Element(), *element, session));
     }
     return ArrayOf(to, elements);
   }
   if (from.IsNumber() && to.IsNumber()) return CastNumber(from, to, value);
-  if (from.IsMoment()) return MicrosText(to, MicrosOf(from, value));
+  if (from.Is(Kind::kTimestamptz) && CrossesZones(from, to))
+    return MicrosText(to, ToLocalTime(session.zone, MicrosOf(from, value)));
+  if (from.IsMoment()) return MicrosText(to, MomentBeside(to, from, value, session.zone));
   if (from.kind == Kind::kBoolean && to.IsInteger()) return value == "true" ? "1" : "0";
   if (from.kind == Kind::kChar) return ParseText(to, KeyText(from.Unlimited(), value));
   return ParseText(to, value);
@@ -168,7 +204,8 @@ std::optional<Type> ResultType(const Type& left, Arithmetic operation, const Typ
 }
 
 StatusOr<std::string> Combine(const Type& left_type, std::string_view left, Arithmetic operation,
-                              const Type& right_type, std::string_view right) {
+                              const Type& right_type, std::string_view right,
+                              const SessionRules& session) {
   const auto result = ResultType(left_type, operation, right_type);
   if (!result) return Invalid("{} and {} cannot be combined", left_type.Name(), right_type.Name());
   if (left_type.IsNumber()) {
@@ -178,10 +215,11 @@ StatusOr<std::string> Combine(const Type& left_type, std::string_view left, Arit
   }
   const bool adds = operation == Arithmetic::kAdd;
   if (left_type.IsMoment())
-    return CombineMoments(left_type, left, adds, right_type, right, *result);
+    return CombineMoments(left_type, left, adds, right_type, right, *result, session);
   ASSIGN_OR_RETURN(const Interval a, Interval::Parse(left));
   ASSIGN_OR_RETURN(const Interval b, Interval::Parse(right));
-  return (a + (adds ? b : -b)).Text(-1);
+  ASSIGN_OR_RETURN(const Interval sum, a.Plus(adds ? b : -b));
+  return sum.Text(-1);
 }
 
 std::string Lower(CaseRules rules, std::string_view text) { return MapCase(rules, text, false); }

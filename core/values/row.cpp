@@ -1,29 +1,67 @@
 #include "core/values/row.h"
 
 #include <algorithm>
+#include <limits>
 #include <new>
 
 namespace cellsync {
 
-PackedRow::PackedRow(std::span<const ValueView> values) {
+namespace {
+
+constexpr size_t kLongestInRow = 256;
+
+}  // namespace
+
+PackedRow::PackedRow(std::span<const ValueView> values, const PackedRow& base)
+    : block_(Pack(values, base.block_, kLongestInRow)) {}
+
+PackedRow::Block* PackedRow::Pack(std::span<const ValueView> values, const Block* base,
+                                  size_t longest_here) {
   size_t bytes = sizeof(Block) + (values.size() * sizeof(size_t));
-  for (const ValueView& value : values) bytes += value ? value->size() : 0;
-  block_ =
-      new (operator new(bytes)) Block{.owners = 1, .size = static_cast<uint32_t>(values.size())};
-  auto* mark = reinterpret_cast<size_t*>(block_ + 1);
-  char* const texts = reinterpret_cast<char*>(mark + values.size());
-  char* end = texts;
   for (const ValueView& value : values) {
-    if (value) end = std::ranges::copy(*value, end).out;
-    *mark++ = (2 * static_cast<size_t>(end - texts)) + (value ? 0 : 1);
+    if (value) bytes += value->size() <= longest_here ? value->size() : sizeof(void*);
   }
+  auto* block = new (operator new(bytes))
+      Block{.owners = 1, .size = static_cast<uint16_t>(values.size()), .has_values_apart = false};
+  auto* marks = reinterpret_cast<size_t*>(block + 1);
+  char* const texts = reinterpret_cast<char*>(marks + values.size());
+  char* end = texts;
+  for (size_t column = 0; column < values.size(); ++column) {
+    const ValueView& value = values[column];
+    const Held held = !value ? kNull : value->size() <= longest_here ? kHere : kApart;
+    if (held == kHere) end = std::ranges::copy(*value, end).out;
+    if (held == kApart) {
+      const Block* apart = HoldApart(*value, base != nullptr ? base->Apart(column) : nullptr);
+      std::memcpy(end, static_cast<const void*>(&apart), sizeof(void*));
+      end += sizeof(void*);
+      block->has_values_apart = true;
+    }
+    marks[column] = (kWaysOfHolding * static_cast<size_t>(end - texts)) + held;
+  }
+  return block;
 }
 
-void PackedRow::Release() {
+const PackedRow::Block* PackedRow::HoldApart(std::string_view value, const Block* before) {
+  if (before == nullptr || !SameText(before->Here(0), value))
+    return Pack(std::array{ValueView(value)}, nullptr, std::numeric_limits<size_t>::max());
+  before->owners.fetch_add(1, std::memory_order_relaxed);
+  return before;
+}
+
+void PackedRow::Release(const Block* block) {
   // The only owner can skip the atomic write, which would wait for all of its earlier stores.
-  if (block_->owners.load(std::memory_order_acquire) == 1 ||
-      block_->owners.fetch_sub(1, std::memory_order_acq_rel) == 1)
-    operator delete(block_);
+  if (block->owners.load(std::memory_order_acquire) != 1 &&
+      block->owners.fetch_sub(1, std::memory_order_acq_rel) != 1)
+    return;
+  for (size_t column = 0; block->has_values_apart && column < block->size; ++column) {
+    if (const Block* apart = block->Apart(column)) Release(apart);
+  }
+  operator delete(const_cast<Block*>(block));
+}
+
+size_t PackedRow::Block::Bytes() const {
+  constexpr size_t kGrain = 16;  // Of the allocator.
+  return (sizeof(Block) + Content().size() + kGrain - 1) / kGrain * kGrain;
 }
 
 std::string_view PackedRow::Block::Content() const {
@@ -42,14 +80,20 @@ Row PackedRow::Unpacked() const {
 }
 
 bool PackedRow::operator==(const PackedRow& other) const {
-  return block_ == other.block_ ||
-         (*this && other && Size() == other.Size() && block_->Content() == other.block_->Content());
+  if (block_ == other.block_) return true;
+  if (!*this || !other || Size() != other.Size()) return false;
+  if (!block_->has_values_apart) return block_->Content() == other.block_->Content();
+  return std::ranges::equal(Views(), other.Views(), SameText);
 }
 
-size_t PackedRow::Bytes() const {
-  constexpr size_t kGrain = 16;  // Of the allocator.
+size_t PackedRow::BytesBeyond(const PackedRow& base) const {
   if (block_ == nullptr) return 0;
-  return (sizeof(Block) + block_->Content().size() + kGrain - 1) / kGrain * kGrain;
+  size_t bytes = block_->Bytes();
+  for (size_t column = 0; block_->has_values_apart && column < Size(); ++column) {
+    const Block* apart = block_->Apart(column);
+    if (apart != nullptr && (!base || apart != base.block_->Apart(column))) bytes += apart->Bytes();
+  }
+  return bytes;
 }
 
 }  // namespace cellsync

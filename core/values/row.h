@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -21,12 +22,21 @@ using Row = std::vector<Value>;
 using ValueView = std::optional<std::string_view>;
 using ValueViews = absl::InlinedVector<ValueView, 16>;
 
-// A row in one allocation, or no row. It never changes, so its copies in the cache, in entries and
-// in dirty state share it, also between threads.
+// Quick where both are views of one text, however long it is.
+inline bool SameText(ValueView left, ValueView right) {
+  if (!left || !right) return !left && !right;
+  return left->size() == right->size() && (left->data() == right->data() || *left == *right);
+}
+
+// A row, or no row. It never changes, so its copies in the cache, in entries and in dirty state
+// share it, also between threads. It takes one allocation, and one more for each large value, which
+// the row's later versions share for as long as they keep that value.
 class PackedRow {
  public:
   PackedRow() = default;
-  explicit PackedRow(std::span<const ValueView> values);
+  explicit PackedRow(std::span<const ValueView> values) : PackedRow(values, PackedRow()) {}
+  // `values` may point into `base`, an earlier version of the row.
+  PackedRow(std::span<const ValueView> values, const PackedRow& base);
   explicit PackedRow(const Row& row) : PackedRow(ValueViews(row.begin(), row.end())) {}
   PackedRow(const PackedRow& other) : block_(other.block_) {
     if (block_ != nullptr) block_->owners.fetch_add(1, std::memory_order_relaxed);
@@ -37,7 +47,7 @@ class PackedRow {
     return *this;
   }
   ~PackedRow() {
-    if (block_ != nullptr) Release();
+    if (block_ != nullptr) Release(block_);
   }
 
   explicit operator bool() const { return block_ != nullptr; }
@@ -48,32 +58,53 @@ class PackedRow {
   // By value. No row equals only no row.
   bool operator==(const PackedRow& other) const;
 
-  // The memory that it takes.
-  size_t Bytes() const;
+  // The memory that it takes, and the part of that which it does not share with `base`.
+  size_t Bytes() const { return BytesBeyond(PackedRow()); }
+  size_t BytesBeyond(const PackedRow& base) const;
   const void* Address() const { return block_; }
 
  private:
   friend class RowView;
 
-  // Followed by a mark for each value, and then by their texts. A mark is twice the offset at which
-  // the text ends, plus one for NULL.
+  enum Held : uint8_t { kHere, kNull, kApart, kWaysOfHolding = 4 };
+
+  // Followed by a mark for each value, and then by their texts. A mark is the offset at which the
+  // text ends, times kWaysOfHolding, plus how the value is held. In place of a value that is held
+  // apart stands the address of a block of that value alone.
   struct alignas(size_t) Block {
     mutable std::atomic<uint32_t> owners;
-    uint32_t size;
+    uint16_t size;
+    bool has_values_apart;
 
     const size_t* Marks() const { return reinterpret_cast<const size_t*>(this + 1); }
     const char* Texts() const { return reinterpret_cast<const char*>(Marks() + size); }
-    size_t StartOf(size_t column) const { return column == 0 ? 0 : Marks()[column - 1] / 2; }
+    size_t StartOf(size_t column) const {
+      return column == 0 ? 0 : Marks()[column - 1] / kWaysOfHolding;
+    }
     std::string_view Content() const;
+    size_t Bytes() const;
+    // Null unless the value is held apart.
+    const Block* Apart(size_t column) const {
+      const Block* apart = nullptr;
+      if (Marks()[column] % kWaysOfHolding == kApart)
+        std::memcpy(static_cast<void*>(&apart), Texts() + StartOf(column), sizeof(void*));
+      return apart;
+    }
     ValueView At(size_t column) const {
-      if (Marks()[column] % 2 == 1) return std::nullopt;
-      return std::string_view(Texts() + StartOf(column), StartOf(column + 1) - StartOf(column));
+      if (Marks()[column] % kWaysOfHolding == kNull) return std::nullopt;
+      if (const Block* apart = Apart(column)) return apart->Here(0);
+      return Here(column);
+    }
+    std::string_view Here(size_t column) const {
+      return {Texts() + StartOf(column), StartOf(column + 1) - StartOf(column)};
     }
   };
 
-  void Release();
+  static Block* Pack(std::span<const ValueView> values, const Block* base, size_t longest_here);
+  static const Block* HoldApart(std::string_view value, const Block* before);
+  static void Release(const Block* block);
 
-  Block* block_ = nullptr;
+  const Block* block_ = nullptr;
 };
 
 // Reads a row of either kind, or stands for no row.

@@ -70,6 +70,18 @@ StatusOr<std::string> ParseLabel(const Type& type, std::string_view text) {
   return Invalid("{} is not a label of the enum{}", Quoted(text), Suggestion(text, *type.labels));
 }
 
+// JSON has one kind of number, and Lua and pandas write whole ones as 100.0 or 1e3.
+StatusOr<std::string> ParseJsonInteger(const Type& type, std::string_view token) {
+  auto plain = ParseNumber(type, token);
+  if (plain.ok()) return plain;
+  const auto number = Decimal::Respell(token);
+  if (!number) return plain;
+  const std::vector<std::string_view> parts = Split(*number, '.');
+  const bool is_whole =
+      parts.size() == 1 || parts[1].find_first_not_of('0') == std::string_view::npos;
+  return is_whole ? ParseNumber(type, parts[0]) : plain;
+}
+
 StatusOr<Value> ParseJsonArray(const Type& type, const Json& json) {
   const Type element_type = type.Element();
   std::vector<Value> elements;
@@ -77,8 +89,7 @@ StatusOr<Value> ParseJsonArray(const Type& type, const Json& json) {
   for (const Json& element : json) {
     ASSIGN_OR_RETURN(Value value, ParseJson(element_type, element));
     bytes += value ? value->size() : 0;
-    if (bytes > kMaxValueBytes)
-      return Invalid("the value takes more than {} bytes", kMaxValueBytes);
+    RETURN_IF_ERROR(CheckValueSize(bytes));
     elements.push_back(std::move(value));
   }
   return ArrayOf(type, elements);
@@ -135,6 +146,8 @@ StatusOr<Value> ParseJson(const Type& type, const Json& json) {
   if (!json.IsScalar()) {
     return Invalid("{} is not a valid {}", json.IsArray() ? "an array" : "an object", type.Name());
   }
+  if (type.IsInteger() && json.shape == Json::Shape::kNumber)
+    return ParseJsonInteger(type, json.text);
   return ParseText(type, json.text);
 }
 
@@ -143,6 +156,8 @@ void AppendJson(std::string& out, const Type& type, ValueView value) {
     out += "null";
   } else if (type.Is(Kind::kJson)) {
     out += FieldText(type, *value);
+  } else if (type.array && type.Element().IsJson()) {
+    out += ReprintJson(*value, JsonStyle::kJsonb).value_or(std::string(*value));
   } else if (type.array || type.kind == Kind::kJsonb || type.kind == Kind::kBoolean ||
              (type.IsNumber() && *value != "NaN" && !value->ends_with("Infinity"))) {
     out += *value;
@@ -151,8 +166,23 @@ void AppendJson(std::string& out, const Type& type, ValueView value) {
   }
 }
 
+void AppendStoredJson(std::string& out, const Type& type, ValueView value) {
+  if (value && type.array) {
+    out += *value;
+    return;
+  }
+  const size_t start = out.size();
+  AppendJson(out, type, value);
+  if (value && std::string_view(out).substr(start) == "null") out += ' ';
+}
+
 Value FromStoredJson(const Type& type, const Json& json) {
-  if (json.IsNull()) return std::nullopt;
+  if (json.IsNull()) return type.IsJson() && json.spaced ? Value("null") : std::nullopt;
+  if (type.array && type.Element().IsJson() && json.IsArray()) {
+    std::vector<Value> elements;
+    for (const Json& element : json) elements.push_back(FromStoredJson(type.Element(), element));
+    return ArrayOf(type, elements);
+  }
   if (json.IsScalar() && !type.IsJson()) return std::string(json.text);
   return PrintJson(json, JsonStyle::kAsWritten).value_or("null");
 }

@@ -16,8 +16,12 @@ StatusOr<std::string> ParseText(const Type& type, std::string_view text);
 // Reads a value in an event. JSON columns take the JSON itself; others read a scalar's text.
 StatusOr<Value> ParseJson(const Type& type, const Json& json);
 
-// To and from what to_jsonb gives.
+// As to_jsonb gives it.
 void AppendJson(std::string& out, const Type& type, ValueView value);
+
+// The same JSON, to be read back. to_jsonb prints SQL's NULL and JSON's own null alike, so here a
+// space follows JSON's. To any other reader it is the same document.
+void AppendStoredJson(std::string& out, const Type& type, ValueView value);
 Value FromStoredJson(const Type& type, const Json& json);
 
 // What PostgreSQL reads back as this value.

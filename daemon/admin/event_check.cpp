@@ -10,7 +10,7 @@
 namespace cellsync {
 namespace {
 
-using Lines = StatusOr<std::vector<LineReader::Line>>;
+using Lines = StatusOr<std::vector<EventText>>;
 
 // As the daemon has them, or before the first `migrate` as the catalog does.
 Task<StatusOr<Model>> ReadTables(Context& context) {
@@ -26,7 +26,7 @@ Task<StatusOr<Model>> ReadTables(Context& context) {
 
 }  // namespace
 
-Task<Status> CheckEvents(Context& context, const std::string& topic, LineReader& input) {
+Task<Status> CheckEvents(Context& context, const std::string& topic, EventInput& input) {
   CO_ASSIGN_OR_RETURN(const Model model, co_await ReadTables(context));
   const std::function<Lines()> read = [&input] { return input.Read(); };
   ProgressBar bar("Checking", "byte");
@@ -35,14 +35,14 @@ Task<Status> CheckEvents(Context& context, const std::string& topic, LineReader&
   int64_t faulty = 0;
   while (!input.AtEnd()) {
     CO_ASSIGN_OR_RETURN(auto lines, co_await context.loop.Offload(read));
-    for (LineReader::Line& line : lines) {
+    for (EventText& line : lines) {
       ++events;
       const Fault fault = ParseEvent(model, parser, {.payload = std::move(line.text)},
                                      context.config.TablesOf(topic))
                               .fault;
       if (!fault) continue;
       ++faulty;
-      PrintNote(fmt::format("{}:{}: {}: {}", input.Name(), line.number, CodeName(fault->code),
+      PrintNote(fmt::format("{}:{}: {}: {}", input.Name(), line.line, CodeName(fault->code),
                             Printable(fault->message)));
     }
     if (input.Size() > input.BytesRead()) bar.Show(input.BytesRead(), input.Size());

@@ -4,7 +4,9 @@
 
 namespace cellsync {
 
-Task<StatusOr<JournalTail>> ReadJournalTail(Stores& stores, const Installation& installation) {
+Task<StatusOr<JournalTail>> ReadJournalTail(Stores& stores, const Installation& installation,
+                                            absl::Duration at_most) {
+  const absl::Duration deadline = stores.scope.Clock().Elapsed() + at_most;
   const Stored& stored = installation.stored;
   JournalTail tail{.head = stored.position, .seq = stored.seq, .cursors = stored.cursors};
   CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
@@ -15,6 +17,10 @@ Task<StatusOr<JournalTail>> ReadJournalTail(Stores& stores, const Installation& 
   for (JournalReader reader(stores, stored.position.offset, end - 1);
        tail.continues && !reader.Done();) {
     CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
+    if (stores.scope.Clock().Elapsed() > deadline) {
+      co_return AnswerIsNo("PostgreSQL is {} journal records behind, too many to count their rows",
+                           end - 1 - stored.position.offset);
+    }
     const auto step = chain.Feed(record);
     tail.continues = step.ok();
     if (!step.ok() || !*step || !(*step)->entry) continue;

@@ -16,6 +16,7 @@ struct JournalTail {
   bool continues = true;
 };
 
-Task<StatusOr<JournalTail>> ReadJournalTail(Stores& stores, const Installation& installation);
+Task<StatusOr<JournalTail>> ReadJournalTail(Stores& stores, const Installation& installation,
+                                            absl::Duration at_most = absl::InfiniteDuration());
 
 }  // namespace cellsync

@@ -40,7 +40,7 @@ Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
   Installation installation;
   CO_ASSIGN_OR_RETURN(installation.stored, co_await stores->database->ReadStored());
-  CO_ASSIGN_OR_RETURN(installation.model, BuildModel(installation.stored.schema));
+  CO_ASSIGN_OR_RETURN(installation.model, BuildStoredModel(installation.stored.schema));
   CO_RETURN_IF_ERROR(
       co_await context.WithSql([&](Sql& sql) { return Retarget(sql, installation.model); }));
   co_return installation;
@@ -56,7 +56,7 @@ Task<Status> BeginEpoch(Context& context, const Position& expected, Stored& next
       return Surprise("PostgreSQL's position has moved; is a daemon running?");
     if (also) RETURN_IF_ERROR(also(sql));
     RETURN_IF_ERROR(WriteStored(sql, next));
-    return sql.Do("COMMIT");
+    return sql.Commit();
   });
   co_return status;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/pipeline/event_feed.h"
 #include "daemon/pipeline/journal_reader.h"
 
 namespace cellsync {
@@ -32,8 +33,11 @@ Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vect
 Task<Status> CreateTopics(Context& context) {
   const std::string journal = context.config.JournalTopic();
   CO_ASSIGN_OR_RETURN(KafkaAdmin* const kafka, context.Kafka());
-  for (const std::string& topic : context.config.topics)
+  for (const std::string& topic : context.config.topics) {
     CO_RETURN_IF_ERROR(co_await kafka->CreateEventTopic(topic));
+    CO_ASSIGN_OR_RETURN(TopicSettings settings, co_await kafka->Describe(topic));
+    CO_RETURN_IF_ERROR(CheckNotCompacted(topic, std::move(settings)));
+  }
   if (!context.config.dead_letter.empty())
     CO_RETURN_IF_ERROR(co_await kafka->CreateEventTopic(context.config.dead_letter));
   CO_RETURN_IF_ERROR(co_await kafka->CreateJournal(journal));

@@ -11,7 +11,8 @@ namespace cellsync {
 // it.
 Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vector<Model>& ours);
 
-// Creates those that are missing. Unsafe if the journal's settings would let Kafka drop entries.
+// Creates those that are missing. Unsafe if the journal's or an event topic's settings would let
+// Kafka drop records.
 Task<Status> CreateTopics(Context& context);
 Status CheckJournalRetention(const std::string& journal,
                              std::map<std::string, std::string> settings);

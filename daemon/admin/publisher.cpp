@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/events/parse.h"
+#include "daemon/admin/sync.h"
 
 namespace cellsync {
 namespace {
@@ -32,14 +33,27 @@ Task<StatusOr<size_t>> PollOutcomes(Context& context, const std::vector<Sent*>& 
   for (size_t i = 0; i < std::min(waiting.size(), replies[0].elements.size()); ++i) {
     Reply& outcome = replies[1].elements.at(i);
     const auto first_ms = ToNumber(Split(replies[0].elements[i].text, ' ')[0]);
-    // An id that has expired, but is not yet forgotten, still has its old outcome.
-    if (!first_ms || outcome.IsNil() ||
-        absl::Milliseconds(waiting[i]->sent_ms - *first_ms) > context.config.remember)
-      continue;
-    waiting[i]->outcome = std::move(outcome.text);
-    ++found;
+    Sent& sent = *waiting[i];
+    const bool is_there = first_ms && !outcome.IsNil();
+    const bool has_expired =
+        is_there && absl::Milliseconds(sent.sent_ms - *first_ms) > context.config.remember;
+    if (has_expired && !sent.is_decided) {
+      sent.expired_outcome = std::move(outcome.text);
+    } else if (is_there || sent.is_decided) {
+      sent.outcome = is_there ? std::move(outcome.text) : sent.expired_outcome;
+      ++found;
+    }
   }
   co_return found;
+}
+
+// An event whose id has expired is a repeat or a new one, by whether the daemon forgets the id
+// first. So its outcome can be read only once it is known to have been decided.
+Task<Status> AwaitDecisions(Context& context, std::vector<Sent>& events, absl::Duration timeout) {
+  CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
+  CO_RETURN_IF_ERROR(co_await AwaitSync(*stores, timeout + context.config.flush_interval));
+  for (Sent& sent : events) sent.is_decided = sent.expired_outcome.has_value();
+  co_return OkStatus();
 }
 
 }  // namespace
@@ -112,6 +126,10 @@ Task<Status> AwaitOutcomes(Context& context, std::vector<Sent>& events, absl::Du
     if (found.value_or(0) > 0) {
       deadline = context.loop.Elapsed() + timeout;
       pause = absl::Milliseconds(1);
+      continue;
+    }
+    if (events[first].expired_outcome && !events[first].is_decided) {
+      CO_RETURN_IF_ERROR(co_await AwaitDecisions(context, events, timeout));
       continue;
     }
     if (context.loop.Elapsed() > deadline) {

@@ -17,6 +17,9 @@ struct Sent {
   std::optional<std::string> outcome{};
   bool refused = false;  // By Kafka, for its size.
   int64_t sent_ms = 0;
+  // That of an earlier event with its id, which had expired but was not yet forgotten.
+  std::optional<std::string> expired_outcome{};
+  bool is_decided = false;  // Known only where there is such an outcome.
 };
 
 class Publisher {

@@ -7,7 +7,7 @@
 namespace cellsync {
 namespace {
 
-using Settings = std::map<std::string, std::string>;
+using Settings = TopicSettings;
 
 int64_t Number(Settings& settings, const std::string& name) {
   return ToNumber(settings[name]).value_or(0);
@@ -24,17 +24,22 @@ void CheckDurability(Checkup& checkup, const std::string& topic, Settings& setti
                                     " can lose what it acknowledged; set min.insync.replicas=2 and "
                                     "unclean.leader.election.enable=false");
   }
+  if (const int64_t replicas = Number(settings, "replicas");
+      replicas > 1 && replicas <= Number(settings, "min.insync.replicas")) {
+    checkup.Warn(
+        "replication",
+        fmt::format(
+            "{} needs all of its {} replicas in sync, so writes stop while any one broker is down; "
+            "give it one more, on another broker",
+            topic, replicas));
+  }
 }
 
 void CheckEventTopic(Checkup& checkup, const std::string& topic, Settings& settings) {
   const int64_t kept_ms = Number(settings, "retention.ms");
   const std::string kept = kept_ms < 0 ? "ever" : absl::FormatDuration(absl::Milliseconds(kept_ms));
-  const bool compacted = settings["cleanup.policy"].find("compact") != std::string::npos;
-  checkup.Judge(
-      "topics",
-      compacted ? Unsafe("{} is compacted, which drops events; set cleanup.policy=delete", topic)
-                : OkStatus(),
-      fmt::format("{} keeps events for {}", topic, kept));
+  checkup.Judge("topics", CheckNotCompacted(topic, settings),
+                fmt::format("{} keeps events for {}", topic, kept));
   if ((kept_ms >= 0 && absl::Milliseconds(kept_ms) < absl::Hours(24)) ||
       Number(settings, "retention.bytes") > 0)
     checkup.Warn("retention", topic +
@@ -78,6 +83,9 @@ Task<Status> CheckKafka(Checkup& checkup) {
       all_exist = false;
       checkup.installation ? checkup.Fail("topics", settings.status())
                            : checkup.Warn("topics", std::string(Message(settings.status())));
+      if (topic != config.JournalTopic()) continue;
+      CO_ASSIGN_OR_RETURN(Settings planned, co_await kafka->PlanJournal(topic));
+      CheckDurability(checkup, topic, planned);
       continue;
     }
     CO_RETURN_IF_ERROR(settings.status());

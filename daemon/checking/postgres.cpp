@@ -5,7 +5,7 @@
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/own_tables.h"
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "connectors/postgres/privileges.h"
 #include "connectors/postgres/statements.h"
 #include "connectors/postgres/survey.h"
@@ -61,9 +61,17 @@ Status CheckTakeover(Checkup& checkup, Sql& sql, const schema::Schema& schema) {
                     : AnswerIsNo("anyone can write {}; stop the daemons and run `cellsync migrate`",
                                  fmt::join(unguarded, ", ")),
                 "every table refuses other writers");
+  ASSIGN_OR_RETURN(const auto weak_guards, FindWeakGuards(sql));
+  for (const WeakGuard& guard : weak_guards) {
+    checkup.Warn(
+        "guards",
+        fmt::format(
+            "session_replication_role = replica gets past the guard of {}; as its owner, run\n{};",
+            guard.table, guard.Remedy()));
+  }
   ASSIGN_OR_RETURN(const int64_t parked, CountParked(sql));
   checkup.Fail("parked rows", NoneParked(parked));
-  ASSIGN_OR_RETURN(Model model, BuildModel(stored->schema));
+  ASSIGN_OR_RETURN(Model model, BuildStoredModel(stored->schema));
   checkup.installation = {.stored = *std::move(stored), .model = std::move(model)};
   return OkStatus();
 }

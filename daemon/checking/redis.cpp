@@ -26,8 +26,8 @@ Task<Status> CheckPermissions(Checkup& checkup, Follower& follower) {
   Commands trial{"WATCH", key};
   trial.Add({"UNWATCH"});
   trial.Add({"MULTI"});
-  for (const char* name :
-       {"DEL", "GET", "HGETALL", "MGET", "SCARD", "SRANDMEMBER", "HRANDFIELD", "TYPE", "UNLINK"})
+  for (const char* name : {"DEL", "GET", "HGETALL", "HLEN", "MGET", "SCARD", "SRANDMEMBER",
+                           "HRANDFIELD", "TYPE", "UNLINK"})
     trial.Add({name, key});
   for (const char* name : {"HDEL", "HGET", "HMGET", "HSCAN", "INCRBY", "MSET", "SADD", "SET",
                            "SISMEMBER", "SREM", "SSCAN", "ZREM", "ZSCAN", "ZSCORE"})

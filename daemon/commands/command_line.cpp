@@ -207,7 +207,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
     rejected->add_option("ACTION", rejected_.action)->required()->check(action);
     rejected->add_option("EVENT", rejected_.events, "TOPIC:PARTITION:OFFSET. Default: all");
     rejected->add_option("--code", rejected_.code, "Only those with this code");
-    rejected->add_flag("--yes", rejected_.yes, "Do discard them");
+    rejected->add_flag("--yes", rejected_.yes, "Do discard them, or send all that are not named");
     AddDuration(rejected, "--timeout", rejected_.timeout, "How long to wait for an outcome");
 
     CLI::App* parked = Add("parked", "List, write again or discard rows that PostgreSQL refused",

@@ -18,11 +18,18 @@ class Context : public Pinned {
         connectors(the_loop, the_config),
         json(as_json) {}
 
+  // How long those who have to answer in any case wait for a lock in PostgreSQL.
+  static constexpr absl::Duration kPatience = absl::Milliseconds(2500);
+
   // These connect when they are first used, and last as long as the command.
   StatusOr<Stores*> OpenStores();
   StatusOr<PostgresDatabase*> Postgres();
   StatusOr<KafkaAdmin*> Kafka();
   Followers& RedisServers();
+
+  // What keeps a session of cellsync's waiting in PostgreSQL, if anything does. It has a connection
+  // of its own.
+  Task<StatusOr<Value>> FindBlock();
 
   // Runs blocking SQL off the loop. `work` takes a Sql&, and returns a Status or a StatusOr.
   template <typename Work>
@@ -43,6 +50,9 @@ class Context : public Pinned {
   const bool json;
 
  private:
+  Task<Status> WarnOfBlocks();
+
+  std::unique_ptr<PostgresDatabase> onlooker_;
   std::unique_ptr<Stores> stores_;
   std::unique_ptr<PostgresDatabase> postgres_;
   std::unique_ptr<KafkaAdmin> kafka_;

@@ -5,6 +5,7 @@
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/own_tables.h"
+#include "connectors/postgres/parked_rows.h"
 #include "connectors/postgres/survey.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
@@ -26,13 +27,15 @@ class Migration {
   Task<Status> Run() {
     const auto described = co_await stores_.database->Describe(config_.wanted);
     CO_RETURN_IF_ERROR(config_.BlameTables(described.status()));
-    schema_ = *described;
+    CO_ASSIGN_OR_RETURN(const std::optional<Stored> stored, co_await context_.WithSql(&FindStored));
+    schema_ = stored && Differences(stored->schema, *described).empty()
+                  ? WithStoredIndexes(stored->schema, *described)
+                  : *described;
     auto model = BuildModel(schema_);
     CO_RETURN_IF_ERROR(config_.BlameTables(model.status()));
     next_.model = *std::move(model);
     CO_ASSIGN_OR_RETURN(const auto triggers, co_await context_.WithSql(&ReadTriggers));
     CO_RETURN_IF_ERROR(config_.BlameTables(RefuseTriggerWrites(schema_, triggers)));
-    CO_ASSIGN_OR_RETURN(const std::optional<Stored> stored, co_await context_.WithSql(&FindStored));
     Task<Status> work = stored ? Update(*stored) : Install();
     const Status status = co_await work;
     co_return status;
@@ -60,11 +63,11 @@ class Migration {
     stored.buckets = DealBuckets(next_.model.cells);
     CO_RETURN_IF_ERROR(co_await AddNewTopics());
     CO_RETURN_IF_ERROR(co_await context_.WithSql([&](Sql& sql) -> Status {
-      RETURN_IF_ERROR(sql.Do("BEGIN"));
+      RETURN_IF_ERROR(sql.Begin());
       RETURN_IF_ERROR(CreateOwnTables(sql));
       RETURN_IF_ERROR(Guard(sql));
       RETURN_IF_ERROR(WriteStored(sql, stored));
-      return sql.Do("COMMIT");
+      return sql.Commit();
     }));
     const Status status = co_await Load();
     co_return status;
@@ -79,15 +82,20 @@ class Migration {
                         co_await LookAtFollowers(stores_, stored.position.installation));
     if (!dry_run_) CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
     const bool changes = !differences.empty() || !unguarded.empty();
+    CO_ASSIGN_OR_RETURN(const bool strengthens, co_await StrengthenWeakGuards());
     std::vector<std::string> steps;
+    if (stored.has_old_format) steps.emplace_back("upgrade cellsync's tables");
     for (const auto& follower : stores_.followers) {
       const Standing& standing = standings[follower->Server()];
       if (!standing.ready || !standing.position ||
-          standing.position->epoch != stored.position.epoch)
+          standing.position->epoch != stored.position.epoch) {
         steps.push_back("load " + follower->Name());
+      } else if (standing.has_old_format) {
+        steps.push_back("upgrade " + follower->Name());
+      }
     }
     if (!changes && steps.empty()) {
-      Say("Nothing to do: the tables, the configuration and Redis agree.");
+      if (!strengthens) Say("Nothing to do: the tables, the configuration and Redis agree.");
       co_return OkStatus();
     }
     CO_RETURN_IF_ERROR(CheckCells(stored));
@@ -111,6 +119,15 @@ class Migration {
     if (changes) CO_RETURN_IF_ERROR(co_await Change(current, amendment));
     const Status status = co_await Load();
     co_return status;
+  }
+
+  // This needs no term, so it also works beside a daemon. False if there is none to strengthen.
+  Task<StatusOr<bool>> StrengthenWeakGuards() {
+    CO_ASSIGN_OR_RETURN(const auto guards, co_await context_.WithSql(&FindWeakGuards));
+    if (std::ranges::none_of(guards, &WeakGuard::is_ours)) co_return false;
+    Say("- make the guards hold under session_replication_role = replica");
+    if (!dry_run_) CO_RETURN_IF_ERROR(co_await context_.WithSql(&StrengthenGuards));
+    co_return true;
   }
 
   Status CheckCells(const Stored& stored) const {
@@ -140,7 +157,10 @@ class Migration {
     }
     next_.stored.former.push_back(std::exchange(next_.stored.schema, schema_));
     CO_RETURN_IF_ERROR(co_await AddNewTopics());
-    const std::function<Status(Sql&)> guard = [this](Sql& sql) { return Guard(sql); };
+    const std::function<Status(Sql&)> guard = [this](Sql& sql) {
+      RETURN_IF_ERROR(ForgetParents(sql));
+      return Guard(sql);
+    };
     CO_RETURN_IF_ERROR(co_await BeginEpoch(context_, current.stored.position, next_.stored, guard));
     if (sound.empty()) co_return OkStatus();
     ProgressBar bar("Amending", "row");
@@ -170,9 +190,9 @@ class Migration {
 
   Task<Status> CheckNewNames(const Stored& stored) {
     std::vector<Model> ours;
-    CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildModel(stored.schema));
+    CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildStoredModel(stored.schema));
     for (const schema::Schema& former : stored.former) {
-      CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildModel(former));
+      CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildStoredModel(former));
     }
     const Status status = co_await RefuseTakenKeys(stores_, next_.model, ours);
     co_return status;

@@ -1,10 +1,12 @@
+#include <fmt/ranges.h>
+
 #include <utility>
 
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/statements.h"
-#include "core/model/row_keys.h"
 #include "core/redis/row_format.h"
+#include "core/values/value.h"
 #include "daemon/admin/lease.h"
 #include "daemon/admin/publisher.h"
 #include "daemon/admin/sync.h"
@@ -14,17 +16,33 @@
 namespace cellsync {
 namespace {
 
-using ParkedKeys = std::vector<ParkedRows::key_type>;
+// The fields of an op that gives a row what `stored` has. In `set`, JSON's null would mean NULL.
+std::string Assignments(const Table& table, const PackedRow& wanted, const PackedRow& stored) {
+  Columns plain;
+  std::vector<std::string> literals;
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    const Type& type = table.columns[column].type;
+    const ValueView value = stored[column];
+    if (wanted && (table.IsKey(column) || SameValue(type, value, wanted[column]))) continue;
+    if (value && type.Element().IsJson()) {
+      literals.push_back(JsonString(table.columns[column].name) + ": " +
+                         JsonString(SqlText(type, *value)));
+    } else {
+      plain.push_back(column);
+    }
+  }
+  return fmt::format(R"("set": {}, "literal": {{{}}})", RowJson(table, stored, plain),
+                     fmt::join(literals, ", "));
+}
 
 // The event that makes the cached row what the table has.
-std::string UndoingEvent(const Table& table, const ParkedRow& parked, const PackedRow& stored) {
+std::string UndoingEvent(const Table& table, const PackedRow& wanted, const PackedRow& stored) {
   const std::string start = fmt::format(R"({{"table": {}, "op": )", JsonString(table.name));
-  if (!parked.wanted)
-    return fmt::format(R"({}"insert", "set": {}}})", start, RowJson(table, stored));
-  const std::string key = RowJson(table, parked.wanted, table.key);
+  if (!wanted) return fmt::format(R"({}"insert", {}}})", start, Assignments(table, wanted, stored));
+  const std::string key = RowJson(table, wanted, table.key);
   if (!stored) return fmt::format(R"({}"delete", "key": {}, "optional": true}})", start, key);
-  return fmt::format(R"({}"update", "key": {}, "set": {}}})", start, key,
-                     RowJson(table, stored, table.others));
+  return fmt::format(R"({}"update", "key": {}, {}}})", start, key,
+                     Assignments(table, wanted, stored));
 }
 
 class ParkedTool {
@@ -33,31 +51,16 @@ class ParkedTool {
       : context_(context),
         installation_(installation),
         model_(installation.model),
-        options_(options) {}
+        options_(options),
+        filter_{.table = options.table, .key = options.key} {}
 
   Task<Status> List() {
-    CO_ASSIGN_OR_RETURN(const ParkedRows parked, co_await context_.WithSql([&](Sql& sql) {
-      return ReadParked(sql, model_);
-    }));
     TablePrinter printer(
         {{.name = "table"}, {.name = "key"}, {.name = "write"}, {.name = "message"}});
-    for (const auto& key : Choose(parked)) {
-      const Table& table = model_.tables[key.first];
-      const ParkedRow& row = parked.at(key);
-      const auto json = [&](const PackedRow& state) {
-        return state ? RowJson(table, state) : "null";
-      };
-      if (context_.json) {
-        Say(R"({{"table": {}, "key": {}, "stored": {}, "wanted": {}, "message": {}}})",
-            JsonString(table.name), JsonString(key.second), json(row.stored), json(row.wanted),
-            JsonString(row.message));
-      } else {
-        printer.Add({table.name, key.second,
-                     !row.wanted  ? "delete"
-                     : row.stored ? "update"
-                                  : "insert",
-                     row.message});
-      }
+    for (int64_t after_id = 0;;) {
+      CO_ASSIGN_OR_RETURN(const ParkedRows page, co_await NextPage(after_id));
+      if (page.empty()) break;
+      for (const auto& [key, row] : page) Print(key, row, printer);
     }
     if (!context_.json) printer.Finish();
     co_return OkStatus();
@@ -96,65 +99,99 @@ class ParkedTool {
   }
 
  private:
-  ParkedKeys Choose(const ParkedRows& parked) const {
-    ParkedKeys keys;
-    for (const auto& [key, row] : parked) {
-      if ((options_.table.empty() || options_.table == model_.tables[key.first].name) &&
-          (options_.key.empty() || options_.key == key.second))
-        keys.push_back(key);
-    }
-    return keys;
+  // Labels, and the events that put those rows back.
+  using Undoings = std::vector<std::pair<std::string, std::string>>;
+
+  void Print(const ParkedKey& key, const ParkedRow& row, TablePrinter& printer) const {
+    const Table& table = model_.tables[key.first];
+    if (!context_.json)
+      return printer.Add({table.name, key.second,
+                          !row.wanted  ? "delete"
+                          : row.stored ? "update"
+                                       : "insert",
+                          row.message});
+    const auto json = [&](const PackedRow& state) {
+      return state ? StoredRowJson(table, state) : "null";
+    };
+    Say(R"({{"table": {}, "key": {}, "stored": {}, "wanted": {}, "message": {}}})",
+        JsonString(table.name), JsonString(key.second), json(row.stored), json(row.wanted),
+        JsonString(row.message));
+  }
+
+  Task<StatusOr<ParkedRows>> NextPage(int64_t& after_id) {
+    return context_.WithSql(
+        [this, &after_id](Sql& sql) { return ReadParkedPage(sql, model_, filter_, after_id); });
   }
 
   Task<StatusOr<int64_t>> Count() {
-    return context_.WithSql([this](Sql& sql) -> StatusOr<int64_t> {
-      ASSIGN_OR_RETURN(const ParkedRows parked, ReadParked(sql, model_));
-      return std::ssize(Choose(parked));
-    });
+    return context_.WithSql([this](Sql& sql) { return CountParkedMatching(sql, filter_); });
   }
 
   // Changes nothing that is cached, so it needs no daemon. Returns how many of the chosen are left.
   Task<StatusOr<int64_t>> Offer(bool overwrite) {
     return context_.WithSql([this, overwrite](Sql& sql) -> StatusOr<int64_t> {
-      ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
-      if (position.epoch != installation_.stored.position.epoch)
-        return Surprise("a `migrate` or `reset` has run meanwhile");
-      ASSIGN_OR_RETURN(ParkedRows parked, ReadParked(sql, model_));
-      Parking parking(sql, model_, std::move(parked));
-      RETURN_IF_ERROR(parking.Retry(Choose(parking.Rows()), overwrite));
-      RETURN_IF_ERROR(parking.Save());
-      RETURN_IF_ERROR(sql.Do("COMMIT"));
-      return std::ssize(Choose(parking.Rows()));
+      // A row may wait for one on a later page.
+      for (size_t taken = 1; taken > 0;) {
+        ASSIGN_OR_RETURN(taken, OfferEachOnce(sql, overwrite));
+      }
+      return CountParkedMatching(sql, filter_);
     });
   }
 
-  StatusOr<std::vector<std::pair<std::string, std::string>>> UndoingEvents(Sql& sql) const {
-    ASSIGN_OR_RETURN(const ParkedRows parked, ReadParked(sql, model_));
-    std::vector<std::pair<std::string, std::string>> events;
-    for (const auto& key : Choose(parked)) {
-      const Table& table = model_.tables[key.first];
-      ASSIGN_OR_RETURN(
-          const PackedRow stored,
-          ReadRow(sql, table, KeyColumns(table, key.second).value_or(Row(table.columns.size()))));
-      if (stored || parked.at(key).wanted)
-        events.emplace_back(table.name + " " + Quoted(key.second),
-                            UndoingEvent(table, parked.at(key), stored));
+  // A transaction for each page, so that flushes get their turn. Returns how many were taken.
+  StatusOr<size_t> OfferEachOnce(Sql& sql, bool overwrite) const {
+    size_t taken = 0;
+    for (int64_t after_id = 0;;) {
+      ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
+      if (position.epoch != installation_.stored.position.epoch)
+        return Surprise("a `migrate` or `reset` has run meanwhile");
+      ASSIGN_OR_RETURN(ParkedRows page, ReadParkedPage(sql, model_, filter_, after_id));
+      const bool is_past_end = page.empty();
+      Parking parking(sql, model_);
+      RETURN_IF_ERROR(parking.Retry(std::move(page), overwrite));
+      RETURN_IF_ERROR(parking.Save());
+      RETURN_IF_ERROR(sql.Commit());
+      taken += parking.Released();
+      if (is_past_end) return taken;
     }
+  }
+
+  StatusOr<Undoings> UndoingEvents(Sql& sql, const ParkedRows& page) const {
+    Undoings events;
+    RETURN_IF_ERROR(sql.Begin());
+    for (const auto& [key, row] : page) {
+      const Table& table = model_.tables[key.first];
+      ASSIGN_OR_RETURN(const PackedRow stored, ReadRow(sql, table, key.second));
+      if (stored || row.wanted)
+        events.emplace_back(table.name + " " + Quoted(key.second),
+                            UndoingEvent(table, row.wanted, stored));
+    }
+    RETURN_IF_ERROR(sql.Commit());
     return events;
   }
 
-  Task<Status> Undo() {
-    CO_ASSIGN_OR_RETURN(const auto events,
-                        co_await context_.WithSql([this](Sql& sql) { return UndoingEvents(sql); }));
-    const std::string topic = context_.config.topics.front();
-    CO_ASSIGN_OR_RETURN(const auto publisher,
-                        co_await Publisher::Open(context_, topic, kDefaultKafkaKey));
-    for (const auto& [label, event] : events) publisher->Send(label, event, true);
-    CO_ASSIGN_OR_RETURN(std::vector<Sent> sent, co_await publisher->Flush());
+  Task<Status> UndoPage(Publisher& publisher, const ParkedRows& page) {
+    CO_ASSIGN_OR_RETURN(const Undoings events, co_await context_.WithSql([&](Sql& sql) {
+      return UndoingEvents(sql, page);
+    }));
+    for (const auto& [label, event] : events) publisher.Send(label, event, true);
+    CO_ASSIGN_OR_RETURN(std::vector<Sent> sent, co_await publisher.Flush());
     CO_RETURN_IF_ERROR(co_await AwaitOutcomes(context_, sent, options_.timeout));
     for (const Sent& one : sent) {
       if (!IsApplied(one.outcome.value_or("")))
         PrintNote(fmt::format("{} cannot be put back: {}", one.label, one.outcome.value_or("")));
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> Undo() {
+    const std::string topic = context_.config.topics.front();
+    CO_ASSIGN_OR_RETURN(const auto publisher,
+                        co_await Publisher::Open(context_, topic, kDefaultKafkaKey));
+    for (int64_t after_id = 0;;) {
+      CO_ASSIGN_OR_RETURN(const ParkedRows page, co_await NextPage(after_id));
+      if (page.empty()) break;
+      CO_RETURN_IF_ERROR(co_await UndoPage(*publisher, page));
     }
     CO_ASSIGN_OR_RETURN(Stores* const stores, context_.OpenStores());
     const Status status =
@@ -166,6 +203,7 @@ class ParkedTool {
   const Installation& installation_;
   const Model& model_;
   const ParkedOptions& options_;
+  const ParkedFilter filter_;
 };
 
 }  // namespace

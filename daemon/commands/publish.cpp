@@ -7,7 +7,7 @@
 #include "daemon/admin/event_check.h"
 #include "daemon/admin/publisher.h"
 #include "daemon/commands/commands.h"
-#include "daemon/terminal/line_reader.h"
+#include "daemon/terminal/event_input.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
@@ -17,12 +17,12 @@ namespace {
 constexpr size_t kLinesAtOnce = 20'000;
 constexpr size_t kChunksAhead = 64;
 
-using Lines = StatusOr<std::vector<LineReader::Line>>;
+using Lines = StatusOr<std::vector<EventText>>;
 
 // One task sends while another reports, so that waiting for outcomes does not slow the sending.
 class Publication {
  public:
-  Publication(Context& context, const PublishOptions& options, LineReader& input,
+  Publication(Context& context, const PublishOptions& options, EventInput& input,
               Publisher& publisher)
       : context_(context), options_(options), input_(input), publisher_(publisher) {}
 
@@ -32,7 +32,7 @@ class Publication {
     all_sent_ = true;
     changed_.Notify();
     const Status reported = co_await reporting;
-    CO_RETURN_IF_ERROR(sent);
+    if (!sent.ok()) co_return sent_ == 0 ? sent : Within(Counted(sent_, "event") + " sent", sent);
     if (!reported.ok()) co_return Within(Counted(sent_, "event") + " sent", reported);
     if (rejected_ > 0)
       co_return AnswerIsNo("{} of {} rejected", rejected_, Counted(sent_, "event"));
@@ -47,7 +47,7 @@ class Publication {
     while (!input_.AtEnd() && !gave_up_) {
       CO_ASSIGN_OR_RETURN(auto lines, co_await context_.loop.Offload(read));
       for (size_t i = 0; i < lines.size(); ++i) {
-        publisher_.Send(fmt::format("{}:{}", input_.Name(), lines[i].number),
+        publisher_.Send(fmt::format("{}:{}", input_.Name(), lines[i].line),
                         std::move(lines[i].text), options_.wait);
         if ((i + 1) % kLinesAtOnce != 0 && i + 1 < lines.size()) continue;
         CO_ASSIGN_OR_RETURN(std::vector<Sent> delivered, co_await publisher_.Flush());
@@ -96,7 +96,7 @@ class Publication {
 
   Context& context_;
   const PublishOptions& options_;
-  LineReader& input_;
+  EventInput& input_;
   Publisher& publisher_;
   std::deque<std::vector<Sent>> chunks_;
   Signal changed_;
@@ -114,7 +114,7 @@ Task<Status> PublishCommand(Context& context, const PublishOptions& options) {
   if (std::ranges::count(topics, topic) == 0)
     co_return Invalid("topic {} is not in the configuration{}", Quoted(topic),
                       Suggestion(topic, topics));
-  LineReader input(options.file);
+  EventInput input(options.file);
   CO_RETURN_IF_ERROR(input.Open());
   if (options.dry_run) {
     const Status checked = co_await CheckEvents(context, topic, input);

@@ -42,9 +42,9 @@ void PrintPlan(const Context& context, const Buckets& buckets, const WantedMoves
 
 Task<Status> AskAndWait(Context& context, const WantedMoves& moves, absl::Duration timeout) {
   CO_RETURN_IF_ERROR(co_await context.WithSql([&](Sql& sql) {
-    RETURN_IF_ERROR(sql.Do("BEGIN"));
+    RETURN_IF_ERROR(sql.Begin());
     RETURN_IF_ERROR(WriteMoves(sql, moves));
-    return sql.Do("COMMIT");
+    return sql.Commit();
   }));
   ProgressBar bar("Moving", "bucket");
   const int64_t total = std::ssize(moves.cells);

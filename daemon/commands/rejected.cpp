@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "connectors/postgres/own_tables.h"
-#include "core/events/event.h"
+#include "core/events/parse.h"
 #include "core/values/array.h"
 #include "core/values/json.h"
 #include "daemon/admin/publisher.h"
@@ -15,8 +15,7 @@ namespace cellsync {
 namespace {
 
 constexpr std::string_view kName = R"(topic || ':' || partition || ':' || "offset")";
-// With the limit on a record, this bounds what is held at once.
-constexpr int kPageRows = 200;
+constexpr size_t kPageRows = 1000;
 
 enum Field : uint8_t { kSeq, kEvent, kTopic, kCode, kMessage, kTime, kPayload, kJson };
 
@@ -30,7 +29,7 @@ class Chosen {
   Task<Status> Open() {
     CO_RETURN_IF_ERROR((co_await context_.WithSql(&RequireStored)).status());
     CO_ASSIGN_OR_RETURN(const auto rows, co_await context_.WithSql([&](Sql& sql) {
-      return sql.Rows("SELECT count(*), max(seq) " + From(sql), parameters_);
+      return sql.Rows("SELECT count(*), max(seq) FROM " + From(sql), parameters_);
     }));
     count_ = IntegerOf(rows[0][0]);
     last_ = IntegerOf(rows[0][1]);
@@ -41,12 +40,18 @@ class Chosen {
 
   Task<StatusOr<std::vector<Row>>> NextPage() {
     CO_ASSIGN_OR_RETURN(auto rows, co_await context_.WithSql([&](Sql& sql) {
-      return sql.Rows(fmt::format(R"(
-        SELECT seq, {0}, topic, code, message, to_char(rejected_at, 'YYYY-MM-DD HH24:MI:SS'), encode(substr(payload, 1, {1}), 'base64'),
-               (to_jsonb(r) - 'payload')::text
-        {2} AND seq > {3} AND seq <= {4} ORDER BY seq LIMIT {5})",
-                                  kName, kMaxRecordBytes + 1, From(sql), after_, last_, kPageRows),
-                      parameters_);
+      const std::string columns = fmt::format(R"(
+        seq, {0}, topic, code, message, to_char(rejected_at, 'YYYY-MM-DD HH24:MI:SS'), encode(substr(payload, 1, {1}), 'base64'),
+        jsonb_build_object('topic', topic, 'partition', partition, 'offset', "offset", 'code', code, 'message', message,
+                           'seq', seq, 'rejected_at', rejected_at))",
+                                              kName, kMaxRecordBytes + 1);
+      const Page page{
+          .columns = columns,
+          .from = fmt::format("{} AND seq > {} AND seq <= {}", From(sql), after_, last_),
+          .order = "seq",
+          .bytes = "length(payload)",
+          .most_rows = kPageRows};
+      return sql.Rows(page.Query(), parameters_);
     }));
     for (Row& row : rows) {
       after_ = IntegerOf(row[kSeq]);
@@ -58,15 +63,14 @@ class Chosen {
 
   Task<Status> DeleteAll() {
     return context_.WithSql([this](Sql& sql) {
-      return sql.Do(fmt::format("DELETE {} AND seq <= {}", From(sql), last_), parameters_);
+      return sql.Do(fmt::format("DELETE FROM {} AND seq <= {}", From(sql), last_), parameters_);
     });
   }
 
  private:
   static std::string From(const Sql& sql) {
-    return fmt::format(
-        "FROM {} r WHERE ($1::text[] = '{{}}' OR {} = ANY ($1)) AND $2 IN ('', code)",
-        sql.Own("rejected"), kName);
+    return fmt::format("{} WHERE ($1::text[] = '{{}}' OR {} = ANY ($1)) AND $2 IN ('', code)",
+                       sql.Own("rejected"), kName);
   }
 
   Context& context_;
@@ -99,7 +103,7 @@ Task<Status> List(Context& context, Chosen& chosen) {
 std::optional<std::string> WithRetryId(const Row& row) {
   JsonParser parser;
   const std::string payload = row[kPayload].value_or("");
-  const auto json = parser.Parse(payload, kMaxNesting);
+  const auto json = parser.Parse(EventJson(payload), kMaxNesting);
   if (!json.ok() || !(*json)->IsObject() || payload.size() > kMaxRecordBytes) return std::nullopt;
   std::string event =
       fmt::format(R"({{"id": "retry-{}-{}")", row[kEvent].value_or(""), row[kSeq].value_or(""));
@@ -167,13 +171,18 @@ Task<Status> RejectedCommand(Context& context, const RejectedOptions& options) {
   CO_RETURN_IF_ERROR(co_await chosen.Open());
   if (chosen.Count() == 0 && !options.events.empty())
     co_return AnswerIsNo("no such event is rejected; see `cellsync rejected list`");
+  const std::string what = Counted(chosen.Count(), "rejected event");
+  // A purchase that was refused long ago would now be charged.
+  if (options.action == "retry" && options.events.empty() && chosen.Count() > 0 && !options.yes) {
+    CO_RETURN_IF_ERROR(co_await List(context, chosen));
+    co_return NeedYes(false, fmt::format("this would send {} again, to be decided anew", what));
+  }
   if (options.action != "discard") {
     Task<Status> action = options.action == "list" ? List(context, chosen)
                                                    : RetryAll(context, chosen, options.timeout);
     const Status status = co_await action;
     co_return status;
   }
-  const std::string what = Counted(chosen.Count(), "rejected event");
   if (chosen.Count() > 0) CO_RETURN_IF_ERROR(NeedYes(options.yes, "this would discard " + what));
   CO_RETURN_IF_ERROR(co_await chosen.DeleteAll());
   Say("Discarded {}.", what);

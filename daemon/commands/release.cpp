@@ -1,7 +1,7 @@
 #include <functional>
 
 #include "connectors/postgres/guards.h"
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "daemon/admin/lease.h"
 #include "daemon/admin/sync.h"
 #include "daemon/commands/commands.h"

@@ -1,6 +1,6 @@
 #include <functional>
 
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "core/model/fingerprint.h"
 #include "core/values/datetime.h"
 #include "daemon/admin/journal_tail.h"

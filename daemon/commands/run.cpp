@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "connectors/http/server.h"
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "connectors/systemd/notify.h"
 #include "daemon/commands/commands.h"
 #include "daemon/pipeline/daemon.h"
@@ -41,8 +41,9 @@ class Service : public Pinned {
     }
     if (!context_.config.dead_letter.empty()) scope.Spawn(WhileActive(&Service::SendDeadLetters));
     if (IsUnderSystemd()) scope.Spawn(ReportToSystemd());
-    const auto on_terminate = context_.loop.OnSignal(SIGTERM, [this] { Stop(); });
-    const auto on_interrupt = context_.loop.OnSignal(SIGINT, [this] { Stop(); });
+    scope.Spawn(WatchForBlocks());
+    for (const int signal : {SIGTERM, SIGINT})
+      on_signals_.push_back(context_.loop.OnSignal(signal, [this] { Stop(); }));
     const Status status = co_await daemon_.Run();
     deadline_.reset();
     if (status.ok()) spdlog::info("stopped");
@@ -51,6 +52,28 @@ class Service : public Pinned {
   }
 
  private:
+  Vitals Observe() const {
+    Vitals vitals = daemon_.Observe();
+    if (!block_.ok() && MayBeBlocked(vitals)) vitals.trouble = block_;
+    return vitals;
+  }
+
+  bool MayBeBlocked(const Vitals& vitals) const {
+    return vitals.role == Role::kConnecting || vitals.role == Role::kRecovering ||
+           vitals.dirty_age > context_.config.flush_interval + kTick;
+  }
+
+  // A statement that waits for a lock does not fail, so only another session can tell why.
+  Task<Status> WatchForBlocks() {
+    for (;;) {
+      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kTick));
+      StatusOr<Value> block = Value();
+      if (MayBeBlocked(daemon_.Observe())) block = co_await context_.FindBlock();
+      if (block.ok() && *block) WarnRarely(**block);
+      block_ = block.ok() && *block ? Unavailable("{}", **block) : block.status();
+    }
+  }
+
   void Stop() {
     if (deadline_) return daemon_.Abort(OkStatus());
     NotifySystemd("STOPPING=1");
@@ -67,7 +90,7 @@ class Service : public Pinned {
   }
 
   std::string Summary() const {
-    const Vitals vitals = daemon_.Observe();
+    const Vitals vitals = Observe();
     if (!vitals.trouble.ok())
       return fmt::format("{}: {}", RoleName(vitals.role), Printable(Message(vitals.trouble)));
     if (vitals.role != Role::kActive) return std::string(RoleName(vitals.role));
@@ -80,16 +103,15 @@ class Service : public Pinned {
 
   HttpRoutes Routes() {
     const auto metrics = [this] {
-      return HttpAnswer{.body = MetricsText(context_.config, context_.connectors.metrics,
-                                            daemon_.Observe(), parked_rows_),
+      return HttpAnswer{.body = MetricsText(context_.config, context_.connectors.metrics, Observe(),
+                                            parked_rows_),
                         .content_type = "text/plain; version=0.0.4; charset=utf-8"};
     };
     const auto health = [this] {
       return HttpAnswer{.body = fmt::format("{}\n", RoleName(daemon_.Observe().role))};
     };
     const auto readiness = [this] {
-      return HttpAnswer{.status = daemon_.Observe().IsReady() ? 200 : 503,
-                        .body = Summary() + "\n"};
+      return HttpAnswer{.status = Observe().IsReady() ? 200 : 503, .body = Summary() + "\n"};
     };
     return {{"/metrics", metrics}, {"/healthz", health}, {"/readyz", readiness}};
   }
@@ -134,6 +156,8 @@ class Service : public Pinned {
   Daemon daemon_;
   DeadLetters dead_letters_;
   Timer deadline_;
+  std::vector<Handle<uv_signal_t>::Ptr> on_signals_;
+  Status block_;
   std::optional<int64_t> parked_rows_;
 };
 

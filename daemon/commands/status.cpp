@@ -7,6 +7,7 @@
 namespace cellsync {
 
 Task<Status> StatusCommand(Context& context, bool watch) {
+  context.connectors.database_patience = Context::kPatience;
   for (Trends trends;;) {
     const absl::Duration began = context.loop.Elapsed();
     CO_ASSIGN_OR_RETURN(const Report report, co_await GatherReport(context));

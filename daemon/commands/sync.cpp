@@ -1,6 +1,6 @@
 #include "daemon/admin/sync.h"
 
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "daemon/commands/commands.h"
 #include "daemon/terminal/output.h"
 

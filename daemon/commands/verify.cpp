@@ -1,6 +1,6 @@
 #include <set>
 
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "daemon/commands/commands.h"
 #include "daemon/pipeline/replay.h"
 #include "daemon/terminal/output.h"

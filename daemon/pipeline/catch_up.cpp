@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "core/journal/omitted.h"
 #include "core/model/fingerprint.h"
+#include "core/redis/row_format.h"
 #include "core/redis/writer.h"
 #include "daemon/pipeline/journal_reader.h"
 
@@ -50,8 +52,39 @@ Status Feed(const Topology& topology, const JournalRecord& record, Traveller& tr
   return OkStatus();
 }
 
+// Puts the values that the journal omits into the step's entry, from the server's own rows.
+Task<Status> FillIn(const Model& model, Traveller& traveller) {
+  Step& step = *traveller.step;
+  Follower& follower = *traveller.lagging.follower;
+  const auto is_here = [&](const Change& change) {
+    return traveller.placement.ServerOf(model.tables[change.table], change.key) ==
+           follower.Server();
+  };
+  Commands reads;
+  for (const Change& change : step.entry->changes) {
+    if (NeedsStoredRow(model, change) && is_here(change))
+      AskForRow(Keys(model), model.tables[change.table], change.key, reads);
+  }
+  if (reads.Count() == 0) co_return OkStatus();
+  Standing standing;
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await follower.Read(reads, standing));
+  if (standing.position != step.from) co_return Surprise("{} is not where it was", follower.Name());
+  auto reply = replies.begin();
+  const auto stored = [&](const Change& change) {
+    if (!is_here(change)) return PackedRow();
+    PackedRow row =
+        DecodeRow(model.tables[change.table], change.key, *reply++).value_or(PackedRow());
+    traveller.lagging.lost = traveller.lagging.lost || !row;
+    return row;
+  };
+  step.entry = std::make_shared<const Entry>(Filled(model, *step.entry, stored));
+  co_return OkStatus();
+}
+
 Task<Status> TakeStep(const Model& model, Traveller& traveller) {
   const Step& step = *traveller.step;
+  if (step.entry) CO_RETURN_IF_ERROR(co_await FillIn(model, traveller));
+  if (traveller.lagging.lost) co_return OkStatus();
   Follower& follower = *traveller.lagging.follower;
   Writer writer(model, traveller.placement);
   if (step.entry) writer.WriteEntry(*step.entry);
@@ -79,12 +112,12 @@ Task<Status> CatchUp(Stores& stores, const Model& model, std::vector<Lagging>& f
   }
   for (JournalReader reader(stores, first, last); !reader.Done();) {
     CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
-    const Entry* entry = nullptr;
+    std::shared_ptr<const Entry> entry;
     for (auto& item : travellers) {
       CO_RETURN_IF_ERROR(Feed(topology, record, item.second));
-      if (item.second.step) entry = item.second.step->entry.get();
+      if (item.second.step) entry = item.second.step->entry;
     }
-    for (const auto& phase : topology.Phases(entry)) {
+    for (const auto& phase : topology.Phases(entry.get())) {
       for (const size_t server : phase) {
         const auto found = travellers.find(server);
         if (found != travellers.end() && found->second.step)

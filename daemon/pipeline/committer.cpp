@@ -27,11 +27,18 @@ void Committer::Start() {
     stores_.scope.Spawn(ApplyTo(server));
 }
 
+bool Committer::IsFull() const {
+  // Their records and commands take about as much again.
+  constexpr size_t kMostInFlightBytes = size_t{32} << 20U;
+  return in_flight_bytes_ >= kMostInFlightBytes ||
+         flusher_.Bytes() + coming_bytes_ >= stores_.config.dirty_bytes;
+}
+
 // The commands are made now, while the rows are in the processor's cache.
 void Committer::Submit(Entry entry) {
   if (closed_) return;
-  Framed framed =
-      FrameEntry(entry, stores_.scope.Clock().Random(), head_, stores_.config.record_bytes);
+  Framed framed = FrameEntry(model_, entry, stores_.scope.Clock().Random(), head_,
+                             stores_.config.journal_sizes);
   const Step step{.from = std::exchange(head_, framed.to),
                   .to = framed.to,
                   .entry = std::make_shared<const Entry>(std::move(entry))};
@@ -44,6 +51,7 @@ void Committer::Submit(Entry entry) {
                         .writes = writer.Finish(),
                         .phases = stores_.config.topology.Phases(step.entry.get())});
   coming_bytes_ += in_flight_.back().dirty_bytes;
+  in_flight_bytes_ += in_flight_.back().dirty_bytes;
 }
 
 void Committer::Append() {
@@ -123,6 +131,7 @@ void Committer::RetireApplied() {
     applied_ = oldest.step.to;
     stores_.connectors.metrics.apply_seconds.Observe(
         absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.at));
+    in_flight_bytes_ -= oldest.dirty_bytes;
     in_flight_.pop_front();
     progress_.Notify();
   }

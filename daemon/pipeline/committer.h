@@ -25,8 +25,9 @@ class Committer : public Pinned {
   void Close();
 
   bool IsClosed() const { return closed_; }
-  // Whether dirty state may be at its limit once all that was submitted is committed.
-  bool IsFull() const { return flusher_.Bytes() + coming_bytes_ >= stores_.config.dirty_bytes; }
+  // Whether the entries in flight are at their limit, or dirty state may be once they are
+  // committed.
+  bool IsFull() const;
   size_t InFlight() const { return in_flight_.size(); }
   // Where the journal is once all that was submitted has landed.
   const Position& Head() const { return head_; }
@@ -69,6 +70,7 @@ class Committer : public Pinned {
   std::vector<uint64_t> entries_on_;  // By server.
   uint64_t applied_entries_ = 0;
   size_t coming_bytes_ = 0;  // Of dirty state, in entries that are not committed yet.
+  size_t in_flight_bytes_ = 0;
   bool closed_ = false;
   Signal sent_;
   Signal turn_changed_;

@@ -25,7 +25,8 @@ void Flusher::Observe(Vitals& vitals) const {
 // limit it starts early, and intake goes on in the other half.
 absl::Duration Flusher::UntilDue() const {
   if (dirty_.Empty()) return absl::InfiniteDuration();
-  if (hurried_ || dirty_.Bytes() >= stores_.config.dirty_bytes / 2) return absl::ZeroDuration();
+  if (hurried_ || dirty_.HasEnded() || dirty_.Bytes() >= stores_.config.dirty_bytes / 2)
+    return absl::ZeroDuration();
   // `rebalance` reads its progress from PostgreSQL.
   const absl::Duration interval =
       std::min(stores_.config.flush_interval,
@@ -37,8 +38,8 @@ Task<Status> Flusher::Run() {
   for (;;) {
     while (UntilDue() > absl::ZeroDuration())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(due_changed_, UntilDue()));
-    storing_ = {.rows = dirty_.Rows(), .bytes = dirty_.Bytes(), .since = dirty_since_};
     const Flush flush = dirty_.Take();
+    storing_ = {.rows = flush.rows, .bytes = flush.bytes, .since = dirty_since_};
     const absl::Duration began = stores_.scope.Clock().Elapsed();
     CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [&] { return Attempt(flush); }));
     Metrics& metrics = stores_.connectors.metrics;

@@ -15,7 +15,7 @@ class Flusher : public Pinned {
         model_(installation.model),
         membership_(membership),
         progress_(progress),
-        dirty_(installation.model, installation.stored.position),
+        dirty_(installation.model, installation.stored.position, stores.config.most_churn),
         stored_(installation.stored.position) {}
 
   Task<Status> Run();

@@ -8,7 +8,11 @@ namespace cellsync {
 namespace {
 
 // The position key is "FORMAT at POSITION ROLES" or "FORMAT rebuilding INSTALLATION TOKEN STEP".
-constexpr int64_t kFormat = 1;
+constexpr int64_t kFormat = 2;
+
+std::string PositionInFormat(int64_t format, const Position& position, const std::string& roles) {
+  return fmt::format("{} at {} {}", format, position.Text(), roles);
+}
 
 }  // namespace
 
@@ -28,7 +32,7 @@ Follower::Follower(Connectors& connectors, Scope& scope, const Config& config, s
       writer_(connectors.NewRedis(scope, server)) {}
 
 std::string Follower::PositionText(const Position& position) const {
-  return fmt::format("{} at {} {}", kFormat, position.Text(), roles_);
+  return PositionInFormat(kFormat, position, roles_);
 }
 
 std::string Follower::TokenText(uint64_t installation, uint64_t token, uint64_t step) {
@@ -47,7 +51,9 @@ StatusOr<Standing> Follower::Interpret(const Reply& reply) const {
   if (words.size() < 3) return standing;
   if (const auto position = Position::Parse(words[2])) {
     standing.installation = position->installation;
-    if (reply.text == PositionText(*position)) standing.position = position;
+    standing.has_old_format = reply.text == PositionInFormat(1, *position, roles_);
+    if (standing.has_old_format || reply.text == PositionText(*position))
+      standing.position = position;
   } else if (words[1] == "rebuilding") {
     standing.installation = ToNumber<uint64_t>(words[2]).value_or(0);
     standing.rebuilding = true;

@@ -18,6 +18,7 @@ struct Standing {
   uint64_t installation = 0;  // 0 if the text does not say.
   // Unset unless the server is at a position, and in the roles that it is meant to have.
   std::optional<Position> position{};
+  bool has_old_format = false;  // Nothing can be applied to it before it is upgraded.
   bool rebuilding = false;
   bool ready = false;
 };

@@ -10,7 +10,9 @@ namespace {
 constexpr absl::Duration kLookInterval = absl::Seconds(1);
 constexpr absl::Duration kSchemaInterval = absl::Seconds(2);
 constexpr absl::Duration kParkedInterval = absl::Seconds(30);
-constexpr size_t kIdsAtOnce = 2000;
+constexpr size_t kIdsAtOnce = 20'000;
+// Lets others who share the connection have their turn.
+constexpr absl::Duration kBreather = absl::Milliseconds(20);
 constexpr size_t kMaxSightings = 64;
 
 absl::Duration IntervalFor(absl::Duration keep) {
@@ -25,6 +27,7 @@ void Housekeeper::Start() {
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckPostgres));
   scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckSchema));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
+  scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckTopicSettings));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::ForgetIds));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_journal), &Housekeeper::TrimJournal));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_rejected), &Housekeeper::DropRejected));
@@ -65,10 +68,17 @@ Task<Status> Housekeeper::CheckPostgres() {
 
 // The next term stops with the difference, and `migrate` flushes what this one leaves.
 Task<Status> Housekeeper::CheckSchema() {
+  const auto stamp = co_await database_.ReadCatalogStamp(stores_.config.wanted);
+  if (stamp.ok() && *stamp == catalog_stamp_) co_return OkStatus();
   const auto current = co_await database_.Describe(stores_.config.wanted);
   if (absl::IsUnavailable(current.status()) || absl::IsCancelled(current.status()))
     co_return current.status();
   if (!current.ok()) co_return Surprise("{}", Message(current.status()));
+  catalog_stamp_ = stamp.value_or("");
+  if (current->time_zone() != installation_.model.time_zone)
+    co_return Surprise("PostgreSQL's time zone is now {}", current->time_zone());
+  if (current->postgres_version() != installation_.model.postgres_version)
+    co_return Surprise("PostgreSQL has another version");
   const schema::Schema& stored = installation_.stored.schema;
   const std::vector<std::string> differences = Differences(stored, *current);
   if (differences.empty()) co_return OkStatus();
@@ -91,19 +101,28 @@ Task<Status> Housekeeper::CheckTopics() {
   co_return OkStatus();
 }
 
+Task<Status> Housekeeper::CheckTopicSettings() {
+  const Status status = co_await feed_.CheckSettings();
+  // The next term flushes what has been decided, and then stops with the cause.
+  co_return IsUnsafe(status) ? Surprise("{}", Message(status)) : status;
+}
+
 // An id stays until no repeat of it can be waiting in Kafka, however far behind the daemon is.
 Task<Status> Housekeeper::ForgetIds() {
   const auto is_needed = [&](const Remembered& id) {
     return absl::FromUnixMillis(id.decided_ms) + stores_.config.remember >= horizon_;
   };
-  for (size_t most = 1;; most = kIdsAtOnce) {
+  constexpr size_t kGrowth = 30;
+  for (size_t most = 1;; most = std::min(kGrowth * most, kIdsAtOnce)) {
     CO_ASSIGN_OR_RETURN(std::vector<Remembered> oldest,
                         co_await database_.ReadOutcomes(forgotten_through_, most));
-    oldest.erase(std::ranges::find_if(oldest, is_needed), oldest.end());
-    if (oldest.empty()) co_return OkStatus();
-    const bool is_all = oldest.size() < most;
-    forgotten_through_ = oldest.back().seq;
-    CO_RETURN_IF_ERROR(co_await intake_.Forget(std::move(oldest)));
+    const auto first_needed = std::ranges::find_if(oldest, is_needed);
+    const bool is_all = oldest.empty() || first_needed != oldest.end();
+    oldest.erase(first_needed, oldest.end());
+    if (!oldest.empty()) {
+      forgotten_through_ = oldest.back().seq;
+      CO_RETURN_IF_ERROR(co_await intake_.Forget(std::move(oldest)));
+    }
     if (is_all) co_return OkStatus();
   }
 }
@@ -122,13 +141,23 @@ Task<Status> Housekeeper::TrimJournal() {
 }
 
 Task<Status> Housekeeper::DropRejected() {
-  return database_.DropRejected(stores_.scope.Clock().Now() - stores_.config.keep_rejected);
+  const absl::Time expiry = stores_.scope.Clock().Now() - stores_.config.keep_rejected;
+  for (;;) {
+    CO_ASSIGN_OR_RETURN(const size_t dropped, co_await database_.DropRejected(expiry));
+    if (dropped == 0) co_return OkStatus();
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kBreather));
+  }
 }
 
+// It goes on for as long as PostgreSQL takes some.
 Task<Status> Housekeeper::RetryParked() {
-  const auto left = co_await stores_.database->RetryParked(installation_.model,
-                                                           installation_.stored.position.epoch);
-  co_return left.status();
+  for (;;) {
+    CO_ASSIGN_OR_RETURN(const size_t taken,
+                        co_await stores_.database->RetryParked(
+                            installation_.model, installation_.stored.position.epoch));
+    if (taken == 0) co_return OkStatus();
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kBreather));
+  }
 }
 
 }  // namespace cellsync

@@ -17,7 +17,8 @@ class Housekeeper : public Pinned {
         feed_(feed),
         intake_(intake),
         committer_(committer),
-        flusher_(flusher) {}
+        flusher_(flusher),
+        catalog_stamp_(installation.catalog_stamp) {}
 
   void Start();
   // The offsets not yet decided, as of the last look at the topics.
@@ -37,6 +38,7 @@ class Housekeeper : public Pinned {
   Task<Status> CheckPostgres();
   Task<Status> CheckSchema();
   Task<Status> CheckTopics();
+  Task<Status> CheckTopicSettings();
   Task<Status> ForgetIds();
   Task<Status> TrimJournal();
   Task<Status> DropRejected();
@@ -49,6 +51,7 @@ class Housekeeper : public Pinned {
   Intake& intake_;
   const Committer& committer_;
   const Flusher& flusher_;
+  std::string catalog_stamp_;
   Cursors ends_;
   std::deque<Sighting> sightings_;
   // Every event published before this has been decided.

@@ -8,7 +8,8 @@
 namespace cellsync {
 namespace {
 
-constexpr size_t kRecordsAtOnce = 32;
+// After so long at work, it lets the loop do other things.
+constexpr absl::Duration kTimeSlice = absl::Milliseconds(10);
 // Entries between plan and apply. Under load there must be enough for Redis to work on until the
 // next ones have been fetched and appended.
 constexpr size_t kInFlight = 3;
@@ -25,9 +26,9 @@ size_t MostInFlight(const Planner& planner) {
 
 }  // namespace
 
-Intake::Intake(Stores& stores, const Installation& installation, const Placement& placement,
-               std::vector<int64_t> sequences, EventFeed& feed, Committer& committer,
-               Signal& progress)
+Intake::Intake(Stores& stores, const Installation& installation, SessionRules session,
+               const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
+               Committer& committer, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
@@ -36,10 +37,11 @@ Intake::Intake(Stores& stores, const Installation& installation, const Placement
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
-                .remember = stores.config.remember,
+
                 .cache_bytes = stores.config.cache_bytes,
                 .batch_ops = stores.config.batch_ops,
-                .seed = stores.scope.Clock().Random()},
+                .session = session,
+                .random = [&clock = stores.scope.Clock()] { return clock.Random(); }},
                {.seq = installation.stored.seq,
                 .cursors = installation.stored.cursors,
                 .sequences = std::move(sequences)}) {}
@@ -52,8 +54,9 @@ Task<Status> Intake::Run() {
       CO_RETURN_IF_ERROR(co_await PlanMove());
       continue;
     }
-    CO_RETURN_IF_ERROR(Fill());
-    if (planner_.Idle() && expired_.empty()) {
+    const absl::Duration began = stores_.scope.Clock().Elapsed();
+    Fill();
+    if (planner_.Idle()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
       continue;
     }
@@ -61,36 +64,40 @@ Task<Status> Intake::Run() {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
       continue;
     }
-    planner_.Forget(std::exchange(expired_, {}));
-    // These entries share a fetch and an append. Between them, the loop keeps the servers at work.
-    CO_RETURN_IF_ERROR(co_await PlanBatch());
-    while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight &&
-           !committer_.IsFull()) {
+    CO_RETURN_IF_ERROR(co_await PlanBatches());
+    if (stores_.scope.Clock().Elapsed() - began > kTimeSlice)
       CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
-      CO_RETURN_IF_ERROR(co_await PlanBatch());
-    }
-    committer_.Append();
   }
 }
 
-Task<Status> Intake::Forget(std::vector<Remembered> expired) {
-  expired_ = std::move(expired);
-  feed_.Arrivals().Notify();
-  while (!expired_.empty()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+// These entries share a fetch and an append. Between them, the loop keeps the servers at work.
+Task<Status> Intake::PlanBatches() {
+  CO_RETURN_IF_ERROR(co_await PlanBatch());
+  while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight && !committer_.IsFull()) {
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
+    CO_RETURN_IF_ERROR(co_await PlanBatch());
+  }
+  committer_.Append();
   co_return OkStatus();
 }
 
-Status Intake::Fill() {
+Task<Status> Intake::Forget(std::vector<Remembered> expired) {
+  const size_t count = expired.size();
+  planner_.Forget(std::move(expired));
+  feed_.Arrivals().Notify();
+  while (planner_.LeftToForget() > count)
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  co_return OkStatus();
+}
+
+// One at a time, since an event can be a thousand times its record's size once it is read.
+void Intake::Fill() {
   while (!planner_.Full()) {
-    ASSIGN_OR_RETURN(std::vector<EventRecord> records,
-                     feed_.Poll(std::min(kRecordsAtOnce, stores_.config.batch_ops)));
-    if (records.empty()) break;
-    for (EventRecord& record : records) {
-      const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record.topic]);
-      planner_.Add(ParseEvent(model_, parser_, std::move(record), allowed));
-    }
+    std::optional<EventRecord> record = feed_.Next();
+    if (!record) return;
+    const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record->topic]);
+    planner_.Add(ParseEvent(model_, parser_, *std::move(record), allowed));
   }
-  return OkStatus();
 }
 
 Task<StatusOr<size_t>> Intake::MoveBucket(size_t bucket, std::string cell) {

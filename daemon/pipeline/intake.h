@@ -13,12 +13,13 @@ namespace cellsync {
 
 class Intake : public Pinned {
  public:
-  Intake(Stores& stores, const Installation& installation, const Placement& placement,
-         std::vector<int64_t> sequences, EventFeed& feed, Committer& committer, Signal& progress);
+  Intake(Stores& stores, const Installation& installation, SessionRules session,
+         const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
+         Committer& committer, Signal& progress);
 
   Task<Status> Run();
 
-  // Returns once an entry that forgets these ids is on its way.
+  // The next entries forget these ids. Returns once there is room for as many again.
   Task<Status> Forget(std::vector<Remembered> expired);
   // From now on, notes in `rows` each row that is inserted into one of its buckets.
   using BucketRows = std::map<size_t, std::set<std::pair<size_t, std::string>>>;
@@ -30,7 +31,8 @@ class Intake : public Pinned {
   const Cursors& Consumed() const { return planner_.Consumed(); }
 
  private:
-  Status Fill();
+  void Fill();
+  Task<Status> PlanBatches();
   Task<Status> Learn(std::vector<Read> reads);
   Task<Status> PlanBatch();
   Task<Status> PlanMove();
@@ -43,7 +45,7 @@ class Intake : public Pinned {
   Signal& progress_;
   JsonParser parser_;
   Planner planner_;
-  std::vector<Remembered> expired_;
+
   BucketRows* noted_ = nullptr;
   std::optional<Move> move_;
   size_t rows_moved_ = 0;

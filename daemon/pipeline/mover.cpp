@@ -93,6 +93,7 @@ Task<Status> Mover::Scan(Follower& follower, std::vector<std::string> names, boo
   for (size_t i = 0; i < names.size(); ++i) cursors.emplace_back(i, "0");
   for (std::optional<std::string> identity; !cursors.empty();) {
     Commands reads;
+    reads.LimitReplies(ReadPace::kRoundBytes);
     for (size_t i = 0; i < std::min(cursors.size(), kKeysAtOnce); ++i) {
       reads.Add({are_hashes ? "HSCAN" : "SSCAN", names[cursors[i].first], cursors[i].second,
                  "COUNT", "1000"});

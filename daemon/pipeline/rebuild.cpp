@@ -51,7 +51,7 @@ class Rebuilder {
                         }));
     const Placement placement(stores_.config.topology, snapshot_->State().buckets);
     for (const schema::Schema& schema : snapshot_->State().former) {
-      CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildModel(schema));
+      CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildStoredModel(schema));
     }
     const bool readers_stay = options_.amendment != nullptr && options_.amendment->KeepsReaders();
     Commands start;
@@ -213,23 +213,25 @@ class Rebuilder {
   // The running totals are in Redis, so that memory does not grow with the number of groups.
   Task<Status> Count(const Table& table, const std::vector<size_t>& counters,
                      const std::vector<Row>& rows, const Placement& placement, Writer& writer) {
-    Facts facts(0);
+    Facts facts(model_, 0);
     std::vector<std::pair<FactId, std::string>> additions;
     for (const size_t counter : counters) {
       std::map<std::string, std::string> differences;
       for (const Row& row : rows)
         AddDifferences(table, table.counters[counter], {}, row, differences);
-      for (auto& [group, amount] : differences) {
-        facts.Get(additions
-                      .emplace_back(FactId::Of(FactId::Kind::kTotal, table.id, counter, group),
-                                    std::move(amount))
-                      .first);
-      }
+      for (auto& [group, amount] : differences)
+        additions.emplace_back(FactId::Of(FactId::Kind::kTotal, table.id, counter, group),
+                               std::move(amount));
     }
     // The write that follows fails unless the token has stood all along.
     const StandingTest any = [](const Standing&) { return true; };
-    const Fetch fetch(model_, placement, facts.TakeReads());
-    CO_RETURN_IF_ERROR(co_await FetchFacts(stores_, fetch, any, facts));
+    for (;;) {
+      for (const auto& [id, amount] : additions) facts.Want({&id, 1});
+      std::vector<Read> reads = facts.TakeReads();
+      if (reads.empty()) break;
+      const Fetch fetch(model_, placement, std::move(reads));
+      CO_RETURN_IF_ERROR(co_await FetchFacts(stores_, fetch, any, facts));
+    }
     for (const auto& [id, amount] : additions) {
       writer.WriteTally({.table = table.id,
                          .counter = id.part,

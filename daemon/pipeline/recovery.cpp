@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/redis/row_format.h"
 #include "daemon/pipeline/catch_up.h"
 #include "daemon/pipeline/journal_reader.h"
 
@@ -35,10 +36,12 @@ Task<Status> StopForGap(Stores& stores, Position stored, int64_t claim_offset, s
 }
 
 Task<Status> StoreDirty(Stores& stores, const Model& model, Dirty& dirty) {
-  const Flush flush = dirty.Take();
-  const Status status =
-      co_await Persist(stores.scope, [&] { return stores.database->Store(model, flush); });
-  co_return status;
+  while (!dirty.Empty()) {
+    const Flush flush = dirty.Take();
+    CO_RETURN_IF_ERROR(
+        co_await Persist(stores.scope, [&] { return stores.database->Store(model, flush); }));
+  }
+  co_return OkStatus();
 }
 
 // Returns the claim's position. DataLoss: the journal does not continue `stored`.
@@ -49,7 +52,7 @@ Task<StatusOr<Position>> FlushJournal(Stores& stores, const Model& model, Positi
     co_return absl::DataLossError(fmt::format("it has been trimmed up to {}", start));
   if (stored.offset >= claim.offset) co_return absl::DataLossError("it ends before that");
   Chain chain(model, stored);
-  Dirty dirty(model, stored);
+  Dirty dirty(model, stored, stores.config.most_churn);
   for (JournalReader reader(stores, stored.offset, claim.offset); !reader.Done();) {
     CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
     CO_ASSIGN_OR_RETURN(const std::optional<Step> step, chain.Feed(record));
@@ -67,6 +70,7 @@ Task<StatusOr<Position>> FlushJournal(Stores& stores, const Model& model, Positi
 // Waits while someone else, such as `cellsync replay`, rebuilds a follower.
 Task<StatusOr<std::vector<Standing>>> AwaitOtherRebuilds(Stores& stores, uint64_t installation) {
   std::vector<Value> tokens;
+  Waiting waiting(stores.scope);
   for (absl::Duration still;; still += kTokenPoll) {
     CO_ASSIGN_OR_RETURN(std::vector<Standing> standings,
                         co_await LookAtFollowers(stores, installation));
@@ -77,6 +81,7 @@ Task<StatusOr<std::vector<Standing>>> AwaitOtherRebuilds(Stores& stores, uint64_
     if (now != tokens) still = absl::ZeroDuration();
     if (now.empty() || still >= kTokenPatience) co_return standings;
     if (tokens.empty()) spdlog::info("a rebuild has been started elsewhere; waiting for it");
+    waiting.For(Unavailable("waiting for a rebuild that was started elsewhere"));
     tokens = std::move(now);
     CO_RETURN_IF_ERROR(co_await stores.scope.Sleep(kTokenPoll));
   }
@@ -128,12 +133,19 @@ Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
   CO_ASSIGN_OR_RETURN(const std::vector<Standing> standings,
                       co_await AwaitOtherRebuilds(stores, head.installation));
   CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
+  const bool reads_format_1 = std::ranges::none_of(installation.model.tables, DiffersInFormat1);
+  const Commands nothing;
   std::vector<Lagging> lagging;
   std::vector<RebuildTarget> unsound;
   for (Follower* follower : InOrderOfApplying(stores)) {
     const Standing& standing = standings[follower->Server()];
     const auto& at = standing.position;
-    if (at && at->epoch == head.epoch && at->offset >= start && at->offset <= head.offset) {
+    const bool is_legible = reads_format_1 || !standing.has_old_format;
+    if (at && is_legible && at->epoch == head.epoch && at->offset >= start &&
+        at->offset <= head.offset) {
+      if (standing.has_old_format)
+        CO_RETURN_IF_ERROR(
+            co_await follower->Swap(standing.text, follower->PositionText(*at), nothing));
       lagging.push_back({.follower = follower, .position = *at});
     } else {
       const RebuildTarget target{.follower = follower, .judged = standing.text};

@@ -42,6 +42,8 @@ Task<StatusOr<Installation>> ReadInstallation(Stores& stores) {
   const Config& config = stores.config;
   CO_ASSIGN_OR_RETURN(Stored stored,
                       co_await Persist(stores.scope, [&] { return database.ReadStored(); }));
+  const auto stamp =
+      co_await Persist(stores.scope, [&] { return database.ReadCatalogStamp(config.wanted); });
   const auto current =
       co_await Persist(stores.scope, [&] { return database.Describe(config.wanted); });
   CO_RETURN_IF_ERROR(config.BlameTables(current.status()));
@@ -49,8 +51,9 @@ Task<StatusOr<Installation>> ReadInstallation(Stores& stores) {
   if (!differences.empty())
     co_return Unsafe("{}; stop the daemons and run `cellsync migrate`",
                      fmt::join(differences, "; "));
-  CO_ASSIGN_OR_RETURN(Model model, BuildModel(*current));
-  Installation installation{.stored = std::move(stored), .model = std::move(model)};
+  CO_ASSIGN_OR_RETURN(Model model, BuildModel(WithStoredIndexes(stored.schema, *current)));
+  Installation installation{
+      .stored = std::move(stored), .model = std::move(model), .catalog_stamp = stamp.value_or("")};
   co_return installation;
 }
 

@@ -30,6 +30,7 @@ struct Stores {
 struct Installation {
   Stored stored;
   Model model;
+  std::string catalog_stamp{};  // From before the tables were described.
 };
 
 // Unsafe if the tables or the configuration differ from what `migrate` stored.

@@ -1,5 +1,6 @@
 #include "daemon/pipeline/term.h"
 
+#include "connectors/postgres/time_zone.h"
 #include "daemon/pipeline/recovery.h"
 
 namespace cellsync {
@@ -8,16 +9,30 @@ namespace {
 // At a stop, Redis gets this long after the flush. The next term brings it up to date anyway.
 constexpr absl::Duration kApplyGrace = absl::Seconds(1);
 
+StatusOr<SessionRules> RulesOf(const Model& model) {
+  const auto zone = LoadPostgresZone(model.time_zone);
+  if (!zone && model.DependsOnZone()) {
+    return Unsafe(
+        "defaults or CHECKs depend on PostgreSQL's time zone, {}, which this host does not know; "
+        "install tzdata, or give the database a zone by its name, such as Europe/Paris",
+        Quoted(model.time_zone));
+  }
+  return SessionRules{
+      .zone = zone.value_or(absl::UTCTimeZone()),
+      .has_infinite_intervals = !model.PostgresIsOlderThan(kFirstWithInfiniteIntervals)};
+}
+
 }  // namespace
 
-Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Producer& journal,
-                         Membership& membership, std::vector<int64_t> sequences,
+Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, SessionRules session,
+                         Producer& journal, Membership& membership, std::vector<int64_t> sequences,
                          std::unique_ptr<Database> database)
     : placement(stores.config.topology, installation.stored.buckets),
       feed(stores, installation.stored.cursors),
       flusher(stores, installation, membership, progress),
       committer(stores, installation, placement, journal, flusher, progress),
-      intake(stores, installation, placement, std::move(sequences), feed, committer, progress),
+      intake(stores, installation, session, placement, std::move(sequences), feed, committer,
+             progress),
       second_connection(std::move(database)),
       housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher),
       mover(stores, installation.model, placement, *second_connection, intake, committer,
@@ -67,6 +82,7 @@ Task<Status> Term::Serve() {
   Become(Role::kActive);
   scope_.Spawn(pipeline_->flusher.Run());
   pipeline_->committer.Start();
+  scope_.Spawn(pipeline_->feed.Run());
   scope_.Spawn(pipeline_->intake.Run());
   scope_.Spawn(pipeline_->mover.Run());
   pipeline_->housekeeper.Start();
@@ -109,7 +125,8 @@ Task<Status> Term::Recover() {
                                                                 installation_.stored.position);
                       }));
   CO_ASSIGN_OR_RETURN(auto second_connection, connectors_.NewDatabase(scope_));
-  pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, *journal_, *membership_,
+  CO_ASSIGN_OR_RETURN(const SessionRules session, RulesOf(installation_.model));
+  pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
                                          std::move(sequences), std::move(second_connection));
   const Status opened = co_await pipeline_->feed.Open();
   co_return opened;

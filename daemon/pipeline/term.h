@@ -34,8 +34,8 @@ class Term : public Pinned {
 
  private:
   struct Pipeline {
-    Pipeline(Stores& stores, const Installation& installation, Producer& journal,
-             Membership& membership, std::vector<int64_t> sequences,
+    Pipeline(Stores& stores, const Installation& installation, SessionRules session,
+             Producer& journal, Membership& membership, std::vector<int64_t> sequences,
              std::unique_ptr<Database> database);
 
     Signal progress;

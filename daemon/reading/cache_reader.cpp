@@ -15,7 +15,7 @@ Task<Status> CacheReader::Open() {
   const Commands ask{"GET", OwnKeys(config_.wanted.prefix()).Schema()};
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, ask));
   CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
-  CO_ASSIGN_OR_RETURN(model_, BuildModel(schema));
+  CO_ASSIGN_OR_RETURN(model_, BuildStoredModel(schema));
   if (!Servers().Knows(ParseBuckets(buckets_.value_or(""))))
     co_return Unsafe("the configuration lacks a cell that has rows");
   co_return OkStatus();
@@ -29,6 +29,11 @@ Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands
   bracketed.Append(commands);
   bracketed.Add({"MGET", keys.Ready(), keys.Buckets(), keys.Position()});
   CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Send(bracketed));
+  if (!replies.back().IsWhole()) {
+    Commands again{"MGET", keys.Ready(), keys.Buckets(), keys.Position()};
+    CO_ASSIGN_OR_RETURN(Replies whole, co_await follower.Reader().Continue(again));
+    replies.back() = std::move(whole[0]);
+  }
   const Replies& before = replies.front().elements;
   const Replies& after = replies.back().elements;
   CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(after.at(2)));
@@ -99,10 +104,26 @@ Task<StatusOr<std::vector<std::optional<size_t>>>> CacheReader::Locate(
   co_return servers;
 }
 
+Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(
+    const Table& table, std::span<const std::string> keys,
+    std::span<const std::optional<size_t>> hints) {
+  ReadPace& pace = paces_.try_emplace(table.id, table.CanHaveLargeRows()).first->second;
+  for (;;) {
+    const auto some_keys = keys.first(std::min({keys.size(), pace.RowsInRound(), kRowsAtOnce}));
+    const auto some_hints = hints.first(std::min(hints.size(), some_keys.size()));
+    const std::vector<std::string> asked(some_keys.begin(), some_keys.end());
+    const std::vector<std::optional<size_t>> places(some_hints.begin(), some_hints.end());
+    auto rows = co_await TryRows(table, asked, places, pace);
+    pace.Settle();
+    if (!rows.ok() || !rows->empty()) co_return rows;
+  }
+}
+
 // A row that is missing where it was said to be may have moved, so the finder is asked again.
-Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(const Table& table,
-                                                         const std::vector<std::string>& keys,
-                                                         std::vector<std::optional<size_t>> hints) {
+Task<StatusOr<std::vector<PackedRow>>> CacheReader::TryRows(
+    const Table& table, const std::vector<std::string>& keys,
+    std::vector<std::optional<size_t>> hints, ReadPace& pace) {
+  size_t fitting = keys.size();
   const Keys names(model_);
   std::vector<PackedRow> rows(keys.size());
   std::vector<size_t> wanted(keys.size());
@@ -111,8 +132,11 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(const Table& table,
     CO_ASSIGN_OR_RETURN(hints, co_await Locate(table, keys));
   }
   while (!wanted.empty()) {
-    std::erase_if(wanted, [&](size_t i) { return !hints[i]; });
+    std::erase_if(wanted, [&](size_t i) { return !hints[i] || i >= fitting; });
     std::vector<Commands> requests(Servers().servers);
+    for (Commands& request : requests) {
+      if (keys.size() > 1) request.LimitReplies(ReadPace::kMostKeptBytes);
+    }
     for (const size_t i : wanted) AskForRow(names, table, keys[i], requests[hints[i].value_or(0)]);
     CO_ASSIGN_OR_RETURN(const std::vector<Replies> replies, co_await AskAll(requests));
     std::vector<size_t> used(requests.size());
@@ -120,7 +144,11 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(const Table& table,
     std::vector<std::string> missed_keys;
     for (const size_t i : wanted) {
       const size_t server = hints[i].value_or(0);
-      CO_ASSIGN_OR_RETURN(rows[i], DecodeRow(table, keys[i], replies[server][used[server]++]));
+      const Reply& reply = replies[server][used[server]++];
+      pace.Saw(reply.Bytes());
+      if (!reply.IsWhole()) fitting = std::min(fitting, i);
+      if (i >= fitting) continue;
+      CO_ASSIGN_OR_RETURN(rows[i], DecodeRow(table, keys[i], reply));
       if (rows[i]) continue;
       missed.push_back(i);
       missed_keys.push_back(keys[i]);
@@ -131,6 +159,7 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(const Table& table,
       if (std::exchange(hints[missed[j]], now[j]) != now[j]) wanted.push_back(missed[j]);
     }
   }
+  rows.resize(fitting);
   co_return rows;
 }
 

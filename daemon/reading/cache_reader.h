@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/read_pace.h"
 #include "core/events/event.h"
 #include "daemon/pipeline/stores.h"
 
@@ -13,6 +14,8 @@ namespace cellsync {
 
 class CacheReader {
  public:
+  static constexpr size_t kRowsAtOnce = 1000;
+
   CacheReader(Scope& scope, const Config& config, Followers& servers)
       : scope_(scope), config_(config), servers_(servers) {}
 
@@ -38,16 +41,22 @@ class CacheReader {
   // The server of each row's key, or of its owner's; unset if the finder does not know it.
   Task<StatusOr<std::vector<std::optional<size_t>>>> Locate(const Table& table,
                                                             const std::vector<std::string>& keys);
-  // No row for a key that has none. `hints` says where to look first, if it is not empty.
-  Task<StatusOr<std::vector<PackedRow>>> Rows(const Table& table,
-                                              const std::vector<std::string>& keys,
-                                              std::vector<std::optional<size_t>> hints);
+  // The rows of the first keys, as many as fit one round and at least one. No row for a key that
+  // has none. `hints` says where to look first, if it is not empty.
+  Task<StatusOr<std::vector<PackedRow>>> Rows(const Table& table, std::span<const std::string> keys,
+                                              std::span<const std::optional<size_t>> hints);
   // The row key that has each unique value.
   Task<StatusOr<std::vector<Value>>> Owners(const Table& table, const Unique& unique,
                                             const std::vector<std::string>& values);
 
  private:
   Task<Status> AskInto(size_t server, const Commands& commands, Replies& replies);
+
+  // None if the first did not fit beside the others.
+  Task<StatusOr<std::vector<PackedRow>>> TryRows(const Table& table,
+                                                 const std::vector<std::string>& keys,
+                                                 std::vector<std::optional<size_t>> hints,
+                                                 ReadPace& pace);
 
   void NoteBuckets(const std::string& text);
 
@@ -57,6 +66,7 @@ class CacheReader {
   Model model_;
   std::optional<std::string> buckets_;
   std::bitset<kBuckets> moved_;
+  std::map<size_t, ReadPace> paces_;  // By table.
   std::function<void(const std::string&, const Commands&)> explain_;
 };
 

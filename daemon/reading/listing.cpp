@@ -47,6 +47,8 @@ Task<Status> Listing::AddReferrers(const ForeignKey& key,
 Task<StatusOr<Candidates>> Listing::Next() {
   std::vector<Cursor> asked;
   std::vector<Commands> requests(reader_.Servers().servers);
+  // A map's values come with its fields, and are not needed here.
+  for (Commands& request : requests) request.LimitReplies(ReadPace::kRoundBytes);
   // More owners are listed only when the last ones' rows have been, which bounds the queue.
   while (!open_.empty() && asked.size() < kCursorsAtOnce &&
          (asked.empty() || asked.back().holds == open_.front().holds)) {

@@ -14,16 +14,22 @@ namespace {
 
 using By = Access::By;
 
-constexpr size_t kRowsAtOnce = 1000;
-
-Candidates Slice(const Candidates& all, size_t first, size_t count) {
-  Candidates part;
-  const auto begin = static_cast<ptrdiff_t>(first);
-  const auto end = static_cast<ptrdiff_t>(std::min(first + count, all.keys.size()));
-  part.keys.assign(all.keys.begin() + begin, all.keys.begin() + end);
-  if (!all.servers.empty())
-    part.servers.assign(all.servers.begin() + begin, all.servers.begin() + end);
-  return part;
+// The columns that the result is made of and ordered by, and with `conditions` those that they
+// test.
+std::vector<bool> NeededColumns(const Select& select, bool conditions) {
+  Columns columns;
+  for (const Select::Output& output : select.outputs) columns.push_back(output.column);
+  for (const Select::SortKey& key : select.order) columns.push_back(key.column);
+  for (const Select::From& from : select.from) {
+    for (const size_t column : from.table->key) columns.push_back(from.first_column + column);
+  }
+  for (const Expression& condition : select.conditions) {
+    if (conditions) condition.CollectColumns(columns);
+  }
+  std::vector<bool> needed(select.from.back().first_column +
+                           select.from.back().table->columns.size());
+  for (const size_t column : columns) needed[column] = true;
+  return needed;
 }
 
 class Runner {
@@ -35,6 +41,8 @@ class Runner {
         select_(plan.select),
         access_(plan.access),
         table_(*select_.from[plan.driver].table),
+        tested_(NeededColumns(select_, true)),
+        kept_(NeededColumns(select_, false)),
         results_(select_, sink) {}
 
   Task<Status> Run() {
@@ -129,7 +137,8 @@ class Runner {
 
   // Reads no more rows than are still wanted, but more each time that a filter leaves it short.
   size_t NextBatchSize() const {
-    return std::min(std::max(static_cast<size_t>(Wanted()), seen_.size()), kRowsAtOnce);
+    return std::min(std::max(static_cast<size_t>(Wanted()), seen_.size()),
+                    CacheReader::kRowsAtOnce);
   }
 
   Task<Status> WalkIndex() {
@@ -183,27 +192,50 @@ class Runner {
     co_return status;
   }
 
-  Task<StatusOr<std::vector<Row>>> Read(const Table& table, const Candidates& candidates,
-                                        TextSet& seen) {
+  // Reads candidates from `next` on, which it moves, until their rows take `enough_bytes`.
+  Task<StatusOr<std::vector<Row>>> Read(const Select::From& from, const Candidates& candidates,
+                                        size_t& next, size_t enough_bytes, TextSet& seen) {
     std::vector<Row> rows;
-    for (size_t first = 0; first < candidates.keys.size(); first += kRowsAtOnce) {
-      const Candidates part = Slice(candidates, first, kRowsAtOnce);
-      CO_ASSIGN_OR_RETURN(const auto found, co_await reader_.Rows(table, part.keys, part.servers));
+    for (size_t bytes = 0; next < candidates.keys.size() && bytes < enough_bytes;) {
+      const auto keys = std::span(candidates.keys).subspan(next);
+      const auto hints =
+          std::span(candidates.servers).subspan(std::min(next, candidates.servers.size()));
+      CO_ASSIGN_OR_RETURN(const auto found, co_await reader_.Rows(*from.table, keys, hints));
+      next += found.size();
       for (size_t i = 0; i < found.size(); ++i) {
-        if (found[i] && seen.insert(part.keys[i]).second) rows.push_back(found[i].Unpacked());
+        if (!found[i] || !seen.insert(keys[i]).second) continue;
+        bytes += found[i].Bytes();
+        Row& row = rows.emplace_back(found[i].Size());
+        for (size_t column = 0; column < row.size(); ++column) {
+          if (tested_[from.first_column + column]) row[column] = found[i][column];
+        }
       }
     }
     co_return rows;
   }
 
   Task<Status> Take(const Candidates& candidates) {
-    CO_ASSIGN_OR_RETURN(std::vector<Row> rows, co_await Read(table_, candidates, seen_));
+    for (size_t next = 0; next < candidates.keys.size();) {
+      CO_ASSIGN_OR_RETURN(std::vector<Row> rows,
+                          co_await Read(select_.from[plan_.driver], candidates, next,
+                                        ReadPace::kRoundBytes, seen_));
+      CO_RETURN_IF_ERROR(co_await TakeRows(rows));
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> TakeRows(std::vector<Row>& rows) {
     if (plan_.join != nullptr) {
       CO_ASSIGN_OR_RETURN(rows, co_await Join(rows));
     }
     CO_RETURN_IF_ERROR(results_.Filter(rows));
     matches_ += std::ssize(rows);
     std::erase_if(rows, [&](const Row& row) { return !pooled_.insert(Identity(row)).second; });
+    for (Row& row : rows) {
+      for (size_t column = 0; column < row.size(); ++column) {
+        if (!kept_[column]) row[column].reset();
+      }
+    }
     results_.Add(std::move(rows));
     co_return OkStatus();
   }
@@ -235,10 +267,12 @@ class Runner {
     std::vector<std::string> values;
     values.reserve(by_value.size());
     for (const auto& item : by_value) values.push_back(item.first);
-    const Table& other = *select_.from[1 - plan_.driver].table;
-    CO_ASSIGN_OR_RETURN(const Candidates candidates, co_await FindPartners(other, values));
+    const Select::From& other = select_.from[1 - plan_.driver];
+    CO_ASSIGN_OR_RETURN(const Candidates candidates, co_await FindPartners(*other.table, values));
     TextSet seen;
-    CO_ASSIGN_OR_RETURN(const std::vector<Row> partners, co_await Read(other, candidates, seen));
+    size_t next = 0;
+    CO_ASSIGN_OR_RETURN(const std::vector<Row> partners,
+                        co_await Read(other, candidates, next, SIZE_MAX, seen));
     std::vector<Row> joined;
     for (const Row& partner : partners) {
       for (const Row* row : by_value[JoinValue(partner, !plan_.driver_is_child).value_or("")]) {
@@ -256,6 +290,8 @@ class Runner {
   const Select& select_;
   const Access& access_;
   const Table& table_;
+  const std::vector<bool> tested_;
+  const std::vector<bool> kept_;
   Results results_;
   TextSet pooled_;
   // Of this pass. A page can repeat a key, and a row can be in several groups.

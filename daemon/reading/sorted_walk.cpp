@@ -7,6 +7,21 @@
 namespace cellsync {
 namespace {
 
+constexpr size_t kMostStreams = 10'000;
+constexpr size_t kMembersAtOnce = 100'000;
+
+// Many values in each of many groups would be a stream for each pair, so one range takes them all
+// in.
+std::vector<Range> RangesOf(const Access& access) {
+  std::vector<Range> ranges = access.ranges.value_or(std::vector<Range>(1));
+  if (ranges.size() < 2 || access.values.size() < 2 ||
+      ranges.size() * access.values.size() <= kMostStreams)
+    return ranges;
+  const auto [first, last] =
+      std::ranges::minmax(ranges, {}, [](const Range& range) { return range.low->place; });
+  return {{.low = first.low, .high = last.high}};
+}
+
 std::string ScoreBound(const std::optional<Range::End>& end, bool low) {
   if (!end) return low ? "-inf" : "+inf";
   return fmt::format("{}{}", end->included ? "" : "(", end->place.score);
@@ -28,8 +43,9 @@ SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& ac
       direction_(direction),
       nulls_(reader, table) {
   const Keys keys(reader.Tables());
+  const std::vector<Range> ranges = RangesOf(access);
   for (const std::string& group : access.values) {
-    for (const Range& range : access.ranges.value_or(std::vector<Range>(1))) {
+    for (const Range& range : ranges) {
       for (const size_t server : ServersOf(reader.Servers(), table)) {
         streams_.push_back(
             {.server = server, .name = keys.Index(table, *access.index, group), .unread = range});
@@ -37,6 +53,15 @@ SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& ac
     }
     if (!access.ranges && !table.columns[access.index->column.value_or(0)].not_null)
       nulls_.AddSet(keys.Unordered(table, *access.index, group));
+  }
+  for (Stream& stream : streams_) Queue(stream);
+}
+
+void SortedWalk::Queue(Stream& stream) {
+  if (!stream.members.empty()) {
+    by_first_member_.emplace(stream.members.back().place, &stream);
+  } else if (!stream.ended) {
+    dry_.push_back(&stream);
   }
 }
 
@@ -71,25 +96,30 @@ std::vector<SortedWalk::Member> SortedWalk::Members(Reply reply) const {
   return members;
 }
 
-// One more than is wanted shows whether the last of them has a tie.
 Task<Status> SortedWalk::Refill(size_t wanted) {
-  std::vector<Commands> requests(reader_.Servers().servers);
-  std::vector<Stream*> asked;
-  for (Stream& stream : streams_) {
-    if (stream.ended || !stream.members.empty()) continue;
-    Ask(stream, stream.unread, wanted + 1, requests[stream.server]);
-    asked.push_back(&stream);
+  if (dry_.empty()) co_return OkStatus();
+  const std::vector<Stream*> dry = std::exchange(dry_, {});
+  wanted = std::clamp<size_t>(kMembersAtOnce / dry.size(), 1, std::max<size_t>(wanted, 1));
+  for (size_t first = 0; first < dry.size(); first += kMostStreams) {
+    const auto some = std::span(dry).subspan(first, std::min(kMostStreams, dry.size() - first));
+    CO_RETURN_IF_ERROR(co_await Fill(some, wanted));
   }
-  if (asked.empty()) co_return OkStatus();
+  co_return OkStatus();
+}
+
+// One more than is wanted shows whether the last of them has a tie.
+Task<Status> SortedWalk::Fill(std::span<Stream* const> streams, size_t wanted) {
+  std::vector<Commands> requests(reader_.Servers().servers);
+  for (const Stream* stream : streams)
+    Ask(*stream, stream->unread, wanted + 1, requests[stream->server]);
   CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await reader_.AskAll(requests));
   std::vector<size_t> used(requests.size());
-  for (Stream* stream : asked) {
-    std::ranges::move(Members(std::move(replies[stream->server][used[stream->server]++])),
-                      std::back_inserter(stream->members));
+  for (Stream* stream : streams) {
+    stream->members = Members(std::move(replies[stream->server][used[stream->server]++]));
+    std::ranges::reverse(stream->members);
     stream->ended = stream->members.size() <= wanted;
+    Queue(*stream);
   }
-  std::erase_if(streams_,
-                [](const Stream& stream) { return stream.ended && stream.members.empty(); });
   co_return OkStatus();
 }
 
@@ -97,19 +127,20 @@ Task<StatusOr<SortedWalk::Tie>> SortedWalk::TakeTie(Place place) {
   Tie tie{.rows = {}, .exact = IsOrderedByMember(type_) || IsExactScore(type_, place.score)};
   const Range::End here{.place = place};
   std::vector<Commands> requests(reader_.Servers().servers);
-  for (Stream& stream : streams_) {
-    if (stream.members.empty() || stream.members.front().place != place) continue;
+  while (const auto head = by_first_member_.extract(place)) {
+    Stream& stream = *head.mapped();
     (direction_.descending ? stream.unread.high : stream.unread.low) = {.place = place,
                                                                         .included = false};
-    if (!stream.ended && stream.members.back().place == place) {
+    if (!stream.ended && stream.members.front().place == place) {
       // The page ended inside the tie.
       stream.members.clear();
       Ask(stream, {.low = here, .high = here}, std::nullopt, requests[stream.server]);
     }
-    for (; !stream.members.empty() && stream.members.front().place == place;
-         stream.members.pop_front()) {
-      tie.rows.Add(std::move(stream.members.front().key), stream.server);
+    for (; !stream.members.empty() && stream.members.back().place == place;
+         stream.members.pop_back()) {
+      tie.rows.Add(std::move(stream.members.back().key), stream.server);
     }
+    Queue(stream);
   }
   CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await reader_.AskAll(requests));
   for (size_t server = 0; server < replies.size(); ++server) {
@@ -133,18 +164,12 @@ Task<StatusOr<SortedWalk::Tie>> SortedWalk::Next(size_t wanted) {
   }
   while (tie.rows.keys.empty()) {
     CO_RETURN_IF_ERROR(co_await Refill(wanted));
-    const Place* first = nullptr;
-    for (const Stream& stream : streams_) {
-      const Place* head = stream.members.empty() ? nullptr : &stream.members.front().place;
-      if (head != nullptr &&
-          (first == nullptr || (direction_.descending ? *head > *first : *head < *first)))
-        first = head;
-    }
-    if (first == nullptr) {
+    if (by_first_member_.empty()) {
       auto nulls = co_await TakeNulls();
       co_return nulls;
     }
-    const Place place = *first;
+    const Place place =
+        direction_.descending ? by_first_member_.rbegin()->first : by_first_member_.begin()->first;
     CO_ASSIGN_OR_RETURN(tie, co_await TakeTie(place));
   }
   co_return tie;

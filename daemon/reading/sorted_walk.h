@@ -1,7 +1,8 @@
 // Walks a sorted index in order, merging its groups, ranges and cells.
 #pragma once
 
-#include <deque>
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,14 +35,16 @@ class SortedWalk {
     size_t server = 0;
     std::string name;
     Range unread;
-    std::deque<Member> members{};
+    std::vector<Member> members{};  // The next one is last.
     bool ended = false;
   };
 
   void Ask(const Stream& stream, const Range& range, std::optional<size_t> most,
            Commands& commands) const;
   std::vector<Member> Members(Reply reply) const;
+  void Queue(Stream& stream);
   Task<Status> Refill(size_t wanted);
+  Task<Status> Fill(std::span<Stream* const> streams, size_t wanted);
   Task<StatusOr<Tie>> TakeTie(Place place);
   Task<StatusOr<Tie>> TakeNulls();
 
@@ -49,6 +52,9 @@ class SortedWalk {
   const Type& type_;
   const Select::SortKey direction_;
   std::vector<Stream> streams_;
+  // Each stream is in one of these, until it has ended and been read.
+  std::multimap<Place, Stream*> by_first_member_;
+  std::vector<Stream*> dry_;
   Listing nulls_;
 };
 

@@ -7,19 +7,22 @@ namespace {
 
 // Brokers take about 1 MB by default.
 constexpr size_t kMaxPayloadBytes = 900'000;
-constexpr size_t kBytesAtOnce = size_t{8} << 20U;
+
 constexpr size_t kRowsAtOnce = 1000;
 
 enum Field : uint8_t { kSeq, kTopic, kPartition, kOffset, kCode, kMessage, kBytes, kPayload };
 
 StatusOr<std::vector<Row>> ReadUnsent(Sql& sql) {
-  return sql.Rows(fmt::format(R"(
-    SELECT seq, topic, partition, "offset", code, message, bytes, CASE WHEN bytes <= {2} THEN encode(payload, 'base64') END
-    FROM (SELECT *, length(payload) AS bytes, sum(least(coalesce(length(payload), 0), {2})) OVER (ORDER BY seq) AS so_far FROM {0}
-          WHERE seq > (SELECT sent_through FROM {1}) ORDER BY seq LIMIT {4}) unsent
-    WHERE so_far <= {3} ORDER BY seq)",
-                              sql.Own("rejected"), sql.Own("dead_letters"), kMaxPayloadBytes,
-                              kBytesAtOnce, kRowsAtOnce));
+  const std::string columns = fmt::format(
+      R"(seq, topic, partition, "offset", code, message, length(payload), CASE WHEN length(payload) <= {} THEN encode(payload, 'base64') END)",
+      kMaxPayloadBytes);
+  const Page page{.columns = columns,
+                  .from = fmt::format("{} WHERE seq > (SELECT sent_through FROM {})",
+                                      sql.Own("rejected"), sql.Own("dead_letters")),
+                  .order = "seq",
+                  .bytes = "length(payload)",
+                  .most_rows = kRowsAtOnce};
+  return sql.Rows(page.Query());
 }
 
 TopicProducer::Headers HeadersOf(const Row& row, bool with_value) {
@@ -35,19 +38,28 @@ TopicProducer::Headers HeadersOf(const Row& row, bool with_value) {
 }  // namespace
 
 Task<StatusOr<size_t>> DeadLetters::SendSome() {
+  CO_RETURN_IF_ERROR(co_await StoreProgress());
   CO_ASSIGN_OR_RETURN(const std::vector<Row> rows, co_await context_.WithSql(&ReadUnsent));
   if (rows.empty()) co_return 0;
   const Status sent = co_await Send(rows);
   // An idempotent producer may be unusable after a failure.
   if (!sent.ok()) producer_.reset();
   CO_RETURN_IF_ERROR(sent);
-  CO_RETURN_IF_ERROR(co_await context_.WithSql([&](Sql& sql) {
+  sent_through_ = rows.back()[kSeq];
+  context_.connectors.metrics.dead_letters += rows.size();
+  CO_RETURN_IF_ERROR(co_await StoreProgress());
+  co_return rows.size();
+}
+
+Task<Status> DeadLetters::StoreProgress() {
+  if (!sent_through_) co_return OkStatus();
+  CO_RETURN_IF_ERROR(co_await context_.WithSql([this](Sql& sql) {
     return sql.Do(fmt::format("UPDATE {} SET sent_through = greatest(sent_through, $1)",
                               sql.Own("dead_letters")),
-                  {rows.back()[kSeq].value_or("")});
+                  {sent_through_.value_or("")});
   }));
-  context_.connectors.metrics.dead_letters += rows.size();
-  co_return rows.size();
+  sent_through_.reset();
+  co_return OkStatus();
 }
 
 Task<Status> DeadLetters::Send(const std::vector<Row>& rows) {

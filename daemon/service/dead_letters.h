@@ -17,9 +17,13 @@ class DeadLetters {
 
  private:
   Task<Status> Send(const std::vector<Row>& rows);
+  Task<Status> StoreProgress();
 
   Context& context_;
   std::unique_ptr<TopicProducer> producer_;
+  // The last `seq` of those that were sent, until that is stored. They are not sent again
+  // meanwhile.
+  Value sent_through_;
 };
 
 }  // namespace cellsync

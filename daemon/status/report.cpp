@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "connectors/postgres/parking.h"
+#include "connectors/postgres/parked_rows.h"
 #include "core/model/build.h"
 #include "daemon/admin/journal_tail.h"
 #include "daemon/admin/sync.h"
@@ -14,6 +14,8 @@ namespace {
 // Whatever has waited this long is a problem.
 constexpr absl::Duration kPatience = absl::Seconds(30);
 
+constexpr absl::Duration kTimeForJournal = absl::Seconds(10);
+
 class Gatherer {
  public:
   Gatherer(Context& context, Stores& stores)
@@ -21,7 +23,12 @@ class Gatherer {
 
   // Redis comes last, so that it does not seem behind only for having been read early.
   Task<Report> Run() {
-    Note(co_await AskPostgres());
+    // A wait of this command's own can only be seen while it lasts.
+    const auto asking = Start(context_.loop, AskPostgresAndTell());
+    if (!asking.IsSet())
+      Note(co_await context_.scope.Wait(postgres_answered_, Context::kPatience * 2 / 3));
+    if (!asking.IsSet() || installation_) Note(co_await FindBlock());
+    Note(co_await asking);
     Note(co_await AskKafka());
     for (const auto& follower : stores_.followers) {
       const size_t server = follower->Server();
@@ -38,9 +45,21 @@ class Gatherer {
     if (!status.ok()) report_.problems.push_back(status);
   }
 
+  // If PostgreSQL cannot be asked, that is a problem already.
+  Task<Status> FindBlock() {
+    const auto block = co_await context_.FindBlock();
+    co_return block.ok() && *block ? AnswerIsNo("{}", **block) : OkStatus();
+  }
+
+  Task<Status> AskPostgresAndTell() {
+    const Status status = co_await AskPostgres();
+    postgres_answered_.Notify();
+    co_return status;
+  }
+
   Task<Status> AskPostgres() {
     CO_ASSIGN_OR_RETURN(Stored stored, co_await stores_.database->ReadStored());
-    CO_ASSIGN_OR_RETURN(Model model, BuildModel(stored.schema));
+    CO_ASSIGN_OR_RETURN(Model model, BuildStoredModel(stored.schema));
     report_.postgres_offset = stored.position.offset;
     installation_ = {.stored = std::move(stored), .model = std::move(model)};
     CO_ASSIGN_OR_RETURN(report_.parked_rows, co_await context_.WithSql(&CountParked));
@@ -57,7 +76,8 @@ class Gatherer {
       Note(AnswerIsNo("no daemon is active; start one with `cellsync run`, or see its log"));
     report_.daemons = std::move(daemons);
     if (!installation_) co_return OkStatus();
-    CO_ASSIGN_OR_RETURN(const JournalTail tail, co_await ReadJournalTail(stores_, *installation_));
+    CO_ASSIGN_OR_RETURN(const JournalTail tail,
+                        co_await ReadJournalTail(stores_, *installation_, kTimeForJournal));
     if (!tail.continues)
       co_return Unsafe("the journal does not continue PostgreSQL's position; see `cellsync reset`");
     const absl::Time now = context_.loop.Now();
@@ -117,6 +137,7 @@ class Gatherer {
   Report report_;
   std::optional<Installation> installation_;
   int64_t overdue_offset_ = -1;
+  Signal postgres_answered_;
 };
 
 }  // namespace

@@ -93,8 +93,11 @@ std::string Printable(std::string_view text) {
 
 void TablePrinter::Add(const Row& row) {
   std::vector<std::string>& cells = held_.emplace_back();
-  for (const Value& value : row) cells.push_back(value ? Printable(*value) : "");
-  if (!widths_.empty() || held_.size() == kRowsThatSetWidths) Finish();
+  constexpr size_t kMostHeldBytes = size_t{4} << 20U;
+  for (const Value& value : row)
+    held_bytes_ += cells.emplace_back(value ? Printable(*value) : "").size();
+  if (!widths_.empty() || held_.size() == kRowsThatSetWidths || held_bytes_ > kMostHeldBytes)
+    Finish();
 }
 
 void TablePrinter::Finish() {
@@ -104,6 +107,9 @@ void TablePrinter::Finish() {
     for (size_t column = 0; column < headings_.size(); ++column) {
       size_t width = Width(names.emplace_back(Printable(headings_[column].name)));
       for (const auto& cells : held_) width = std::max(width, Width(cells[column]));
+      // One long value must not pad every other row to its length.
+      constexpr size_t kWidest = 1000;
+      width = std::min(width, kWidest);
       widths_.push_back(width);
       rules.emplace_back(width, '-');
     }

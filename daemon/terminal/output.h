@@ -54,6 +54,7 @@ class TablePrinter {
   const std::vector<Heading> headings_;
   std::vector<size_t> widths_;
   std::vector<std::vector<std::string>> held_;
+  size_t held_bytes_ = 0;
 };
 
 // Drawn only on a terminal.

@@ -6,6 +6,8 @@
 #include <map>
 #include <span>
 
+#include "core/base/read_pace.h"
+
 namespace cellsync {
 namespace {
 
@@ -28,6 +30,7 @@ Atom WholeRow(const std::string& key) {
 
 Value ValueOf(Shape shape, Reply reply) {
   if (reply.IsError()) return std::string(kOtherType);
+  if (!reply.IsWhole()) return fmt::format("({} bytes)", reply.integer);
   if (shape == Shape::kSet) return reply.integer == 1 ? Value("") : std::nullopt;
   if (reply.IsNil()) return std::nullopt;
   return shape == Shape::kSortedSet ? ScoreText(reply.text) : std::move(reply.text);
@@ -140,6 +143,7 @@ Task<Status> Inspector::InspectKeys(std::vector<std::string> names) {
   }
   while (!open.empty()) {
     Commands reads;
+    reads.LimitReplies(ReadPace::kRoundBytes);
     for (size_t i = 0; i < std::min(open.size(), kKeysAtOnce); ++i) {
       const std::vector<std::string> paging = {open[i].member, "COUNT", "500"};
       reads.Add({kReadPage.at(static_cast<size_t>(open[i].shape)), open[i].key},

@@ -2,23 +2,49 @@
 
 #include <utility>
 
+#include "core/journal/omitted.h"
+#include "core/redis/row_format.h"
 #include "core/redis/writer.h"
 #include "daemon/pipeline/journal_reader.h"
 
 namespace cellsync {
 namespace {
 
-constexpr size_t kMaxHeld = 500'000;
+constexpr size_t kMostBytes = size_t{128} << 20U;
+
+size_t BytesOf(const Difference& suspect) {
+  const auto size = [](const Value& value) { return value ? value->size() : 0; };
+  return sizeof(Atom) + sizeof(Difference) +
+         (2 * (suspect.atom.key.size() + suspect.atom.member.size())) + size(suspect.expected) +
+         size(suspect.found);
+}
 
 }  // namespace
 
 void Suspects::Add(Difference suspect) {
   const Atom atom = suspect.atom;
   const size_t server = suspect.server;
-  if (by_server_[server].try_emplace(atom, std::move(suspect)).second) ++count_;
+  const size_t bytes = BytesOf(suspect);
+  if (by_server_[server].try_emplace(atom, std::move(suspect)).second) bytes_ += bytes;
 }
 
-bool Suspects::Many() const { return count_ >= kMaxHeld; }
+bool Suspects::Many() const { return bytes_ >= kMostBytes; }
+
+// No row unless it is a suspect, since then its value does not matter.
+PackedRow Suspects::ExpectedRow(const Placement& placement, const Change& change) const {
+  const Table& table = model_.tables[change.table];
+  Atom atom{.key = Keys(model_).Row(table, change.key)};
+  if (table.IsCollection()) {
+    atom.shape = Atom::Shape::kHash;
+    atom.member = Keys::Field(table, change.key);
+  }
+  const auto& suspects = by_server_[placement.ServerOf(table, change.key)];
+  const auto found = suspects.find(atom);
+  if (found == suspects.end() || !found->second.expected) return {};
+  return DecodeRow(table, change.key,
+                   {.shape = Reply::Shape::kText, .text = *found->second.expected})
+      .value_or(PackedRow());
+}
 
 void Suspects::Apply(size_t server, const Effect& effect, int64_t offset) {
   std::map<Atom, Difference>& suspects = by_server_[server];
@@ -35,7 +61,7 @@ void Suspects::Apply(size_t server, const Effect& effect, int64_t offset) {
 }
 
 Task<Status> Suspects::Judge() {
-  if (std::exchange(count_, 0) == 0) co_return OkStatus();
+  if (std::exchange(bytes_, 0) == 0) co_return OkStatus();
   CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores_));
   Chain chain(model_, snapshot_.position);
   Placement placement(stores_.config.topology, snapshot_.buckets);
@@ -46,7 +72,8 @@ Task<Status> Suspects::Judge() {
         Within("the journal does not continue PostgreSQL's position", step.status()));
     if (!*step || !(*step)->entry) continue;
     Writer writer(model_, placement);
-    writer.WriteEntry(*(*step)->entry);
+    const auto expected = [&](const Change& change) { return ExpectedRow(placement, change); };
+    writer.WriteEntry(Filled(model_, *(*step)->entry, expected));
     const std::vector<Commands> writes = writer.Finish();
     placement.Advance(*(*step)->entry);
     for (size_t server = 0; server < writes.size(); ++server) {

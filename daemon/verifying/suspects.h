@@ -38,6 +38,7 @@ class Suspects {
   Task<Status> Judge();
 
  private:
+  PackedRow ExpectedRow(const Placement& placement, const Change& change) const;
   void Apply(size_t server, const Effect& effect, int64_t offset);
 
   Stores& stores_;
@@ -45,7 +46,7 @@ class Suspects {
   const Stored& snapshot_;
   const Report report_;
   std::vector<std::map<Atom, Difference>> by_server_;
-  size_t count_ = 0;
+  size_t bytes_ = 0;
 };
 
 }  // namespace cellsync

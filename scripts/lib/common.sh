@@ -31,10 +31,10 @@ need_packages() {
 
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache mold pkgconf protobuf-compiler \
-    libabsl-dev libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev \
-    libgtest-dev libhiredis-dev libicu-dev libjemalloc-dev libpg-query-dev libpq-dev libpqxx-dev \
+    libabsl-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev \
+    libgtest-dev libhiredis-dev libicu-dev libjemalloc-dev libmicrohttpd-dev libpg-query-dev libpq-dev libpqxx-dev \
     libprotobuf-c-dev libprotobuf-dev librapidcheck-dev librdkafka-dev libre2-dev libsimdjson-dev \
-    libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev libuv1-dev prometheus-cpp-dev zlib1g-dev
+    libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev libuv1-dev prometheus-cpp-dev tzdata zlib1g-dev
 }
 
 # Configures a CMake preset and builds the named targets.

@@ -141,6 +141,22 @@ TEST_P(Contract, TheJournalKeepsOrderAndSkipsNothing) {
   EXPECT_TRUE(IsUnsafe(rig->Await(cluster->Ends("no-such-topic")).status()));
 }
 
+TEST_P(Contract, NothingIsLeftOverFromAnEarlierAssignment) {
+  const auto producer = servers.NewJournalProducer(scope).value();
+  for (const char* record : {"a", "b", "c"}) ASSERT_TRUE(rig->Await(producer->Send(record)).ok());
+  const auto consumer = servers.NewConsumer({journal}).value();
+  for (const int64_t offset : {1, 1, 3, 2}) {
+    ASSERT_EQ(consumer->Assign(0, 0, offset), OkStatus());
+    std::vector<EventRecord> records;
+    Until(consumer->Arrivals(), [&] {
+      if (records.empty()) records = consumer->Poll(1).value();
+      return !records.empty();
+    });
+    EXPECT_EQ(records[0].offset, offset);
+    ASSERT_EQ(consumer->Unassign(), OkStatus());
+  }
+}
+
 TEST_P(Contract, TheGroupHandsOverWhenItsLeaderLeaves) {
   auto first = servers.JoinGroup().value();
   Until(first->Changes(), [&] { return first->Leads(); });

@@ -30,7 +30,7 @@ class RealRig final : public Rig {
   RealRig() {
     Execute(fmt::format(R"(
       CREATE SCHEMA {0}; SET search_path = {0};
-      CREATE TABLE guild (id int PRIMARY KEY);
+      CREATE TABLE guild (id int PRIMARY KEY, motto text, fame int);
       CREATE TABLE account (id bigserial PRIMARY KEY, name text UNIQUE, gold bigint NOT NULL DEFAULT 0 CHECK (gold >= 0),
                             guild_id int REFERENCES guild ON DELETE SET NULL);
       CREATE TABLE item (account_id bigint REFERENCES account ON DELETE CASCADE, kind text, quantity int NOT NULL,
@@ -41,10 +41,8 @@ class RealRig final : public Rig {
   }
 
   ~RealRig() override {
-    loop_
-        .Run(context_.WithSql(
-            [this](Sql& sql) { return sql.Do("DROP SCHEMA " + name_ + " CASCADE"); }))
-        .IgnoreError();
+    const auto drop = [this](Sql& sql) { return sql.Do("DROP SCHEMA " + name_ + " CASCADE"); };
+    loop_.Run(context_.scope.Run(context_.WithSql(drop))).IgnoreError();
   }
 
   Runtime& Clock() override { return loop_; }

@@ -41,7 +41,17 @@ class FakeKafka::FakeConsumer final : public Consumer {
   }
 
   Status Assign(size_t topic, int32_t partition, int64_t offset) override {
+    if (places_.empty()) truncations_ = kafka_.truncations_;
     places_.push_back({.topic = topic, .partition = partition, .first = offset, .next = offset});
+    return OkStatus();
+  }
+
+  bool HasDoubt() const override {
+    return truncations_ != kafka_.truncations_ || kafka_.world_.Fault();
+  }
+
+  Status Unassign() override {
+    places_.clear();
     return OkStatus();
   }
 
@@ -87,6 +97,7 @@ class FakeKafka::FakeConsumer final : public Consumer {
   FakeKafka& kafka_;
   const std::vector<std::string> names_;
   std::vector<Place> places_;
+  int truncations_ = 0;  // When the partitions were assigned.
   std::shared_ptr<Signal> arrivals_ = std::make_shared<Signal>();
 };
 
@@ -113,6 +124,11 @@ class FakeKafka::FakeCluster final : public Cluster {
       }
       return offsets;
     });
+  }
+
+  Task<StatusOr<TopicSettings>> Describe(std::string topic) override {
+    return wire_.Ask<StatusOr<TopicSettings>>(
+        topic, [] { return TopicSettings{{"cleanup.policy", "delete"}}; });
   }
 
   Task<Status> Trim(std::string topic, int64_t offset) override {
@@ -145,6 +161,11 @@ int64_t FakeKafka::Append(const std::string& topic, size_t partition, std::strin
   records.emplace_back(std::move(bytes), world_.Now());
   world_.At(world_.Latency(), [this] { WakeConsumers(); });
   return std::ssize(records) - 1;
+}
+
+void FakeKafka::Truncate(const std::string& topic, size_t partition, size_t end) {
+  topics.at(topic).at(partition).records.resize(end);
+  ++truncations_;
 }
 
 void FakeKafka::WakeConsumers() {

@@ -10,7 +10,7 @@
 
 namespace cellsync {
 
-// It never loses a record that it has.
+// It never loses a record that it has, unless it is told to.
 class FakeKafka {
  public:
   struct Log {
@@ -21,6 +21,8 @@ class FakeKafka {
   explicit FakeKafka(World& world) : world_(world) { WatchGroup(); }
 
   int64_t Append(const std::string& topic, size_t partition, std::string bytes);
+  // As an unclean election does. Consumers go on by offset, with doubt.
+  void Truncate(const std::string& topic, size_t partition, size_t end);
   // The group tells a second member that it leads, and the first only later that it does not.
   void SplitGroup();
 
@@ -50,6 +52,7 @@ class FakeKafka {
   void WakeConsumers();
 
   World& world_;
+  int truncations_ = 0;
   std::vector<std::weak_ptr<Signal>> consumers_;
   std::vector<std::shared_ptr<Member>> members_;
   std::shared_ptr<Member> leader_;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/flush/condense.h"
 #include "core/model/row_keys.h"
 
 namespace cellsync {
@@ -70,6 +71,10 @@ class FakePostgres::Client final : public Database {
     return Read<schema::Schema>([](const DataPtr& now) { return now->stored.schema; });
   }
 
+  Task<StatusOr<std::string>> ReadCatalogStamp(const schema::Schema& /*wanted*/) override {
+    return Read<std::string>([](const DataPtr&) { return "unchanging"; });
+  }
+
   Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& /*model*/,
                                                      const Position& at) override {
     return Read<std::vector<int64_t>>([at](const DataPtr& now) -> StatusOr<std::vector<int64_t>> {
@@ -95,7 +100,7 @@ class FakePostgres::Client final : public Database {
   Task<StatusOr<size_t>> RetryParked(const Model& /*model*/, uint64_t /*epoch*/) override {
     co_return 0;
   }
-  Task<Status> DropRejected(absl::Time /*before*/) override { co_return OkStatus(); }
+  Task<StatusOr<size_t>> DropRejected(absl::Time /*before*/) override { co_return 0; }
 
   Task<StatusOr<std::unique_ptr<Snapshot>>> OpenSnapshot(const Model& /*model*/,
                                                          uint64_t epoch) override {
@@ -127,7 +132,8 @@ Status FakePostgres::Store(const Flush& flush) {
   if (data->stored.position == flush.to) return OkStatus();
   if (data->stored.position != flush.from) return Surprise("PostgreSQL is elsewhere");
   auto next = std::make_shared<Data>(*data);
-  for (const Statement& statement : Schedule(model_, flush.writes)) {
+  const std::vector<RowWrite> writes = Condensed(model_, flush.writes).value_or(flush.writes);
+  for (const Statement& statement : Schedule(model_, writes)) {
     const bool written = std::ranges::all_of(statement.rows, [&](const RowWrite* write) {
       return Write(statement, *write, next->tables);
     });

@@ -135,7 +135,7 @@ Reply FakeRedisServer::Execute(const std::vector<std::string_view>& words) {
   }
   const bool reads = name.ends_with("GET") || name == "HGETALL" ||
                      name.find("RAND") != std::string_view::npos || name == "SISMEMBER" ||
-                     name == "ZSCORE";
+                     name == "ZSCORE" || name == "SCARD" || name == "HLEN";
   return reads ? ReadMembers(words) : Change(words);
 }
 
@@ -149,6 +149,7 @@ Reply FakeRedisServer::ReadMembers(const std::vector<std::string_view>& words) c
   if (found != data.end() && found->second.shape != shape) return WrongType();
   const Key none;
   const auto& members = (found == data.end() ? none : found->second).members;
+  if (name == "SCARD" || name == "HLEN") return Integer(members.size());
   if (name == "HGETALL" || name.find("RAND") != std::string_view::npos) {
     Replies items;
     for (const auto& [member, value] : members) {

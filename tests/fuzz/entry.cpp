@@ -1,4 +1,5 @@
 // Whatever decodes as an entry can be turned into Redis commands and SQL statements.
+#include "core/flush/condense.h"
 #include "core/flush/schedule.h"
 #include "core/journal/chain.h"
 #include "core/journal/codec.h"
@@ -21,6 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   if (topology.CanApply(*entry)) Writer(model, placement).WriteEntry(*entry);
   Dirty dirty(model, {});
   dirty.Add({.from = {}, .to = {}, .entry = std::make_shared<const Entry>(*std::move(entry))});
-  Schedule(model, dirty.Take().writes);
+  const Flush flush = dirty.Take();
+  Schedule(model, Condensed(model, flush.writes).value_or(flush.writes));
   return 0;
 }

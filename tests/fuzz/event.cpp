@@ -10,8 +10,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const Model& model = ModelOfEveryType();
   const auto lines = Split({data, size}, '\n');
   const Entry entry = Planning(model).Plan({lines.begin(), lines.end()});
-  const std::string bytes = EncodeEntry(entry);
-  Require(EncodeEntry(DecodeEntry(model, bytes).value()) == bytes);
+  const std::string bytes = EncodeEntry(model, entry, 0);
+  Require(EncodeEntry(model, DecodeEntry(model, bytes).value(), 0) == bytes);
   JsonParser parser;
   for (const Remembered& remembered : entry.outcomes)
     Require(parser.Parse(remembered.outcome).ok());

@@ -248,9 +248,9 @@ def test_a_missing_table_is_blamed_on_its_line(deploy):
 def test_newer_formats_are_refused(deploy):
     d = deploy()
     position = d.finder.get("cellsync::position")
-    d.finder.set("cellsync::position", "2" + position[1:])
+    d.finder.set("cellsync::position", "3" + position[1:])
     assert "newer cellsync" in d.cli("replay", code=3).stderr
-    d.sql("UPDATE cellsync.state SET format = 2")
+    d.sql("UPDATE cellsync.state SET format = 3")
     assert "newer" in d.cli("run", code=3).stderr
 
 

@@ -5,19 +5,15 @@ runs of it, with a wide margin.
 """
 
 from functools import partial
-from pathlib import Path
+
 
 import pytest
 from support.costly import cascades, chores, hot_rows, large_values, queries
 from support.costly.counters import journal_bytes
 from support.costly.meter import Meter, produce, stored_events
-from support.deployment import BINARY
+
 from support.events import delete, update
 from support.stack import eventually
-
-pytestmark = pytest.mark.skipif(
-    Path(BINARY).parent.name == "sanitize", reason="the sanitizers multiply memory and CPU"
-)
 
 # Half of what a daemon may take with the default limits.
 MODEST_MB = 256
@@ -141,8 +137,9 @@ def test_a_query_is_linear_in_the_length_of_an_in_list(meter):
     assert long < 25 * short, "linear is 10 times, and quadratic 100"
 
 
-def test_two_in_lists_do_not_multiply_a_querys_memory(meter):
-    assert queries.two_lists(meter, 400).peak_mb < MODEST_MB
+@pytest.mark.parametrize("values_each", [400, 700])
+def test_two_in_lists_do_not_multiply_a_querys_memory(meter, values_each):
+    assert queries.two_lists(meter, values_each).peak_mb < MODEST_MB
 
 
 def test_one_turn_of_the_chore_drops_every_expired_rejection(meter):
@@ -168,24 +165,10 @@ def test_one_turn_of_the_chore_drops_every_expired_rejection(meter):
     d.verify()
 
 
-def test_expired_ids_are_forgotten_as_fast_as_a_flood_brings_new_ones(meter):
-    d = meter.deploy(chores.ACCOUNTS.format(rows=1), chores.TABLES)
-    old, new = 150_000, 60_000
-    meter.backlog(d, chores.events_with_ids(old, "old"))
-    d.configure(events={"remember": "1s"})
-    keys = d.common.dbsize()
-    with meter.daemon(d) as run:
-        run.wait(lambda: d.common.dbsize() < keys)
-        with run.daemon.frozen():
-            produce(d, chores.events_with_ids(new, "new"))
-            keys = d.common.dbsize()
-        run.await_outcome(f"new{new}")
-        keys_after_flood = d.common.dbsize()
-        run.await_stored(old + new)
-    # Each remembered id has a key. If few old ones were left, the new ones alone are more.
-    assert keys_after_flood < max(keys, new) + new // 10
-    assert d.one("SELECT gold FROM account") == stored_events(d) == old + new
-    d.verify()
+def test_a_flood_of_expired_ids_is_forgotten(meter):
+    assert chores.flood_of_ids(meter, 100_000).peak_mb < MODEST_MB
+    [d] = meter.deployments
+    assert d.common.dbsize() < 100
 
 
 def test_an_idle_daemon_does_not_keep_describing_its_tables(meter):

@@ -128,6 +128,8 @@ SAMPLE = {
 }
 SESSION_STATE = """
 SELECT name, setting FROM pg_settings
+-- The pooler sets the one for each client, and the others appear when a function is first called.
+WHERE name <> 'application_name' AND name NOT LIKE 'plpgsql.%'
 UNION ALL SELECT 'unguarded', coalesce(current_setting('cellsync.unguarded', true), '')
 UNION ALL SELECT 'prepared', count(*)::text FROM pg_prepared_statements
 UNION ALL SELECT 'cursors', count(*)::text FROM pg_cursors WHERE is_holdable
@@ -140,7 +142,7 @@ def pooled_states(url, pool_size):
     with ExitStack() as clients:
         # Each stays in its transaction, so the next one gets another connection.
         held = [clients.enter_context(psycopg.connect(url)) for _ in range(pool_size)]
-        return [dict(client.execute(SESSION_STATE).fetchall()) for client in held]
+        return {setting for client in held for setting in client.execute(SESSION_STATE)}
 
 
 def with_odd_output_settings(deploy):

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "connectors/postgres/time_zone.h"
 #include "core/model/model.h"
 #include "core/sql/compile.h"
 #include "core/values/value.h"
@@ -120,6 +121,36 @@ TEST(Expression, CalculatesAsPostgresDoes) {
 
 TEST(Expression, HasThreeValuedLogic) {
   CheckExpressions([](Dice& dice) { return Condition(dice, 2); });
+}
+
+// Most of these times are within a day or a month of a change of the clocks.
+TEST(Expression, GoesByTheSessionsTimeZone) {
+  Oracle oracle;
+  CheckWithDice([&](Dice& dice) {
+    const std::string zone = Pick(dice, {"Europe/Paris", "America/Sao_Paulo", "Australia/Lord_Howe",
+                                         "Asia/Seoul", "UTC+3:30", "<+09>-09"});
+    const auto time = [&] {
+      return fmt::format(
+          "'{} {:02}:{}'",
+          Pick(dice, {"2018-03-24", "2018-03-25", "2018-09-28", "2018-10-28", "2018-11-04",
+                      "2018-02-17", "2018-04-01", "2018-10-07", "1890-01-01", "2500-07-01"}),
+          Below(dice, 24), Pick(dice, {"00", "30"}));
+    };
+    const std::string instant = fmt::format("({}::timestamp AT TIME ZONE 'UTC')", time());
+    const std::string local = time() + Pick(dice, {"::timestamp", "::date"});
+    const std::string sql = Pick(
+        dice, {instant + Pick(dice, {"::timestamp", "::date", "::time", " AT TIME ZONE 'UTC'"}),
+               local + "::timestamptz", instant + " < " + local, local + " - " + instant,
+               instant + Pick(dice, {" + interval '1 day'", " - interval '1 mon 1 day 1 hour'",
+                                     " + interval '24 hours'"})});
+    RC_LOG() << zone << ": " << sql;
+    const Expression expression = Compile(sql, {}).value();
+    const Circumstances circumstances{.session = {.zone = LoadPostgresZone(zone).value()}};
+    oracle.Must(fmt::format("SET timezone = '{}'", zone));
+    const Value expected = oracle.Ask(fmt::format("SELECT to_jsonb({}) #>> '{{}}'", sql)).value();
+    RC_ASSERT(expression.Evaluate({}, &circumstances).value() ==
+              ParseText(expression.type, expected.value()).value());
+  });
 }
 
 TEST(Expression, AddsTimesAsPostgresDoes) {

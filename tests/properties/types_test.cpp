@@ -51,12 +51,17 @@ class TypeTest : public testing::TestWithParam<Type> {
     return FieldText(type, value);
   }
 
+  // As Printed gives it, which does not tell JSON's null from NULL.
+  StatusOr<std::string> AsPrinted(StatusOr<std::string> value) const {
+    if (!value.ok() || !type.array) return value;
+    std::string json;
+    AppendJson(json, type, *value);
+    return json;
+  }
+
   std::string ValidValue(Dice& dice) const {
     for (;;) {
-      // Inside an array, JSON's null reads back as NULL.
-      const bool holds_json = type.array && type.Element().IsJson();
-      const auto value = Ours(Spelling(dice, type));
-      if (value.ok() && (!holds_json || value->find("null") == std::string::npos)) return *value;
+      if (const auto value = Ours(Spelling(dice, type)); value.ok()) return *value;
     }
   }
 
@@ -72,10 +77,11 @@ TEST_P(TypeTest, ReadsAndPrintsAsPostgresDoes) {
     const auto ours = Ours(text);
     const auto theirs = Store(text);
     // A numeric with a scale rounds away digits that no other numeric can hold.
-    if (text.find("e-16384") == std::string::npos) RC_ASSERT(Shown(ours) == Shown(theirs));
+    if (text.find("e-16384") == std::string::npos)
+      RC_ASSERT(Shown(AsPrinted(ours)) == Shown(theirs));
     if (!ours.ok()) return;
     ++accepted;
-    RC_ASSERT(Shown(Store(SqlText(type, *ours))) == Shown(ours));
+    RC_ASSERT(Shown(Store(SqlText(type, *ours))) == Shown(AsPrinted(ours)));
     std::string json;
     AppendJson(json, type, *ours);
     RC_ASSERT(Shown(oracle.Ask("SELECT to_jsonb(a) FROM t")) == "=" + json);
@@ -87,14 +93,16 @@ TEST_P(TypeTest, NeverAcceptsWhatPostgresReadsOtherwise) {
   CheckWithDice([&](Dice& dice) {
     const std::string text = Misspelling(dice, type);
     RC_LOG() << text;
-    if (const auto ours = Ours(text); ours.ok()) RC_ASSERT(Shown(ours) == Shown(Store(text)));
+    if (const auto ours = Ours(text); ours.ok())
+      RC_ASSERT(Shown(AsPrinted(ours)) == Shown(Store(text)));
   });
 }
 
 TEST_P(TypeTest, ComparesAsPostgresDoes) {
   const bool is_json = type.Element().IsJson();
   const std::string order =
-      is_json ? "(to_jsonb(a) <> to_jsonb(b))::int" : "(a > b)::int - (a < b)::int";
+      is_json ? fmt::format("(a::jsonb{0} <> b::jsonb{0})::int", type.array ? "[]" : "")
+              : "(a > b)::int - (a < b)::int";
   CheckWithDice([&](Dice& dice) {
     const std::string a = ValidValue(dice);
     const std::string b = ValidValue(dice);

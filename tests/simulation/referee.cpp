@@ -52,7 +52,7 @@ std::string Referee::RandomOp() {
   };
   const std::string item =
       fmt::format(R"("table": "item", "key": {{"account_id": {}, "kind": "k{}"}})", account, guild);
-  switch (world_.Below(14)) {
+  switch (world_.Below(17)) {
     case 0:
       return fmt::format(
           R"({{"op": "insert", "table": "account", "set": {{"name": "n{}", "gold": 5}}}})", name);
@@ -74,6 +74,14 @@ std::string Referee::RandomOp() {
       return fmt::format(
           R"({{"op": "update", "table": "account", "key": {{"name": "n{}"}}, "incr": {{"gold": 1}}, "optional": true}})",
           name);
+    case 12:
+      return fmt::format(
+          R"({{"op": "upsert", "table": "guild", "key": {}, "set": {{"motto": "m{}"}}}})", guild,
+          name);
+    case 13:
+    case 14:
+      return fmt::format(
+          R"({{"op": "upsert", "table": "guild", "key": {}, "incr": {{"fame": 1}}}})", guild);
     default: return update(R"("incr": {"gold": -3})");
   }
 }

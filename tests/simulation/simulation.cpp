@@ -22,7 +22,10 @@ Config RandomConfig(World& world) {
   config.batch_ops = 1 + world.Below(20);
   config.cache_bytes = world.Below(3) * 1000;
   config.dirty_bytes = 2000 << world.Below(8);
-  config.record_bytes = 100 << world.Below(6);
+  config.journal_sizes = {.part_bytes = size_t{100} << world.Below(6),
+                          .whole_row_bytes = 1024 * world.Below(2)};
+  config.unread_bytes = 500 << world.Below(8);
+  config.most_churn = 1 << world.Below(8);
   config.flush_interval = world.UpTo(absl::Seconds(3));
   if (world.Below(3) == 0) config.keep_journal = absl::Seconds(1);
   return config;

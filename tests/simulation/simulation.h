@@ -15,5 +15,8 @@ struct SimulationResult {
 };
 
 SimulationResult Simulate(uint64_t seed);
+// One daemon, on an event topic that is cut short and filled again with other events. `terms` is 0
+// if it had to stop.
+SimulationResult SimulateTruncation(uint64_t seed);
 
 }  // namespace cellsync

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "core/flush/condense.h"
 #include "core/flush/schedule.h"
 #include "tests/unit/planning.h"
 
@@ -26,7 +27,8 @@ class FlushTest : public testing::Test {
   std::vector<std::string> Statements() {
     const Flush flush = dirty.Take();
     std::vector<std::string> texts;
-    for (const Statement& statement : Schedule(SmallModel(), flush.writes)) {
+    const auto writes = Condensed(SmallModel(), flush.writes).value_or(flush.writes);
+    for (const Statement& statement : Schedule(SmallModel(), writes)) {
       const Table& table = SmallModel().tables[statement.table];
       std::vector<std::string> columns;
       for (const size_t column : statement.columns) columns.push_back(table.columns[column].name);
@@ -40,6 +42,10 @@ class FlushTest : public testing::Test {
 
   static std::string Update(int key, std::string_view change) {
     return fmt::format(R"({{"op": "update", "table": "account", "key": {}, {}}})", key, change);
+  }
+
+  static std::string Rename(int key, std::string_view name) {
+    return Update(key, fmt::format(R"("set": {{"name": "{}"}})", name));
   }
 
   void StartWithAccounts(size_t count) {
@@ -99,6 +105,31 @@ TEST_F(FlushTest, AStructuralWriteCarriesPlainChangesFromBothSides) {
   Add({Update(1, R"("incr": {"gold": 1})"), Update(1, R"("set": {"name": "ann"})"),
        Update(1, R"("incr": {"gold": 1})")});
   EXPECT_THAT(Statements(), ElementsAre("update account(name,gold) x1"));
+}
+
+TEST_F(FlushTest, RenamesOfOneRowMerge) {
+  StartWithAccounts(2);
+  Add({Rename(1, "a"), Rename(2, "b"), Rename(1, "c"), Rename(2, "d"), Rename(1, "e")});
+  EXPECT_THAT(Statements(), ElementsAre("update account(name) x2"));
+}
+
+TEST_F(FlushTest, ARenameStaysBehindTheWriteThatFreesItsName) {
+  StartWithAccounts(2);
+  Add({Rename(1, "a"), Rename(2, "b")});
+  dirty.Take();
+  Add({Rename(1, "spare"), Rename(2, "a"), Rename(1, "b")});
+  EXPECT_THAT(Statements(), testing::SizeIs(3));
+}
+
+TEST_F(FlushTest, AFlushEndsOnceARowHasChurned) {
+  StartWithAccounts(1);
+  for (uint32_t i = 0; i <= Dirty::kMostChurn + 1; ++i) Add({Rename(1, std::to_string(i))});
+  const Flush first = dirty.Take();
+  EXPECT_FALSE(dirty.Empty());
+  const Flush second = dirty.Take();
+  EXPECT_EQ(first.to, second.from);
+  EXPECT_EQ(second.to, position);
+  EXPECT_EQ(dirty.Bytes(), 0U);
 }
 
 TEST_F(FlushTest, AChangeThatIsUndoneIsNotWritten) {

@@ -5,6 +5,7 @@
 #include "core/journal/chain.h"
 #include "core/journal/codec.h"
 #include "core/journal/journal.pb.h"
+#include "core/journal/omitted.h"
 #include "core/redis/placement.h"
 #include "tests/unit/planning.h"
 
@@ -42,7 +43,7 @@ class ChainTest : public testing::Test {
 };
 
 TEST_F(ChainTest, AnEntryCountsWithItsLastRecord) {
-  const Framed framed = FrameEntry(BusyEntry(), 101, kStart, 50);
+  const Framed framed = FrameEntry(SmallModel(), BusyEntry(), 101, kStart, {.part_bytes = 50});
   ASSERT_GT(framed.records.size(), 2U);
   EXPECT_EQ(Feed({framed.records.begin(), framed.records.end() - 1}), 0);
   EXPECT_EQ(chain.Reached(), kStart);
@@ -51,16 +52,16 @@ TEST_F(ChainTest, AnEntryCountsWithItsLastRecord) {
 }
 
 TEST_F(ChainTest, NothingOfAnEarlierTermCountsAfterAClaim) {
-  const Framed late = FrameEntry(BusyEntry(), 101, kStart, 50);
+  const Framed late = FrameEntry(SmallModel(), BusyEntry(), 101, kStart, {.part_bytes = 50});
   Feed({late.records[0], ClaimRecord(1, 11)});
   EXPECT_EQ(Feed({late.records.begin() + 1, late.records.end()}), 0);
-  EXPECT_EQ(Feed(FrameEntry(BusyEntry(), 102, chain.Reached()).records), 1);
+  EXPECT_EQ(Feed(FrameEntry(SmallModel(), BusyEntry(), 102, chain.Reached()).records), 1);
   EXPECT_TRUE(status.ok());
 }
 
 TEST_F(ChainTest, OnlyTheTermsNextRecordCounts) {
-  const Framed first = FrameEntry(BusyEntry(), 101, kStart);
-  const Framed second = FrameEntry(BusyEntry(), 102, first.to);
+  const Framed first = FrameEntry(SmallModel(), BusyEntry(), 101, kStart);
+  const Framed second = FrameEntry(SmallModel(), BusyEntry(), 102, first.to);
   EXPECT_EQ(Feed(second.records), 0);
   EXPECT_EQ(Feed({"not ours", first.records[0], first.records[0]}), 1);
   EXPECT_TRUE(status.ok());
@@ -69,14 +70,14 @@ TEST_F(ChainTest, OnlyTheTermsNextRecordCounts) {
 TEST_F(ChainTest, AnEntryPlannedOnAnotherBreaksTheChain) {
   Position elsewhere = kStart;
   elsewhere.entry = 999;
-  Feed(FrameEntry(BusyEntry(), 101, elsewhere).records);
+  Feed(FrameEntry(SmallModel(), BusyEntry(), 101, elsewhere).records);
   EXPECT_TRUE(absl::IsDataLoss(status));
 }
 
 TEST_F(ChainTest, ANewerFormatIsRefused) {
   journal::Record record;
   ASSERT_TRUE(record.ParseFromString(ClaimRecord(1, 11)));
-  record.set_format(2);
+  record.set_format(3);
   Feed({record.SerializeAsString()});
   EXPECT_TRUE(IsUnsafe(status));
 }
@@ -88,15 +89,30 @@ TEST(Chain, AnotherRecordAtThePositionBreaksTheChain) {
 
 TEST(Codec, KeepsEveryChange) {
   const Entry entry = BusyEntry();
-  const auto decoded = DecodeEntry(SmallModel(), EncodeEntry(entry));
+  const auto decoded = DecodeEntry(SmallModel(), EncodeEntry(SmallModel(), entry, 1024));
   ASSERT_TRUE(decoded.ok());
-  EXPECT_EQ(EncodeEntry(*decoded), EncodeEntry(entry));
+  EXPECT_EQ(EncodeEntry(SmallModel(), *decoded, 1024), EncodeEntry(SmallModel(), entry, 1024));
   ASSERT_EQ(decoded->changes.size(), 4U);
   EXPECT_TRUE(decoded->changes[3].cascaded);
   EXPECT_EQ(decoded->changes[3].before.Unpacked(), (Row{"1", "", "5", "7"}));
   EXPECT_EQ(decoded->changes[3].after.Unpacked(), (Row{"1", "", "5", std::nullopt}));
   EXPECT_EQ(decoded->repeated.at(0).outcome, decoded->outcomes.at(0).outcome);
   EXPECT_EQ(decoded->rejected.at(0).payload, "broken");
+}
+
+TEST(Codec, OmitsWhatALargeRowKeeps) {
+  const std::string motto(100'000, 'x');
+  Planning planning;
+  planning.Plan({fmt::format(
+      R"({{"op": "upsert", "table": "guild", "key": 7, "set": {{"motto": "{}"}}}})", motto)});
+  const Entry entry =
+      planning.Plan({R"({"op": "update", "table": "guild", "key": 7, "set": {"fame": 1}})"});
+  const std::string bytes = EncodeEntry(SmallModel(), entry, JournalSizes().whole_row_bytes);
+  EXPECT_LT(bytes.size(), 100U);
+  const Entry filled = Filled(SmallModel(), DecodeEntry(SmallModel(), bytes).value(),
+                              [&](const Change&) { return entry.changes[0].before; });
+  EXPECT_EQ(filled.changes.at(0).before.Unpacked(), (Row{"7", motto, std::nullopt}));
+  EXPECT_EQ(filled.changes.at(0).after.Unpacked(), (Row{"7", motto, "1"}));
 }
 
 TEST(Placement, SpreadsCountedKeysEvenly) {

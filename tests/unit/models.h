@@ -7,8 +7,8 @@
 
 namespace cellsync {
 
-// account(id serial, name unique, gold >= 0, guild_id -> guild SET NULL), guild(id) and
-// item(account_id -> account CASCADE, kind, quantity) as an owned map.
+// account(id serial, name unique, gold >= 0, guild_id -> guild SET NULL), guild(id, motto, fame) as
+// JSON, and item(account_id -> account CASCADE, kind, quantity) as an owned map.
 inline schema::Schema SmallSchema() {
   schema::Schema schema;
   Require(google::protobuf::TextFormat::ParseFromString(
@@ -46,7 +46,10 @@ inline schema::Schema SmallSchema() {
         tables {
           name: "guild"
           sql_name: "guild"
+          settings { layout: "json" }
           columns { name: "id" base_type: "int4" modifier: -1 not_null: true }
+          columns { name: "motto" base_type: "text" modifier: -1 }
+          columns { name: "fame" base_type: "int4" modifier: -1 }
           indexes { name: "guild_pkey" unique: true primary: true keys: "id" }
         }
         tables {

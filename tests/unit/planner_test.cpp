@@ -35,8 +35,27 @@ TEST(Planner, TakesARejectedEventBackWhole) {
   EXPECT_EQ(entry.outcomes.at(0).outcome, R"({"status": "applied", "seq": 2, "keys": [1]})");
 }
 
+TEST(Planner, ForgetsIdsAsFastAsAFloodBringsThem) {
+  constexpr size_t kBatch = 5000;
+  const auto flood = [](std::string_view prefix) {
+    std::vector<std::string> events;
+    events.reserve(kBatch);
+    for (size_t i = 0; i < kBatch; ++i) {
+      events.push_back(fmt::format(
+          R"({{"id": "{}{}", "op": "delete", "table": "account", "key": 1}})", prefix, i));
+    }
+    return events;
+  };
+  Planning planning(SmallModel(),
+                    4 * kBatch);  // With its id and its index, each counts as four ops.
+  planning.Forget(planning.Plan(flood("old")).outcomes);
+  const Entry entry = planning.Plan(flood("new"));
+  EXPECT_EQ(entry.outcomes.size(), kBatch);
+  EXPECT_EQ(entry.forgotten.size(), kBatch);
+}
+
 TEST(Facts, KeepsChangesUntilEveryFollowerHasThem) {
-  Facts facts(0);
+  Facts facts(SmallModel(), 0);
   const FactId id = FactId::OfEvent(FactId::Kind::kOutcome, "x");
   facts.BeginEntry(0);
   facts.Put(id, TextFact("new"));
@@ -46,6 +65,35 @@ TEST(Facts, KeepsChangesUntilEveryFollowerHasThem) {
   EXPECT_EQ(facts.Bytes(), 0U);
   EXPECT_EQ(facts.GetText(id), std::nullopt);
   EXPECT_EQ(facts.TakeReads().size(), 1U);
+}
+
+TEST(Facts, AsksForFewerRowsOnceTheyTurnOutLarge) {
+  Facts facts(SmallModel(), 0);
+  const auto ask = [&] {
+    for (int key = 0; key < 1000; ++key)
+      facts.Get(FactId::OfRow(SmallModel().tables[0], std::to_string(key)));
+    return facts.TakeReads();
+  };
+  for (const Read& read : ask()) facts.LearnOnlySize(read, ReadPace::kRoundBytes / 4);
+  const std::vector<Read> reads = ask();
+  ASSERT_EQ(reads.size(), 4U);
+  EXPECT_EQ(reads[0].id.key, "0");
+}
+
+TEST(Facts, CountsReferrersBeforeItListsMany) {
+  Facts facts(SmallModel(), 0);
+  const FactId id = FactId::Of(FactId::Kind::kReferrers, 0, 0, "7");
+  facts.Referrers(id, 100);
+  facts.LearnReferrers(facts.TakeReads().at(0), {"1"}, false);
+  facts.Referrers(id, 100);
+  const Read count = facts.TakeReads().at(0);
+  EXPECT_EQ(count.limit, 0U);
+  facts.LearnCount(count, 101);
+  EXPECT_EQ(facts.Referrers(id, 100), std::nullopt);
+  // The servers may not have this yet.
+  facts.Link(id, "1", false);
+  EXPECT_NE(facts.Referrers(id, 100), std::nullopt);
+  EXPECT_GT(facts.TakeReads().at(0).limit, 101U);
 }
 
 Rejection FaultOf(const std::string& text) {

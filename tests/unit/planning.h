@@ -1,5 +1,6 @@
 #pragma once
 
+#include <random>
 #include <string>
 #include <vector>
 
@@ -12,9 +13,9 @@ namespace cellsync {
 // Plans events on a model whose tables start empty.
 class Planning {
  public:
-  explicit Planning(const Model& model = SmallModel())
+  explicit Planning(const Model& model = SmallModel(), size_t batch_ops = 100'000)
       : model_(model),
-        planner_(model, {.topics = {"events"}, .remember = absl::Hours(1), .batch_ops = 100'000},
+        planner_(model, {.topics = {"events"}, .batch_ops = batch_ops, .random = std::mt19937_64()},
                  {.cursors = {}, .sequences = std::vector<int64_t>(model.sequences.size())}) {}
 
   Entry Plan(const std::vector<std::string>& events) {
@@ -33,6 +34,8 @@ class Planning {
     }
     return planner_.Finish();
   }
+
+  void Forget(std::vector<Remembered> expired) { planner_.Forget(std::move(expired)); }
 
   // How often the last batch asked for facts.
   int Rounds() const { return rounds_; }

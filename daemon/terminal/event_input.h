@@ -1,31 +1,25 @@
-// The lines of a file as people save them: without a byte order mark, CRs or blank lines.
+// The events in a file as people save it, with a byte order mark, CRs or blank lines.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "core/base/errors.h"
+#include "daemon/terminal/event_splitter.h"
 
 namespace cellsync {
 
-class LineReader {
+class EventInput {
  public:
-  static constexpr size_t kMaxLineBytes = size_t{32} << 20U;
-
-  struct Line {
-    int64_t number = 0;
-    std::string text;
-  };
-
   // "-" is standard input.
-  explicit LineReader(std::string path) : path_(std::move(path)) {}
-  ~LineReader();
-  LineReader(const LineReader&) = delete;
-  LineReader& operator=(const LineReader&) = delete;
+  explicit EventInput(std::string path) : path_(std::move(path)) {}
+  ~EventInput();
+  EventInput(const EventInput&) = delete;
+  EventInput& operator=(const EventInput&) = delete;
 
   Status Open();
   // Waits a short while at most, so the result can be empty before the end.
-  StatusOr<std::vector<Line>> Read();
+  StatusOr<std::vector<EventText>> Read();
   bool AtEnd() const { return at_end_; }
 
   std::string Name() const { return path_ == "-" ? "stdin" : path_; }
@@ -34,15 +28,12 @@ class LineReader {
   int64_t Size() const { return size_; }
 
  private:
-  Status EndLine(std::vector<Line>& lines);
-
   const std::string path_;
   int file_ = -1;
   bool at_end_ = false;
   int64_t size_ = 0;
   int64_t bytes_read_ = 0;
-  int64_t number_ = 0;
-  std::string partial_;
+  EventSplitter splitter_;
 };
 
 }  // namespace cellsync

@@ -1,0 +1,18 @@
+// What a table's definition means, whichever way PostgreSQL happens to print it.
+#pragma once
+
+#include <string>
+
+#include "core/model/model.h"
+#include "core/model/schema.pb.h"
+
+namespace cellsync {
+
+// Equal texts for expressions that are evaluated alike.
+std::string Meaning(const Expression& expression, const Table& table);
+
+// The table with each expression and collation replaced by its meaning, for comparing only. What
+// cellsync does not evaluate keeps just its name.
+schema::Table Meaning(const schema::Table& source);
+
+}  // namespace cellsync
