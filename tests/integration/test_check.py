@@ -73,7 +73,9 @@ def test_check_estimates_the_memory_of_the_rows(deploy):
     d.cli("migrate")
     for name, server in servers.items():
         used = server.info("memory")["used_memory"] - empty[name]
-        assert float(estimates[name]) * 1e6 == pytest.approx(used, rel=0.5)
+        # The estimate goes by Redis 7, and Valkey packs its keys more tightly.
+        most = 2 if "valkey_version" in server.info("server") else 1.5
+        assert 0.5 * used < float(estimates[name]) * 1e6 < most * used
 
 
 def test_a_suggested_exclusion_can_be_pasted_whatever_its_column_is_called(deploy):

@@ -6,12 +6,10 @@ runs of it, with a wide margin.
 
 from functools import partial
 
-
 import pytest
 from support.costly import cascades, chores, hot_rows, large_values, queries
 from support.costly.counters import journal_bytes
-from support.costly.meter import Meter, produce, stored_events
-
+from support.costly.meter import Meter
 from support.events import delete, update
 from support.stack import eventually
 

@@ -239,7 +239,11 @@ def test_an_infinite_interval_compares_and_sorts_as_in_postgres(deploy):
     ]
     assert d.verdicts(*(event for event, _ in steps)) == [verdict for _, verdict in steps]
     d.verify_and_replay()
-    assert d.row("ban", 1)["span"] == d.one("SELECT span::text FROM ban WHERE id = 1") == "infinity"
+    assert (
+        d.common.hget("ban:1", "span")
+        == d.one("SELECT span::text FROM ban WHERE id = 1")
+        == "infinity"
+    )
     index = d.common.zrange("ban::index:by_span", 0, -1, withscores=True)
     assert index == [("3", -math.inf), ("4", -864e8), ("5", 0), ("2", 864e8), ("1", math.inf)]
     query = "SELECT id FROM ban WHERE span > '0' ORDER BY span DESC"

@@ -43,7 +43,8 @@ CREATE TABLE line (
     name text,
     day date,
     code text REFERENCES shop."Order" ("Code") ON UPDATE CASCADE ON DELETE SET NULL,
-    other_code varchar(4) REFERENCES shop."Order" ("Code") ON UPDATE RESTRICT,
+    -- Tested at once, it would pass or fail by the order in which a cascade finds sibling orders on disk.
+    other_code varchar(4) REFERENCES shop."Order" ("Code") ON UPDATE RESTRICT DEFERRABLE INITIALLY DEFERRED,
     PRIMARY KEY ("order", name, day)
 );
 CREATE TABLE ranged (id integer PRIMARY KEY, sample_id integer REFERENCES sample ON DELETE CASCADE) PARTITION BY RANGE (id);

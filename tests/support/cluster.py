@@ -29,13 +29,13 @@ class Cluster:
         jars = Path(self.class_path.partition(":")[0]).parent
         client = next(jars.glob("kafka-clients-*.jar"))
         subprocess.run([*javac, "-cp", client, "-d", directory, POLICY], check=True)
-        self.admin = AdminClient({"bootstrap.servers": self.addresses[1], "log_level": 0})
+        self.admin = self._new_admin()
 
     def open(self) -> None:
         self.start(1)
         # The first question about a group places the topic of offsets, here on broker 1.
-        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions("any")])
-        asked["any"].result()
+        group = [ConsumerGroupTopicPartitions("any")]
+        eventually(lambda: not self.admin.list_consumer_group_offsets(group)["any"].exception())
 
     def close(self) -> None:
         for process in self.processes.values():
@@ -46,6 +46,8 @@ class Cluster:
         for node in nodes:
             self._launch(node)
         eventually(self._lists_running_brokers, f"brokers {nodes}", timeout=180)
+        # A client that has seen a broker leave can fail to reach it once it is back.
+        self.admin = self._new_admin()
 
     def stop(self, *nodes: int) -> None:
         for node in nodes:
@@ -57,6 +59,9 @@ class Cluster:
 
     def stop_all_but_the_first(self) -> None:
         self.stop(*(self.processes.keys() - {1}))
+
+    def _new_admin(self) -> AdminClient:
+        return AdminClient({"bootstrap.servers": self.addresses[1], "log_level": 0})
 
     def _lists_running_brokers(self) -> bool:
         for node, process in self.processes.items():
