@@ -275,3 +275,31 @@ def test_a_foreign_key_that_is_not_enforced_does_nothing(deploy, action):
     d.apply(insert("pet", id=2, account_id=99))
     d.verify_and_replay()
     assert d.sql("SELECT id, account_id FROM pet ORDER BY id") == [(1, 1), (2, 99)]
+
+
+def test_a_constraint_with_an_unknown_attribute_is_not_evaluated(deploy):
+    schema = "CREATE TABLE account (id int PRIMARY KEY, gold int CHECK (gold >= 0))"
+    d = deploy(schema, "[tables.account]", migrate=False)
+    d.cli("migrate", "--dry-run")
+    # What a later PostgreSQL would look like.
+    d.sql(
+        "UPDATE pg_attribute SET attname = 'confuture'"
+        " WHERE attrelid = 'pg_constraint'::regclass AND attname = 'conppeqop'"
+    )
+    assert "the attribute confuture" in d.cli("migrate", code=2).stderr
+
+
+def test_a_literal_stores_jsons_own_null(deploy):
+    schema = "CREATE TABLE note (id int PRIMARY KEY, doc jsonb, n int)"
+    d = deploy(schema, '[tables.note]\nlayout = "json"')
+    d.start()
+    steps = [
+        (insert("note", id=1) | {"literal": {"doc": "null", "n": "7"}}, "applied"),
+        (insert("note", id=2, doc=None), "applied"),
+        (update("note", 1) | {"if": {"doc": {"eq": None}}}, "condition"),
+        (update("note", 2) | {"literal": {"doc": "{"}}, "bad_value"),
+        (update("note", 2) | {"literal": {"doc": None}}, "bad_value"),
+    ]
+    assert d.verdicts(*(event for event, _ in steps)) == [verdict for _, verdict in steps]
+    d.verify_and_replay()
+    assert d.sql("SELECT doc::text, n FROM note ORDER BY id") == [("null", 7), (None, None)]
