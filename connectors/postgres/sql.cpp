@@ -134,10 +134,11 @@ Status Sql::Connect() {
 
 int64_t IntegerOf(const Value& value) { return value ? ToNumber(*value).value_or(0) : 0; }
 
+// With EXCLUDE CURRENT ROW for a frame, PostgreSQL would add up all rows again for each.
 std::string Page::Query() const {
   return fmt::format(R"(
     SELECT {0} FROM (
-      SELECT *, sum({3}) OVER (ORDER BY {2} ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS bytes_before
+      SELECT *, sum({3}) OVER (ORDER BY {2} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
       FROM (SELECT * FROM {1} ORDER BY {2} LIMIT {4}) first) page
     WHERE coalesce(bytes_before, 0) < {5} ORDER BY {2})",
                      columns, from, order, bytes, most_rows, kPageBytes);

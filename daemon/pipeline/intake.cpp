@@ -54,7 +54,7 @@ Task<Status> Intake::Run() {
       CO_RETURN_IF_ERROR(co_await PlanMove());
       continue;
     }
-    const absl::Duration began = stores_.scope.Clock().Elapsed();
+    gave_way_at_ = stores_.scope.Clock().Elapsed();
     Fill();
     if (planner_.Idle()) {
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
@@ -65,9 +65,15 @@ Task<Status> Intake::Run() {
       continue;
     }
     CO_RETURN_IF_ERROR(co_await PlanBatches());
-    if (stores_.scope.Clock().Elapsed() - began > kTimeSlice)
-      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
+    CO_RETURN_IF_ERROR(co_await GiveWay());
   }
+}
+
+Task<Status> Intake::GiveWay() {
+  if (stores_.scope.Clock().Elapsed() - gave_way_at_ <= kTimeSlice) co_return OkStatus();
+  CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
+  gave_way_at_ = stores_.scope.Clock().Elapsed();
+  co_return OkStatus();
 }
 
 // These entries share a fetch and an append. Between them, the loop keeps the servers at work.
@@ -77,6 +83,7 @@ Task<Status> Intake::PlanBatches() {
     CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
     CO_RETURN_IF_ERROR(co_await PlanBatch());
   }
+  CO_RETURN_IF_ERROR(co_await GiveWay());
   committer_.Append();
   co_return OkStatus();
 }
@@ -118,11 +125,13 @@ Task<Status> Intake::Learn(std::vector<Read> reads) {
 }
 
 Task<Status> Intake::PlanBatch() {
+  CO_RETURN_IF_ERROR(co_await GiveWay());
   planned_at_ = committer_.Applied();
   planner_.Begin(stores_.scope.Clock().Now(), committer_.AppliedEntries());
   for (std::vector<Read> reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance()) {
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
+  CO_RETURN_IF_ERROR(co_await GiveWay());
   Entry entry = planner_.Finish();
   for (const Change& change : entry.changes) {
     if (noted_ == nullptr || change.before || model_.tables[change.table].on_common) continue;

@@ -35,6 +35,8 @@ class Intake : public Pinned {
   Task<Status> PlanBatches();
   Task<Status> Learn(std::vector<Read> reads);
   Task<Status> PlanBatch();
+  // Lets the loop turn, if this has had its share of time since it last did.
+  Task<Status> GiveWay();
   Task<Status> PlanMove();
 
   Stores& stores_;
@@ -49,7 +51,8 @@ class Intake : public Pinned {
   BucketRows* noted_ = nullptr;
   std::optional<Move> move_;
   size_t rows_moved_ = 0;
-  Position planned_at_;  // What every Redis follower had when the batch began.
+  Position planned_at_;
+  absl::Duration gave_way_at_;  // What every Redis follower had when the batch began.
 };
 
 }  // namespace cellsync

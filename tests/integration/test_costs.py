@@ -163,10 +163,11 @@ def test_one_turn_of_the_chore_drops_every_expired_rejection(meter):
     d.verify()
 
 
-def test_a_flood_of_expired_ids_is_forgotten(meter):
-    assert chores.flood_of_ids(meter, 100_000).peak_mb < MODEST_MB
-    [d] = meter.deployments
-    assert d.common.dbsize() < 100
+def test_a_flood_of_expired_ids_is_forgotten_at_a_linear_cost(meter):
+    few = chores.flood_of_ids(meter, 3000).postgres_cpu_seconds
+    many = chores.flood_of_ids(meter, 30_000).postgres_cpu_seconds
+    assert many < 25 * few, "linear is 10 times, and quadratic 100"
+    assert meter.deployments[-1].common.dbsize() < 100
 
 
 def test_an_idle_daemon_does_not_keep_describing_its_tables(meter):

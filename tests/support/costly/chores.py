@@ -41,9 +41,11 @@ def flood_of_ids(meter: Meter, events: int) -> Cost:
     d = meter.deploy(ACCOUNTS.format(rows=1), TABLES)
     d.configure(events={"remember": "1s"})
     produce(d, events_with_ids(events, "id"))
+    cpu_before = postgres_cpu_seconds(d)
     with meter.daemon(d) as run:
         run.await_stored(events)
         run.wait(lambda: d.one("SELECT min(seq) FROM cellsync.outcomes") is None)
+        run.cost.postgres_cpu_seconds = postgres_cpu_seconds(d) - cpu_before
     expect(d.one("SELECT gold FROM account"), events, "gold")
     d.verify()
     return run.cost

@@ -33,7 +33,7 @@ class Cost:
     seconds: float = 0
     # Of a whole command, or of a daemon's loop.
     cpu_seconds: float = 0
-    # While a daemon was idle.
+    # Only where a workload is about it.
     postgres_cpu_seconds: float = 0
     peak_mb: float = 0
     # The longest gap between two answers of /healthz, if it was asked.
