@@ -9,9 +9,9 @@
 #include "daemon/terminal/output.h"
 
 // jemalloc reads this. Cached and dirty rows are many small objects, touched at random: huge pages
-// save most of the address translations. Buffers of up to 24 MB are kept for the next flush too.
-// NOLINTNEXTLINE(readability-identifier-naming)
-const char* malloc_conf = "thp:always,metadata_thp:auto,narenas:2,oversize_threshold:25165824";
+// save most of the address translations. Large buffers are kept too, long enough for the next
+// flush. NOLINTNEXTLINE(readability-identifier-naming)
+const char* malloc_conf = "thp:always,metadata_thp:auto,narenas:2,oversize_threshold:31457280";
 
 namespace cellsync {
 namespace {
