@@ -1,7 +1,6 @@
 import json
 import re
 
-import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from support.stack import eventually
 
