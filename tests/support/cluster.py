@@ -4,7 +4,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from support.stack import Stack, eventually, free_port
@@ -34,8 +34,16 @@ class Cluster:
     def open(self) -> None:
         self.start(1)
         # The first question about a group places the topic of offsets, here on broker 1.
-        group = [ConsumerGroupTopicPartitions("any")]
-        eventually(lambda: not self.admin.list_consumer_group_offsets(group)["any"].exception())
+        consumer = Consumer({"bootstrap.servers": self.addresses[1], "group.id": "any"})
+
+        def has_coordinator() -> bool:
+            try:
+                return bool(consumer.committed([TopicPartition("any", 0)], timeout=60))
+            except KafkaException:
+                return False
+
+        eventually(has_coordinator, "a group coordinator")
+        consumer.close()
 
     def close(self) -> None:
         for process in self.processes.values():
