@@ -13,8 +13,8 @@
 #include "core/flush/dirty.h"
 #include "core/journal/chain.h"
 #include "core/model/schema.pb.h"
-#include "core/redis/address.h"
-#include "core/redis/placement.h"
+#include "core/placement/placement.h"
+#include "core/resp/address.h"
 
 namespace cellsync {
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/base/errors.h"
-#include "core/redis/address.h"
+#include "core/resp/address.h"
 
 namespace cellsync {
 

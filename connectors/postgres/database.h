@@ -8,7 +8,7 @@
 #include "connectors/loop/runtime.h"
 #include "core/flush/dirty.h"
 #include "core/model/schema.pb.h"
-#include "core/redis/placement.h"
+#include "core/placement/placement.h"
 
 namespace cellsync {
 

@@ -3,8 +3,8 @@
 #include <zlib.h>
 
 #include "connectors/postgres/batch.h"
+#include "core/keyspace/row_format.h"
 #include "core/model/row_keys.h"
-#include "core/redis/row_format.h"
 #include "core/values/array.h"
 
 namespace cellsync {

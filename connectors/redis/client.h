@@ -6,7 +6,7 @@
 #include "connectors/loop/scope.h"
 #include "connectors/redis/link.h"
 #include "connectors/redis/redis.h"
-#include "core/redis/address.h"
+#include "core/resp/address.h"
 
 namespace cellsync {
 

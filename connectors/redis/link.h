@@ -6,7 +6,7 @@
 
 #include "connectors/loop/loop.h"
 #include "connectors/redis/tls.h"
-#include "core/redis/commands.h"
+#include "core/resp/commands.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct redisAsyncContext;

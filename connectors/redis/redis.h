@@ -4,7 +4,7 @@
 
 #include "connectors/loop/runtime.h"
 #include "core/base/errors.h"
-#include "core/redis/commands.h"
+#include "core/resp/commands.h"
 
 namespace cellsync {
 

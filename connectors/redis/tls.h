@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/base/errors.h"
-#include "core/redis/address.h"
+#include "core/resp/address.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct redisContext;

@@ -6,7 +6,7 @@
 #include "core/journal/omitted.h"
 #include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
-#include "core/redis/placement.h"
+#include "core/placement/placement.h"
 
 namespace cellsync {
 namespace {
@@ -169,15 +169,15 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
   return change;
 }
 
-StatusOr<Move> Decode(const Model& model, const journal::Move& in) {
+Status Decode(const Model& model, const journal::Move& in, Entry& entry) {
   if (in.bucket() >= kBuckets) return Damaged();
-  Move move{.bucket = in.bucket(), .from = in.from(), .to = in.to()};
+  entry.move = {.bucket = in.bucket(), .from = in.from(), .to = in.to()};
   for (const journal::Change& encoded : in.rows()) {
     ASSIGN_OR_RETURN(Change row, Decode(model, {}, encoded));
     if (!row.after) return Damaged();
-    move.rows.push_back(std::move(row));
+    entry.moved_rows.push_back(std::move(row));
   }
-  return move;
+  return OkStatus();
 }
 
 Remembered Decode(const journal::Remembered& in) {
@@ -243,7 +243,7 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
     move.set_bucket(static_cast<uint32_t>(entry.move->bucket));
     move.set_from(entry.move->from);
     move.set_to(entry.move->to);
-    for (const Change& row : entry.move->rows) Encode(row, nullptr, *move.add_rows());
+    for (const Change& row : entry.moved_rows) Encode(row, nullptr, *move.add_rows());
   }
   return out.SerializeAsString();
 }
@@ -277,9 +277,7 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
     if (sequence.sequence() >= model.sequences.size()) return Damaged();
     entry.sequences[sequence.sequence()] = sequence.last();
   }
-  if (in.has_move()) {
-    ASSIGN_OR_RETURN(entry.move, Decode(model, in.move()));
-  }
+  if (in.has_move()) RETURN_IF_ERROR(Decode(model, in.move(), entry));
   entry.forgotten.assign(in.forgotten().begin(), in.forgotten().end());
   entry.forgotten_through = in.forgotten_through();
   for (const journal::Remembered& outcome : in.outcomes())

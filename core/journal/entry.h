@@ -13,6 +13,7 @@
 #include "core/events/event.h"
 #include "core/journal/position.h"
 #include "core/model/model.h"
+#include "core/placement/placement.h"
 
 namespace cellsync {
 
@@ -81,16 +82,11 @@ struct Rejected {
   std::optional<std::string> payload;
 };
 
-// A bucket goes to another cell with all its rows, in an entry that changes nothing else.
-struct Move {
-  size_t bucket = 0;
-  std::string from;
-  std::string to;
-  std::vector<Change> rows{};  // As if each were inserted.
-};
-
 struct Entry {
+  // An entry with a move changes nothing else. The bucket's rows are given as if each were
+  // inserted.
   std::optional<Move> move;
+  std::vector<Change> moved_rows;
   uint64_t seq = 0;  // Of the last event so far.
   Cursors cursors;
   std::vector<Change> changes;

@@ -96,11 +96,10 @@ std::vector<Read> Planner::Advance() {
   return {};
 }
 
-std::vector<Read> Planner::Gather(Move& move) {
-  for (Change& row : move.rows)
-    row.after = facts_.Get(FactId::OfRow(model_.tables[row.table], row.key));
+std::vector<Read> Planner::Gather(std::vector<Change>& rows) {
+  for (Change& row : rows) row.after = facts_.Get(FactId::OfRow(model_.tables[row.table], row.key));
   std::vector<Read> reads = facts_.TakeReads();
-  if (reads.empty()) std::erase_if(move.rows, [](const Change& row) { return !row.after; });
+  if (reads.empty()) std::erase_if(rows, [](const Change& row) { return !row.after; });
   return reads;
 }
 

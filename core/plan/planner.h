@@ -58,9 +58,9 @@ class Planner {
   std::vector<Read> Advance();
   Entry Finish();
 
-  // In place of Advance: puts in `move` those of its rows, given by table and key, that exist.
-  // Returns the reads that it needs first.
-  std::vector<Read> Gather(Move& move);
+  // In place of Advance: keeps those of a moving bucket's `rows`, given by table and key, that
+  // exist. Returns the reads that it needs first.
+  std::vector<Read> Gather(std::vector<Change>& rows);
 
   Facts& Known() { return facts_; }
   const Cursors& Consumed() const { return cursors_; }

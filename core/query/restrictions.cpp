@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/base/setting_text.h"
-#include "core/redis/row_format.h"
+#include "core/keyspace/row_format.h"
 #include "core/values/array.h"
 #include "core/values/value.h"
 

@@ -1,7 +1,7 @@
 #include "core/redis/fetch.h"
 
+#include "core/keyspace/row_format.h"
 #include "core/model/row_keys.h"
-#include "core/redis/row_format.h"
 
 namespace cellsync {
 

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "core/base/errors.h"
+#include "core/keyspace/keys.h"
+#include "core/placement/placement.h"
 #include "core/plan/facts.h"
-#include "core/redis/commands.h"
-#include "core/redis/keys.h"
-#include "core/redis/placement.h"
+#include "core/resp/commands.h"
 
 namespace cellsync {
 

@@ -1,8 +1,8 @@
 #include "core/redis/footprint.h"
 
 #include "core/model/row_keys.h"
-#include "core/redis/effects.h"
 #include "core/redis/writer.h"
+#include "core/resp/effects.h"
 
 namespace cellsync {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/redis/placement.h"
+#include "core/placement/placement.h"
 
 namespace cellsync {
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "core/keyspace/row_format.h"
 #include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
 #include "core/plan/planner.h"
 #include "core/plan/totals.h"
-#include "core/redis/row_format.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -40,7 +40,7 @@ std::vector<std::string> Without(const std::vector<std::string>& groups,
 }  // namespace
 
 void Writer::WriteEntry(const Entry& entry) {
-  if (entry.move) WriteMove(*entry.move);
+  if (entry.move) WriteMove(*entry.move, entry.moved_rows);
   // Readers see the entry as a whole, so only each row's first and last state matter.
   std::vector<const Change*> last(entry.changes.size());
   std::vector<size_t> first(entry.changes.size());
@@ -85,11 +85,11 @@ void Writer::WriteRow(const Table& table, const std::string& key, RowView before
   WriteUniqueValues(change);
 }
 
-void Writer::WriteMove(const Move& move) {
+void Writer::WriteMove(const Move& move, const std::vector<Change>& rows) {
   const Topology& topology = placement_.Servers();
   WriteSet& from = servers_[topology.cells.at(move.from).server];
   WriteSet& to = servers_[topology.cells.at(move.to).server];
-  for (const Change& row : move.rows) {
+  for (const Change& row : rows) {
     const Table& table = model_.tables[row.table];
     if (!table.owner) servers_[topology.finder].Set(keys_.Finder(table, row.key), move.to);
     if (&from == &to) continue;

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/journal/entry.h"
-#include "core/redis/keys.h"
-#include "core/redis/placement.h"
-#include "core/redis/write_set.h"
+#include "core/keyspace/keys.h"
+#include "core/placement/placement.h"
+#include "core/resp/write_set.h"
 
 namespace cellsync {
 
@@ -48,7 +48,7 @@ class Writer {
   };
 
   WriteSet& Common() { return servers_[placement_.Servers().common]; }
-  void WriteMove(const Move& move);
+  void WriteMove(const Move& move, const std::vector<Change>& rows);
   // What is in the row's own cell.
   void WriteAtHome(const RowChange& change);
   void WriteValue(const RowChange& change);

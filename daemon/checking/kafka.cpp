@@ -1,7 +1,7 @@
-#include "daemon/admin/journal_tail.h"
-#include "daemon/admin/preflight.h"
 #include "daemon/checking/checkup.h"
 #include "daemon/pipeline/event_feed.h"
+#include "daemon/progress/journal_tail.h"
+#include "daemon/takeover/preflight.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -1,8 +1,8 @@
 #include <array>
 
-#include "daemon/admin/preflight.h"
 #include "daemon/checking/checkup.h"
 #include "daemon/commands/commands.h"
+#include "daemon/takeover/preflight.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

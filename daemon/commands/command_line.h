@@ -6,7 +6,7 @@
 #include <string>
 #include <variant>
 
-#include "daemon/commands/context.h"
+#include "daemon/context/context.h"
 
 namespace cellsync {
 

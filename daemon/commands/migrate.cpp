@@ -9,11 +9,11 @@
 #include "connectors/postgres/survey.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
-#include "daemon/admin/lease.h"
-#include "daemon/admin/preflight.h"
 #include "daemon/commands/commands.h"
-#include "daemon/pipeline/catch_up.h"
-#include "daemon/pipeline/recovery.h"
+#include "daemon/recovery/catch_up.h"
+#include "daemon/recovery/recovery.h"
+#include "daemon/takeover/lease.h"
+#include "daemon/takeover/preflight.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

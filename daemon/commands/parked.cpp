@@ -5,12 +5,12 @@
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/statements.h"
-#include "core/redis/row_format.h"
+#include "core/keyspace/row_format.h"
 #include "core/values/value.h"
-#include "daemon/admin/lease.h"
-#include "daemon/admin/publisher.h"
-#include "daemon/admin/sync.h"
 #include "daemon/commands/commands.h"
+#include "daemon/progress/sync.h"
+#include "daemon/publishing/publisher.h"
+#include "daemon/takeover/lease.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "core/values/json.h"
-#include "daemon/admin/event_check.h"
-#include "daemon/admin/publisher.h"
 #include "daemon/commands/commands.h"
+#include "daemon/publishing/event_check.h"
+#include "daemon/publishing/publisher.h"
 #include "daemon/terminal/event_input.h"
 #include "daemon/terminal/output.h"
 

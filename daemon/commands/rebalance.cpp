@@ -4,8 +4,8 @@
 #include <map>
 
 #include "connectors/postgres/own_tables.h"
-#include "daemon/admin/sync.h"
 #include "daemon/commands/commands.h"
+#include "daemon/progress/sync.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -7,8 +7,8 @@
 #include "core/events/parse.h"
 #include "core/values/array.h"
 #include "core/values/json.h"
-#include "daemon/admin/publisher.h"
 #include "daemon/commands/commands.h"
+#include "daemon/publishing/publisher.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -2,10 +2,10 @@
 
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/parked_rows.h"
-#include "daemon/admin/lease.h"
-#include "daemon/admin/sync.h"
 #include "daemon/commands/commands.h"
-#include "daemon/pipeline/recovery.h"
+#include "daemon/progress/sync.h"
+#include "daemon/recovery/recovery.h"
+#include "daemon/takeover/lease.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -1,4 +1,4 @@
-#include "daemon/pipeline/replay.h"
+#include "daemon/recovery/replay.h"
 
 #include <map>
 #include <numeric>

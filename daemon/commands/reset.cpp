@@ -3,12 +3,12 @@
 #include "connectors/postgres/parked_rows.h"
 #include "core/model/fingerprint.h"
 #include "core/values/datetime.h"
-#include "daemon/admin/journal_tail.h"
-#include "daemon/admin/lease.h"
-#include "daemon/admin/preflight.h"
-#include "daemon/admin/sync.h"
 #include "daemon/commands/commands.h"
-#include "daemon/pipeline/recovery.h"
+#include "daemon/progress/journal_tail.h"
+#include "daemon/progress/sync.h"
+#include "daemon/recovery/recovery.h"
+#include "daemon/takeover/lease.h"
+#include "daemon/takeover/preflight.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -7,9 +7,9 @@
 #include "connectors/postgres/parked_rows.h"
 #include "connectors/systemd/notify.h"
 #include "daemon/commands/commands.h"
-#include "daemon/pipeline/daemon.h"
 #include "daemon/service/dead_letters.h"
 #include "daemon/service/exposition.h"
+#include "daemon/term/daemon.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

@@ -1,4 +1,4 @@
-#include "daemon/admin/sync.h"
+#include "daemon/progress/sync.h"
 
 #include "connectors/postgres/parked_rows.h"
 #include "daemon/commands/commands.h"

@@ -2,7 +2,7 @@
 
 #include "connectors/postgres/parked_rows.h"
 #include "daemon/commands/commands.h"
-#include "daemon/pipeline/replay.h"
+#include "daemon/recovery/replay.h"
 #include "daemon/terminal/output.h"
 #include "daemon/verifying/verifier.h"
 

@@ -49,7 +49,7 @@ void Committer::Submit(Entry entry) {
                         .dirty_bytes = Dirty::MostBytesFor(*step.entry),
                         .records = std::move(framed.records),
                         .writes = writer.Finish(),
-                        .phases = stores_.config.topology.Phases(step.entry.get())});
+                        .phases = stores_.config.topology.Phases(step.entry->move)});
   coming_bytes_ += in_flight_.back().dirty_bytes;
   in_flight_bytes_ += in_flight_.back().dirty_bytes;
 }
@@ -127,7 +127,7 @@ bool Committer::IsTurnOf(size_t server) {
 void Committer::RetireApplied() {
   for (; applied_entries_ < std::ranges::min(entries_on_); ++applied_entries_) {
     const Submitted& oldest = in_flight_.front();
-    placement_.Advance(*oldest.step.entry);
+    placement_.Advance(oldest.step.entry->move);
     applied_ = oldest.step.to;
     stores_.connectors.metrics.apply_seconds.Observe(
         absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.at));

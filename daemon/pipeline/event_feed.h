@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/pipeline/stores.h"
+#include "daemon/stores/stores.h"
 
 namespace cellsync {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/flush/dirty.h"
-#include "daemon/pipeline/stores.h"
+#include "daemon/stores/stores.h"
 
 namespace cellsync {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/events/parse.h"
-#include "daemon/pipeline/fetching.h"
+#include "daemon/stores/fetching.h"
 
 namespace cellsync {
 namespace {
@@ -143,18 +143,19 @@ Task<Status> Intake::PlanBatch() {
 }
 
 Task<Status> Intake::PlanMove() {
-  Move move = *move_;
-  for (const auto& [table, key] : noted_->at(move.bucket))
-    move.rows.push_back({.table = table, .key = key});
+  std::vector<Change> rows;
+  for (const auto& [table, key] : noted_->at(move_->bucket))
+    rows.push_back({.table = table, .key = key});
   planned_at_ = committer_.Applied();
   planner_.Begin(stores_.scope.Clock().Now(), committer_.AppliedEntries());
-  for (std::vector<Read> reads = planner_.Gather(move); !reads.empty();
-       reads = planner_.Gather(move)) {
+  for (std::vector<Read> reads = planner_.Gather(rows); !reads.empty();
+       reads = planner_.Gather(rows)) {
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
-  rows_moved_ = move.rows.size();
+  rows_moved_ = rows.size();
   Entry entry = planner_.Finish();
-  entry.move = std::move(move);
+  entry.move = move_;
+  entry.moved_rows = std::move(rows);
   committer_.Submit(std::move(entry));
   committer_.Append();
   // Until every server has it, a read could look for a row in the wrong cell.

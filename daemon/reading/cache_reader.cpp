@@ -4,10 +4,10 @@
 #include <numeric>
 #include <utility>
 
+#include "core/keyspace/row_format.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "core/model/row_keys.h"
-#include "core/redis/row_format.h"
 
 namespace cellsync {
 

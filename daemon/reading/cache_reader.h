@@ -8,7 +8,7 @@
 
 #include "core/base/read_pace.h"
 #include "core/events/event.h"
-#include "daemon/pipeline/stores.h"
+#include "daemon/stores/stores.h"
 
 namespace cellsync {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/redis/row_format.h"
+#include "core/keyspace/row_format.h"
 
 namespace cellsync {
 namespace {

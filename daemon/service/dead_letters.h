@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "daemon/commands/context.h"
+#include "daemon/context/context.h"
 
 namespace cellsync {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "config/config.h"
-#include "daemon/pipeline/metrics.h"
+#include "daemon/stores/metrics.h"
 
 namespace cellsync {
 

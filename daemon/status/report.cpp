@@ -4,8 +4,8 @@
 
 #include "connectors/postgres/parked_rows.h"
 #include "core/model/build.h"
-#include "daemon/admin/journal_tail.h"
-#include "daemon/admin/sync.h"
+#include "daemon/progress/journal_tail.h"
+#include "daemon/progress/sync.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {

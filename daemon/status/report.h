@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/commands/context.h"
+#include "daemon/context/context.h"
 
 namespace cellsync {
 

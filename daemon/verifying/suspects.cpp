@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "core/journal/omitted.h"
-#include "core/redis/row_format.h"
+#include "core/keyspace/row_format.h"
 #include "core/redis/writer.h"
-#include "daemon/pipeline/journal_reader.h"
+#include "daemon/stores/journal_reader.h"
 
 namespace cellsync {
 namespace {
@@ -75,7 +75,7 @@ Task<Status> Suspects::Judge() {
     const auto expected = [&](const Change& change) { return ExpectedRow(placement, change); };
     writer.WriteEntry(Filled(model_, *(*step)->entry, expected));
     const std::vector<Commands> writes = writer.Finish();
-    placement.Advance(*(*step)->entry);
+    placement.Advance((*step)->entry->move);
     for (size_t server = 0; server < writes.size(); ++server) {
       if (!by_server_[server].empty())
         ForEachEffect(writes[server],

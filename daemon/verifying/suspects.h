@@ -6,8 +6,8 @@
 #include <map>
 #include <vector>
 
-#include "core/redis/effects.h"
-#include "daemon/pipeline/stores.h"
+#include "core/resp/effects.h"
+#include "daemon/stores/stores.h"
 
 namespace cellsync {
 

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "daemon/pipeline/stores.h"
+#include "daemon/stores/stores.h"
 #include "tests/contract/rig.h"
 #include "tests/unit/planning.h"
 

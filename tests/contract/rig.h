@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "config/config.h"
-#include "daemon/pipeline/connectors.h"
+#include "daemon/stores/connectors.h"
 
 namespace cellsync {
 

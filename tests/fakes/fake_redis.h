@@ -6,7 +6,7 @@
 #include <string>
 
 #include "connectors/redis/redis.h"
-#include "core/redis/effects.h"
+#include "core/resp/effects.h"
 #include "tests/fakes/world.h"
 
 namespace cellsync {

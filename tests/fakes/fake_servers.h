@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "config/config.h"
-#include "daemon/pipeline/connectors.h"
+#include "daemon/stores/connectors.h"
 #include "tests/fakes/fake_kafka.h"
 #include "tests/fakes/fake_postgres.h"
 #include "tests/fakes/fake_redis.h"

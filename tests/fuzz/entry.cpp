@@ -19,7 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   if (!entry.ok()) return 0;
   const Topology topology{.cells = {{"1", {}}}};
   const Placement placement(topology, DealBuckets({"1"}));
-  if (topology.CanApply(*entry)) Writer(model, placement).WriteEntry(*entry);
+  if (topology.CanApply(entry->move)) Writer(model, placement).WriteEntry(*entry);
   Dirty dirty(model, {});
   dirty.Add({.from = {}, .to = {}, .entry = std::make_shared<const Entry>(*std::move(entry))});
   const Flush flush = dirty.Take();

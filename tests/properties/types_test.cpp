@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/redis/row_format.h"
+#include "core/keyspace/row_format.h"
 #include "core/values/operators.h"
 #include "core/values/value.h"
 #include "tests/properties/spellings.h"

@@ -7,7 +7,7 @@
 #include "core/model/fingerprint.h"
 #include "core/plan/totals.h"
 #include "core/redis/writer.h"
-#include "daemon/pipeline/follower.h"
+#include "daemon/stores/follower.h"
 #include "tests/unit/planning.h"
 
 namespace cellsync {

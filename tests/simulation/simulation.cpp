@@ -4,8 +4,8 @@
 #include <functional>
 #include <list>
 
-#include "daemon/pipeline/daemon.h"
-#include "daemon/pipeline/replay.h"
+#include "daemon/recovery/replay.h"
+#include "daemon/term/daemon.h"
 #include "tests/simulation/referee.h"
 #include "tests/unit/models.h"
 

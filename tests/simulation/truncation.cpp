@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/pipeline/daemon.h"
+#include "daemon/term/daemon.h"
 #include "tests/fakes/fake_servers.h"
 #include "tests/simulation/simulation.h"
 

@@ -1,4 +1,4 @@
-#include "core/redis/commands.h"
+#include "core/resp/commands.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

@@ -6,7 +6,7 @@
 #include "core/journal/codec.h"
 #include "core/journal/journal.pb.h"
 #include "core/journal/omitted.h"
-#include "core/redis/placement.h"
+#include "core/placement/placement.h"
 #include "tests/unit/planning.h"
 
 namespace cellsync {

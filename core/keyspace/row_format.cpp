@@ -1,0 +1,148 @@
+#include "core/keyspace/row_format.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/model/row_keys.h"
+#include "core/values/datetime.h"
+#include "core/values/interval.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+Status Damaged(const Table& table, std::string_view row_key) {
+  return absl::DataLossError(
+      fmt::format("Redis holds something else in place of row {} of {}; run `cellsync replay`",
+                  Quoted(row_key), table.name));
+}
+
+PackedRow FromHash(const Table& table, const std::vector<Reply>& fields) {
+  ValueViews values(table.columns.size());
+  for (size_t i = 0; i + 1 < fields.size(); i += 2) {
+    // Fields mostly come in the order in which they were written.
+    const bool in_order = i / 2 < values.size() && table.columns[i / 2].name == fields[i].text;
+    if (const auto column = in_order ? i / 2 : table.FindColumn(fields[i].text))
+      values[*column] = fields[i + 1].text;
+  }
+  return PackedRow(values);
+}
+
+// No row if it cannot be read.
+PackedRow FromText(const Table& table, std::string_view row_key, std::string_view text) {
+  std::optional<Row> row =
+      table.IsCollection() ? KeyColumns(table, row_key) : Row(table.columns.size());
+  if (!row) return {};
+  if (table.layout == Layout::kMap && HoldsBareValue(table)) {
+    (*row)[table.others[0]] = text;
+  } else if (table.layout != Layout::kSet && !ReadRowJson(table, text, *row).ok()) {
+    return {};
+  }
+  return PackedRow(*row);
+}
+
+enum class Purpose : uint8_t { kShowing, kStoring };
+
+std::string ObjectOf(const Table& table, RowView row, Columns columns, Purpose purpose) {
+  std::ranges::sort(columns, JsonbKeyLess,
+                    [&](size_t column) -> std::string_view { return table.columns[column].name; });
+  std::string json = "{";
+  for (const size_t column : columns) {
+    if (json.size() > 1) json += ", ";
+    AppendJsonString(json, table.columns[column].name);
+    json += ": ";
+    const Type& type = table.columns[column].type;
+    const bool has_two_nulls = type.array || !table.columns[column].not_null;
+    const bool tells_nulls = purpose == Purpose::kStoring && has_two_nulls;
+    (tells_nulls ? AppendStoredJson : AppendJson)(json, type, row[column]);
+  }
+  return json + "}";
+}
+
+}  // namespace
+
+std::string RowJson(const Table& table, RowView row, Columns columns) {
+  return ObjectOf(table, row, std::move(columns), Purpose::kShowing);
+}
+
+std::string StoredRowJson(const Table& table, RowView row) {
+  Columns columns(table.columns.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  return ObjectOf(table, row, std::move(columns), Purpose::kStoring);
+}
+
+Status ReadRowJson(const Table& table, std::string_view json, Row& row) {
+  thread_local JsonParser parser;
+  ASSIGN_OR_RETURN(const Json* object, parser.Parse(json));
+  if (!object->IsObject()) return Invalid("a row is a JSON object");
+  for (const Json& member : *object) {
+    const auto index = table.FindColumn(member.key);
+    if (!index) continue;
+    const Column& column = table.columns[*index];
+    // Where SQL's NULL is ruled out, it is JSON's own null.
+    row[*index] = member.IsNull() && column.not_null && column.type.IsJson()
+                      ? "null"
+                      : FromStoredJson(column.type, member);
+  }
+  return OkStatus();
+}
+
+bool HoldsBareValue(const Table& table) {
+  return table.others.size() == 1 && table.columns[table.others[0]].not_null;
+}
+
+std::string MapValue(const Table& table, RowView row) {
+  if (!HoldsBareValue(table)) return ObjectOf(table, row, table.others, Purpose::kStoring);
+  return FieldText(table.columns[table.others[0]].type, row[table.others[0]].value_or(""));
+}
+
+void AskForRow(const Keys& keys, const Table& table, std::string_view row_key, Commands& commands) {
+  const std::string key = keys.Row(table, row_key);
+  if (table.IsCollection()) {
+    commands.Add(
+        {table.layout == Layout::kMap ? "HGET" : "SISMEMBER", key, Keys::Field(table, row_key)});
+  } else {
+    commands.Add({table.layout == Layout::kHash ? "HGETALL" : "GET", key});
+  }
+}
+
+StatusOr<PackedRow> DecodeRow(const Table& table, std::string_view row_key, const Reply& reply) {
+  if (reply.IsError()) return Damaged(table, row_key);
+  if (reply.shape != Reply::Shape::kText && reply.elements.empty() && reply.integer == 0)
+    return PackedRow();
+  PackedRow row = table.layout == Layout::kHash ? FromHash(table, reply.elements)
+                                                : FromText(table, row_key, reply.text);
+  if (!row || RowKey(table, row) != row_key) return Damaged(table, row_key);
+  return row;
+}
+
+bool DiffersInFormat1(const Table& table) {
+  return std::ranges::any_of(table.columns, [&](const Column& column) {
+    if (!column.type.Element().IsJson()) return column.type.kind == Kind::kInterval;
+    return column.type.array || (table.layout != Layout::kHash && !column.not_null);
+  });
+}
+
+bool IsOrderedByMember(const Type& type) {
+  return type.IsText() || type.kind == Kind::kUuid || type.kind == Kind::kBytea;
+}
+
+std::string MemberPrefix(const Type& type, std::string_view value) {
+  return KeyText(type.Unlimited(), value) + '\0';
+}
+
+double Score(const Type& type, std::string_view value) {
+  if (type.IsInteger()) return static_cast<double>(ToNumber(value).value_or(0));
+  if (type.IsNumber()) return value == "NaN" ? HUGE_VAL : ToDouble({.kind = Kind::kDouble}, value);
+  if (type.kind == Kind::kBoolean) return value == "true" ? 1 : 0;
+  if (type.kind == Kind::kEnum)
+    return static_cast<double>(std::ranges::find(*type.labels, value) - type.labels->begin());
+  const Micros micros = type.kind == Kind::kInterval
+                            ? Interval::Parse(value).value_or(Interval()).Length()
+                            : ParseMicros(type, value).value_or(0);
+  if (IsInfinite(micros)) return micros > 0 ? HUGE_VAL : -HUGE_VAL;
+  return static_cast<double>(micros);
+}
+
+}  // namespace cellsync

@@ -1,0 +1,53 @@
+// Sends events in order, and reads their outcomes.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/context/context.h"
+
+namespace cellsync {
+
+// An event on its way.
+struct Sent {
+  std::string label;  // Where it came from, for messages.
+  std::optional<std::string> id{};
+  // Known once it has been read, or at once if the event cannot have an id.
+  std::optional<std::string> outcome{};
+  bool refused = false;  // By Kafka, for its size.
+  int64_t sent_ms = 0;
+  // That of an earlier event with its id, which had expired but was not yet forgotten.
+  std::optional<std::string> expired_outcome{};
+  bool is_decided = false;  // Known only where there is such an outcome.
+};
+
+class Publisher {
+ public:
+  static Task<StatusOr<std::unique_ptr<Publisher>>> Open(Context& context, std::string topic,
+                                                         std::string key);
+
+  // With `wants_outcome`, an event without an id is given one.
+  void Send(std::string label, std::string event, bool wants_outcome);
+  // Returns those sent since the last call, once Kafka has them.
+  Task<StatusOr<std::vector<Sent>>> Flush();
+
+ private:
+  Publisher(Context& context, std::unique_ptr<Producer> producer)
+      : context_(context),
+        producer_(std::move(producer)),
+        id_start_(fmt::format("{:016x}{:016x}-", context.loop.Random(), context.loop.Random())) {}
+
+  void Identify(std::string& event, Sent& sent);
+
+  Context& context_;
+  std::unique_ptr<Producer> producer_;
+  const std::string id_start_;
+  uint64_t ids_given_ = 0;
+  std::vector<std::pair<Sent, Future<StatusOr<int64_t>>>> pending_;
+};
+
+// Fills in each outcome. The answer is no if none arrives for `timeout`.
+Task<Status> AwaitOutcomes(Context& context, std::vector<Sent>& events, absl::Duration timeout);
+
+}  // namespace cellsync

@@ -1,0 +1,289 @@
+#include "daemon/recovery/rebuild.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <utility>
+
+#include "core/model/build.h"
+#include "core/model/fingerprint.h"
+#include "core/model/row_keys.h"
+#include "core/plan/totals.h"
+#include "core/redis/writer.h"
+#include "daemon/stores/fetching.h"
+
+namespace cellsync {
+namespace {
+
+constexpr size_t kOutcomesAtOnce = 2000;
+constexpr size_t kChunksAhead = 3;
+
+// The chunks of a table that its servers have yet to take.
+struct Backlog {
+  std::vector<std::deque<Commands>> chunks;
+  bool closed = false;  // None will be added: all are made, or a task has failed.
+  Signal changed{};
+
+  Task<Status> Tracked(Task<Status> task) {
+    const Status status = co_await task;
+    closed = true;
+    changed.Notify();
+    co_return status;
+  }
+};
+
+class Rebuilder {
+ public:
+  Rebuilder(Stores& stores, const Installation& installation,
+            const std::vector<RebuildTarget>& targets, const RebuildOptions& options)
+      : stores_(stores),
+        model_(installation.model),
+        start_(installation.stored.position),
+        options_(options),
+        token_(stores.scope.Clock().Random()),
+        held_(targets) {}
+
+  Task<StatusOr<Position>> Run() {
+    Database& database = *stores_.database;
+    // Nothing is wiped while PostgreSQL is out of reach.
+    CO_ASSIGN_OR_RETURN(snapshot_, co_await Persist(stores_.scope, [&] {
+                          return database.OpenSnapshot(model_, start_.epoch);
+                        }));
+    const Placement placement(stores_.config.topology, snapshot_->State().buckets);
+    for (const schema::Schema& schema : snapshot_->State().former) {
+      CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildStoredModel(schema));
+    }
+    const bool readers_stay = options_.amendment != nullptr && options_.amendment->KeepsReaders();
+    Commands start;
+    if (!readers_stay) start.Add({"DEL", Keys(model_).Ready()});
+    for (RebuildTarget& target : held_) CO_RETURN_IF_ERROR(co_await Write(target, start));
+    if (!readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
+    for (const Table& table : model_.tables) {
+      const TableWork work = options_.amendment != nullptr ? options_.amendment->WorkOn(table)
+                                                           : TableWork::Whole(table);
+      if (work.Any() && Concerns(table, placement))
+        CO_RETURN_IF_ERROR(co_await Load(work, placement));
+    }
+    if (options_.amendment == nullptr && Includes(stores_.config.topology.common))
+      CO_RETURN_IF_ERROR(co_await LoadOutcomes(placement));
+    // Only from here on does `query` use what is new, and no longer what is to go.
+    CO_RETURN_IF_ERROR(co_await Describe(placement));
+    if (readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
+    const Position position = snapshot_->State().position;
+    const Commands nothing;
+    for (const RebuildTarget& target : held_) {
+      CO_RETURN_IF_ERROR(co_await target.follower->Swap(
+          target.judged, target.follower->PositionText(position), nothing));
+    }
+    co_return position;
+  }
+
+ private:
+  bool Includes(size_t server) const {
+    return std::ranges::any_of(
+        held_, [&](const RebuildTarget& target) { return target.follower->Server() == server; });
+  }
+
+  // A new cell has no rows, so nothing is read for it.
+  bool Concerns(const Table& table, const Placement& placement) const {
+    const Topology& topology = placement.Servers();
+    const auto is_held = [&](const std::string& cell) {
+      return Includes(topology.cells.at(cell).server);
+    };
+    return Includes(topology.common) ||
+           (!table.on_common &&
+            (Includes(topology.finder) || std::ranges::any_of(placement.AllBuckets(), is_held)));
+  }
+
+  Task<Status> Write(RebuildTarget& target, const Commands& writes) {
+    Value next = Follower::TokenText(start_.installation, token_, ++step_);
+    return target.follower->Swap(std::exchange(target.judged, next), next, writes);
+  }
+
+  Task<Status> WriteAll(Writer& writer) {
+    const std::vector<Commands> commands = writer.Finish();
+    std::vector<Task<Status>> writes;
+    writes.reserve(held_.size());
+    for (RebuildTarget& target : held_)
+      writes.push_back(Write(target, commands[target.follower->Server()]));
+    const Status status = co_await stores_.scope.All(std::move(writes));
+    co_return status;
+  }
+
+  bool MustGo(const std::string& key) const {
+    if (options_.amendment != nullptr) return options_.amendment->IsStale(key);
+    const auto owns = [&](const Model& model) { return Keys(model).Owns(key); };
+    return key != Keys(model_).Position() && (owns(model_) || std::ranges::any_of(former_, owns));
+  }
+
+  Task<Status> WipeAll() {
+    std::vector<Task<Status>> wipes;
+    for (RebuildTarget& target : held_) {
+      if (options_.amendment == nullptr || options_.amendment->DeletesKeys())
+        wipes.push_back(Wipe(target));
+    }
+    const Status status = co_await stores_.scope.All(std::move(wipes));
+    co_return status;
+  }
+
+  Task<Status> Wipe(RebuildTarget& target) {
+    Redis& redis = target.follower->Reader();
+    const Commands ask_size{"DBSIZE"};
+    CO_ASSIGN_OR_RETURN(const Replies size, co_await redis.Send(ask_size));
+    // A cursor means nothing to another server, so a lost connection is not retried here.
+    for (std::string cursor = size[0].integer > 1 ? "0" : ""; !cursor.empty();) {
+      const Commands scan{"SCAN", cursor, "COUNT", "2000"};
+      CO_ASSIGN_OR_RETURN(Replies page, co_await redis.Continue(scan));
+      cursor = page[0].elements.at(0).text == "0" ? "" : page[0].elements.at(0).text;
+      std::vector<std::string> ours;
+      for (Reply& key : page[0].elements.at(1).elements) {
+        if (MustGo(key.text)) ours.push_back(std::move(key.text));
+      }
+      Commands unlink;
+      if (!ours.empty()) unlink.Add({"UNLINK"}, ours);
+      CO_RETURN_IF_ERROR(co_await Write(target, unlink));
+    }
+    co_return OkStatus();
+  }
+
+  // Each server takes its chunks in order and at its own pace, while the next are read and made.
+  Task<Status> Load(const TableWork& work, const Placement& placement) {
+    Backlog backlog{.chunks = std::vector<std::deque<Commands>>(held_.size())};
+    std::vector<Task<Status>> tasks;
+    tasks.reserve(held_.size() + 1);
+    for (size_t i = 0; i < held_.size(); ++i)
+      tasks.push_back(backlog.Tracked(WriteChunks(held_[i], backlog.chunks[i], backlog)));
+    tasks.push_back(backlog.Tracked(MakeChunks(work, placement, backlog)));
+    const Status status = co_await stores_.scope.All(std::move(tasks));
+    co_return status;
+  }
+
+  Task<Status> WriteChunks(RebuildTarget& target, std::deque<Commands>& chunks, Backlog& backlog) {
+    for (;;) {
+      while (chunks.empty() && !backlog.closed)
+        CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(backlog.changed));
+      if (chunks.empty()) co_return OkStatus();
+      CO_RETURN_IF_ERROR(co_await Write(target, chunks.front()));
+      chunks.pop_front();
+      backlog.changed.Notify();
+    }
+  }
+
+  Task<Status> MakeChunks(const TableWork& work, const Placement& placement, Backlog& backlog) {
+    const Table& table = model_.tables[work.derived.id];
+    for (;;) {
+      CO_ASSIGN_OR_RETURN(const std::vector<Row> rows, co_await snapshot_->NextRows(table));
+      if (rows.empty() || backlog.closed) co_return OkStatus();
+      CO_RETURN_IF_ERROR(co_await AddChunk(work, rows, placement, backlog));
+      rows_ += std::ssize(rows);
+      if (options_.on_progress) options_.on_progress(rows_, snapshot_->ExpectedRows());
+    }
+  }
+
+  Task<Status> AddChunk(const TableWork& work, const std::vector<Row>& rows,
+                        const Placement& placement, Backlog& backlog) {
+    Writer writer(model_, placement);
+    const Table& table = model_.tables[work.derived.id];
+    for (const Row& row : rows) {
+      const std::string key = RowKey(table, row);
+      if (work.rows == TableWork::Rows::kRewrite) writer.RewriteRow(table, key, row);
+      if (work.rows == TableWork::Rows::kLoad) {
+        writer.WriteRow(table, key, {}, row);
+      } else {
+        writer.WriteDerived(work.derived, key, row);
+      }
+    }
+    const size_t common = stores_.config.topology.common;
+    const bool counts = !work.counters.empty() && Includes(common);
+    for (size_t i = 0; i < held_.size(); ++i) {
+      // Counting goes on from the totals that the chunk before has written.
+      const size_t most = counts && held_[i].follower->Server() == common ? 1 : kChunksAhead;
+      while (backlog.chunks[i].size() >= most && !backlog.closed)
+        CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(backlog.changed));
+    }
+    if (backlog.closed) co_return OkStatus();
+    if (counts) CO_RETURN_IF_ERROR(co_await Count(table, work.counters, rows, placement, writer));
+    std::vector<Commands> commands = writer.Finish();
+    for (size_t i = 0; i < held_.size(); ++i)
+      backlog.chunks[i].push_back(std::move(commands[held_[i].follower->Server()]));
+    backlog.changed.Notify();
+    co_return OkStatus();
+  }
+
+  // The running totals are in Redis, so that memory does not grow with the number of groups.
+  Task<Status> Count(const Table& table, const std::vector<size_t>& counters,
+                     const std::vector<Row>& rows, const Placement& placement, Writer& writer) {
+    Facts facts(model_, 0);
+    std::vector<std::pair<FactId, std::string>> additions;
+    for (const size_t counter : counters) {
+      std::map<std::string, std::string> differences;
+      for (const Row& row : rows)
+        AddDifferences(table, table.counters[counter], {}, row, differences);
+      for (auto& [group, amount] : differences)
+        additions.emplace_back(FactId::Of(FactId::Kind::kTotal, table.id, counter, group),
+                               std::move(amount));
+    }
+    // The write that follows fails unless the token has stood all along.
+    const StandingTest any = [](const Standing&) { return true; };
+    for (;;) {
+      for (const auto& [id, amount] : additions) facts.Want({&id, 1});
+      std::vector<Read> reads = facts.TakeReads();
+      if (reads.empty()) break;
+      const Fetch fetch(model_, placement, std::move(reads));
+      CO_RETURN_IF_ERROR(co_await FetchFacts(stores_, fetch, any, facts));
+    }
+    for (const auto& [id, amount] : additions) {
+      writer.WriteTally({.table = table.id,
+                         .counter = id.part,
+                         .group = id.key,
+                         .total = AddTotals(table, table.counters[id.part],
+                                            facts.GetText(id).value_or("0"), amount)});
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> LoadOutcomes(const Placement& placement) {
+    for (uint64_t after = 0;;) {
+      CO_ASSIGN_OR_RETURN(const auto outcomes,
+                          co_await snapshot_->ReadOutcomes(after, kOutcomesAtOnce));
+      if (outcomes.empty()) co_return OkStatus();
+      after = outcomes.back().seq;
+      Writer writer(model_, placement);
+      for (const Remembered& outcome : outcomes) writer.Remember(outcome);
+      CO_RETURN_IF_ERROR(co_await WriteAll(writer));
+    }
+  }
+
+  Task<Status> Describe(const Placement& placement) {
+    Writer writer(model_, placement);
+    writer.WriteBuckets(placement.AllBuckets());
+    for (size_t sequence = 0; sequence < model_.sequences.size(); ++sequence)
+      writer.WriteSequence(sequence, snapshot_->Sequences()[sequence]);
+    writer.WriteDescription(SchemaToJson(snapshot_->State().schema));
+    const Status status = co_await WriteAll(writer);
+    co_return status;
+  }
+
+  Stores& stores_;
+  const Model& model_;
+  const Position start_;
+  const RebuildOptions& options_;
+  const uint64_t token_;
+  std::vector<RebuildTarget> held_;  // `judged` follows the token.
+  std::unique_ptr<Snapshot> snapshot_;
+  std::vector<Model> former_;
+  uint64_t step_ = 0;
+  int64_t rows_ = 0;
+};
+
+}  // namespace
+
+Task<StatusOr<Position>> Rebuild(Stores& stores, const Installation& installation,
+                                 const std::vector<RebuildTarget>& targets,
+                                 const RebuildOptions& options) {
+  Rebuilder rebuilder(stores, installation, targets, options);
+  auto position = co_await rebuilder.Run();
+  co_return position;
+}
+
+}  // namespace cellsync

@@ -1,0 +1,180 @@
+#include "daemon/recovery/recovery.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "core/keyspace/row_format.h"
+#include "daemon/recovery/catch_up.h"
+#include "daemon/stores/journal_reader.h"
+
+namespace cellsync {
+namespace {
+
+// A rebuild whose token has not moved for this long is taken over.
+constexpr absl::Duration kTokenPatience = absl::Seconds(5);
+constexpr absl::Duration kTokenPoll = absl::Milliseconds(200);
+
+// Before a rebuild or a stop: what looks wrong may only be a later term's work.
+Task<Status> ConfirmTerm(Stores& stores, int64_t claim_offset) {
+  CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores));
+  co_return end == claim_offset + 1 ? OkStatus()
+                                    : Surprise("another daemon has written to the journal");
+}
+
+Task<Status> StopForGap(Stores& stores, Position stored, int64_t claim_offset, std::string cause) {
+  CO_RETURN_IF_ERROR(co_await ConfirmTerm(stores, claim_offset));
+  CO_ASSIGN_OR_RETURN(const Position now, co_await Persist(stores.scope, [&] {
+                        return stores.database->ReadPosition();
+                      }));
+  if (now != stored) co_return Surprise("PostgreSQL's position has moved");
+  co_return Unsafe(
+      "the journal {} does not continue PostgreSQL's position, offset {}: {}. Restore whichever is "
+      "out of date, or run "
+      "`cellsync reset` to go on from PostgreSQL as it stands",
+      stores.config.JournalTopic(), stored.offset, cause);
+}
+
+Task<Status> StoreDirty(Stores& stores, const Model& model, Dirty& dirty) {
+  while (!dirty.Empty()) {
+    const Flush flush = dirty.Take();
+    CO_RETURN_IF_ERROR(
+        co_await Persist(stores.scope, [&] { return stores.database->Store(model, flush); }));
+  }
+  co_return OkStatus();
+}
+
+// Returns the claim's position. DataLoss: the journal does not continue `stored`.
+Task<StatusOr<Position>> FlushJournal(Stores& stores, const Model& model, Position& stored,
+                                      Position claim) {
+  CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
+  if (stored.offset < start)
+    co_return absl::DataLossError(fmt::format("it has been trimmed up to {}", start));
+  if (stored.offset >= claim.offset) co_return absl::DataLossError("it ends before that");
+  Chain chain(model, stored);
+  Dirty dirty(model, stored, stores.config.most_churn);
+  for (JournalReader reader(stores, stored.offset, claim.offset); !reader.Done();) {
+    CO_ASSIGN_OR_RETURN(const JournalRecord record, co_await reader.Next());
+    CO_ASSIGN_OR_RETURN(const std::optional<Step> step, chain.Feed(record));
+    if (step) dirty.Add(*step);
+    if (dirty.Empty() || (!reader.Done() && dirty.Bytes() < stores.config.dirty_bytes / 2))
+      continue;
+    CO_RETURN_IF_ERROR(co_await StoreDirty(stores, model, dirty));
+    stored = chain.Reached();
+  }
+  if (stored.claim != claim.claim || stored.offset != claim.offset)
+    co_return Surprise("the claim is not where Kafka said");
+  co_return stored;
+}
+
+// Waits while someone else, such as `cellsync replay`, rebuilds a follower.
+Task<StatusOr<std::vector<Standing>>> AwaitOtherRebuilds(Stores& stores, uint64_t installation) {
+  std::vector<Value> tokens;
+  Waiting waiting(stores.scope);
+  for (absl::Duration still;; still += kTokenPoll) {
+    CO_ASSIGN_OR_RETURN(std::vector<Standing> standings,
+                        co_await LookAtFollowers(stores, installation));
+    std::vector<Value> now;
+    for (const Standing& standing : standings) {
+      if (standing.rebuilding) now.push_back(standing.text);
+    }
+    if (now != tokens) still = absl::ZeroDuration();
+    if (now.empty() || still >= kTokenPatience) co_return standings;
+    if (tokens.empty()) spdlog::info("a rebuild has been started elsewhere; waiting for it");
+    waiting.For(Unavailable("waiting for a rebuild that was started elsewhere"));
+    tokens = std::move(now);
+    CO_RETURN_IF_ERROR(co_await stores.scope.Sleep(kTokenPoll));
+  }
+}
+
+// Readers are kept off these at once, before common shows outcomes whose rows they lack.
+Task<Status> Condemn(Stores& stores, int64_t claim_offset, RebuildTarget target,
+                     std::vector<RebuildTarget>& unsound) {
+  CO_RETURN_IF_ERROR(co_await ConfirmTerm(stores, claim_offset));
+  CO_RETURN_IF_ERROR(co_await target.follower->Invalidate(target.judged));
+  spdlog::info("{} {}; rebuilding it from PostgreSQL", target.follower->Name(),
+               target.judged ? "cannot catch up from the journal" : "is empty");
+  ++stores.connectors.metrics.rebuilds[target.follower->Server()];
+  unsound.push_back({.follower = target.follower});
+  co_return OkStatus();
+}
+
+}  // namespace
+
+Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Position& stored) {
+  Position claim = stored;
+  claim.claim = stores.scope.Clock().Random();
+  claim.number = 0;
+  const auto sent = journal.Send(ClaimRecord(claim.installation, claim.claim));
+  CO_ASSIGN_OR_RETURN(claim.offset, co_await sent);
+  co_return claim;
+}
+
+Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation) {
+  Position stored = installation.stored.position;
+  CO_ASSIGN_OR_RETURN(const Position claim, co_await AppendClaim(stores, journal, stored));
+  const auto flushed = co_await FlushJournal(stores, installation.model, stored, claim);
+  if (absl::IsDataLoss(flushed.status())) {
+    const std::string cause(Message(flushed.status()));
+    const Status verdict = co_await StopForGap(stores, stored, claim.offset, cause);
+    co_return verdict;
+  }
+  CO_RETURN_IF_ERROR(flushed.status());
+  CO_ASSIGN_OR_RETURN(installation.stored, co_await Persist(stores.scope, [&] {
+                        return stores.database->ReadStored();
+                      }));
+  co_return installation.stored.position == *flushed ? OkStatus()
+                                                     : Surprise("PostgreSQL's position has moved");
+}
+
+Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
+                                                        const Installation& installation) {
+  const Position& head = installation.stored.position;
+  CO_ASSIGN_OR_RETURN(const std::vector<Standing> standings,
+                      co_await AwaitOtherRebuilds(stores, head.installation));
+  CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
+  const bool reads_format_1 = std::ranges::none_of(installation.model.tables, DiffersInFormat1);
+  const Commands nothing;
+  std::vector<Lagging> lagging;
+  std::vector<RebuildTarget> unsound;
+  for (Follower* follower : InOrderOfApplying(stores)) {
+    const Standing& standing = standings[follower->Server()];
+    const auto& at = standing.position;
+    const bool is_legible = reads_format_1 || !standing.has_old_format;
+    if (at && is_legible && at->epoch == head.epoch && at->offset >= start &&
+        at->offset <= head.offset) {
+      if (standing.has_old_format)
+        CO_RETURN_IF_ERROR(
+            co_await follower->Swap(standing.text, follower->PositionText(*at), nothing));
+      lagging.push_back({.follower = follower, .position = *at});
+    } else {
+      const RebuildTarget target{.follower = follower, .judged = standing.text};
+      CO_RETURN_IF_ERROR(co_await Condemn(stores, head.offset, target, unsound));
+    }
+  }
+  CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation.model, lagging, head.offset));
+  for (const Lagging& one : lagging) {
+    if (one.position == head && !one.lost) continue;
+    const RebuildTarget target{.follower = one.follower,
+                               .judged = one.follower->PositionText(one.position)};
+    CO_RETURN_IF_ERROR(co_await Condemn(stores, head.offset, target, unsound));
+  }
+  co_return unsound;
+}
+
+Task<Status> MendFollowers(Stores& stores, const Installation& installation,
+                           const RebuildOptions& options) {
+  const Position& head = installation.stored.position;
+  CO_ASSIGN_OR_RETURN(const std::vector<RebuildTarget> unsound,
+                      co_await CatchUpSound(stores, installation));
+  if (!unsound.empty()) {
+    CO_ASSIGN_OR_RETURN(const Position rebuilt,
+                        co_await Rebuild(stores, installation, unsound, options));
+    if (rebuilt != head) co_return Surprise("PostgreSQL's position has moved");
+  }
+  for (Follower* follower : InOrderOfApplying(stores))
+    CO_RETURN_IF_ERROR(co_await MarkReady(stores, installation, *follower, head));
+  co_return OkStatus();
+}
+
+}  // namespace cellsync

@@ -1,0 +1,26 @@
+// How a term starts. There is no other way to recover, so every start exercises this one.
+#pragma once
+
+#include "daemon/recovery/rebuild.h"
+#include "daemon/stores/stores.h"
+
+namespace cellsync {
+
+// Appends a claim. Returns its place, with the entry id of `stored`; only reading it back proves
+// it.
+Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Position& stored);
+
+// Appends a claim and flushes the journal up to it. `installation` is then as of the claim.
+Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation);
+
+// Brings the sound followers to PostgreSQL's position, which is a claim. Returns the others, which
+// are left empty of any position and not ready.
+Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
+                                                        const Installation& installation);
+
+// Brings every Redis follower to PostgreSQL's position, which is a claim: the sound ones from the
+// journal, and the others by rebuilding them.
+Task<Status> MendFollowers(Stores& stores, const Installation& installation,
+                           const RebuildOptions& options);
+
+}  // namespace cellsync

@@ -1,0 +1,181 @@
+#include "daemon/stores/follower.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <algorithm>
+
+namespace cellsync {
+namespace {
+
+// The position key is "FORMAT at POSITION ROLES" or "FORMAT rebuilding INSTALLATION TOKEN STEP".
+constexpr int64_t kFormat = 2;
+
+std::string PositionInFormat(int64_t format, const Position& position, const std::string& roles) {
+  return fmt::format("{} at {} {}", format, position.Text(), roles);
+}
+
+}  // namespace
+
+std::string ServerName(const Config& config, size_t server) {
+  return fmt::format("Redis ({}) at {}", config.topology.RolesOf(server),
+                     config.servers[server].Text());
+}
+
+Follower::Follower(Connectors& connectors, Scope& scope, const Config& config, size_t server)
+    : scope_(scope),
+      metrics_(connectors.metrics),
+      server_(server),
+      name_(ServerName(config, server)),
+      roles_(config.topology.RolesOf(server)),
+      keys_(config.wanted.prefix()),
+      reader_(connectors.NewRedis(scope, server)),
+      writer_(connectors.NewRedis(scope, server)) {}
+
+std::string Follower::PositionText(const Position& position) const {
+  return PositionInFormat(kFormat, position, roles_);
+}
+
+std::string Follower::TokenText(uint64_t installation, uint64_t token, uint64_t step) {
+  return fmt::format("{} rebuilding {} {} {}", kFormat, installation, token, step);
+}
+
+StatusOr<Standing> Follower::Interpret(const Reply& reply) const {
+  Standing standing;
+  if (reply.IsError())
+    return Unsafe("{}: something else has taken the key {}; delete it", name_, keys_.Position());
+  if (reply.IsNil()) return standing;
+  standing.text = reply.text;
+  const auto words = Split(reply.text, ' ');
+  if (ToNumber(words[0]) > kFormat)
+    return Unsafe("{} holds keys of format {}, which needs a newer cellsync", name_, words[0]);
+  if (words.size() < 3) return standing;
+  if (const auto position = Position::Parse(words[2])) {
+    standing.installation = position->installation;
+    standing.has_old_format = reply.text == PositionInFormat(1, *position, roles_);
+    if (standing.has_old_format || reply.text == PositionText(*position))
+      standing.position = position;
+  } else if (words[1] == "rebuilding") {
+    standing.installation = ToNumber<uint64_t>(words[2]).value_or(0);
+    standing.rebuilding = true;
+  }
+  return standing;
+}
+
+Task<StatusOr<Standing>> Follower::Look() {
+  const Commands look{"MGET", keys_.Position(), keys_.Ready()};
+  CO_ASSIGN_OR_RETURN(const Replies replies,
+                      co_await Persist(scope_, [&] { return reader_->Send(look); }));
+  CO_ASSIGN_OR_RETURN(Standing standing, Interpret(replies[0].elements.at(0)));
+  standing.ready = !replies[0].elements.at(1).IsNil();
+  co_return standing;
+}
+
+Task<StatusOr<Replies>> Follower::Read(const Commands& reads, Standing& standing) {
+  Commands transaction{"MULTI"};
+  transaction.Append(reads);
+  transaction.Add({"GET", keys_.Position()});
+  transaction.Add({"EXEC"});
+  CO_ASSIGN_OR_RETURN(Replies replies,
+                      co_await Persist(scope_, [&] { return reader_->Send(transaction); }));
+  Replies results = std::move(replies.back().elements);
+  CO_ASSIGN_OR_RETURN(standing, Interpret(results.at(reads.Count())));
+  results.pop_back();
+  co_return results;
+}
+
+Task<Status> Follower::Apply(const Step& step, const Commands& writes) {
+  const Guarded guarded{
+      .expected = PositionText(step.from), .next = PositionText(step.to), .or_past = &step.to};
+  const Status status = co_await Transact(guarded, writes);
+  co_return status;
+}
+
+Task<Status> Follower::Swap(Value expected, Value next, const Commands& writes) {
+  const Guarded guarded{.expected = std::move(expected), .next = std::move(next)};
+  const Status status = co_await Transact(guarded, writes);
+  co_return status;
+}
+
+Task<Status> Follower::Invalidate(Value expected) {
+  const Commands unready{"DEL", keys_.Ready()};
+  const Guarded guarded{.expected = std::move(expected), .next = std::nullopt};
+  const Status status = co_await Transact(guarded, unready);
+  co_return status;
+}
+
+Task<Status> Follower::Seize(Value token) {
+  Commands transaction{"MULTI"};
+  transaction.Add({"DEL", keys_.Ready(), keys_.Position()});
+  if (token) transaction.Add({"SET", keys_.Position(), *token});
+  transaction.Add({"EXEC"});
+  const auto replies = co_await Persist(scope_, [&] { return reader_->Send(transaction); });
+  co_return replies.status();
+}
+
+Task<Status> Follower::Transact(const Guarded& guarded, const Commands& writes) {
+  Commands transaction{"MULTI"};
+  transaction.Append(writes);
+  if (guarded.next) {
+    transaction.Add({"SET", keys_.Position(), *guarded.next});
+  } else {
+    transaction.Add({"DEL", keys_.Position()});
+  }
+  transaction.Add({"EXEC"});
+  // For the next write, which then takes one round trip.
+  AddWatch(transaction);
+  for (Retry retry(scope_);;) {
+    const auto done = co_await Persist(scope_, [&] { return Attempt(guarded, transaction); });
+    if (absl::IsDataLoss(done.status())) {
+      // The position has moved, but not all that goes with it.
+      CO_RETURN_IF_ERROR(co_await Invalidate(guarded.next));
+      co_return Surprise("{}", Message(done.status()));
+    }
+    if (!done.ok() || *done) co_return done.status();
+    CO_RETURN_IF_ERROR(co_await retry.Pause());
+  }
+}
+
+// False if the EXEC was aborted. The position says whether an attempt whose reply was lost ran.
+Task<StatusOr<bool>> Follower::Attempt(const Guarded& guarded, const Commands& transaction) {
+  while (writing_) CO_RETURN_IF_ERROR(co_await scope_.Wait(writer_free_));
+  writing_ = true;
+  const absl::Cleanup release = [this] {
+    writing_ = false;
+    writer_free_.Notify();
+  };
+  const bool is_watched =
+      guarded.expected && std::exchange(watched_, std::nullopt) == guarded.expected;
+  if (!is_watched) {
+    watched_.reset();
+    Commands watch{"UNWATCH"};
+    AddWatch(watch);
+    CO_ASSIGN_OR_RETURN(const Replies watched, co_await writer_->Send(watch));
+    CO_ASSIGN_OR_RETURN(const Standing found, Interpret(watched.back()));
+    if (found.text != guarded.expected) {
+      const Position* goal = guarded.or_past;
+      const bool past = goal != nullptr && found.position && found.position->epoch == goal->epoch &&
+                        found.position->offset > goal->offset;
+      if (found.text == guarded.next || past) co_return true;
+      co_return Surprise("{} is not where it was: its position is {}", name_,
+                         found.text.value_or("gone"));
+    }
+  }
+  const auto sent = co_await writer_->Continue(transaction);
+  const Reply* executed = sent.ok() ? &(*sent)[sent->size() - 3] : nullptr;
+  if (executed == nullptr || executed->IsNil()) ++metrics_.watch_retries;
+  // The connection may only have gone stale since that WATCH.
+  if (is_watched && absl::IsUnavailable(sent.status())) co_return false;
+  CO_RETURN_IF_ERROR(sent.status());
+  if (sent->back().shape == Reply::Shape::kText) watched_ = sent->back().text;
+  const auto failed = std::ranges::find_if(executed->elements, &Reply::IsError);
+  if (failed != executed->elements.end())
+    co_return absl::DataLossError(fmt::format("{} failed a command: {}", name_, failed->text));
+  co_return !executed->IsNil();
+}
+
+void Follower::AddWatch(Commands& commands) const {
+  commands.Add({"WATCH", keys_.Position()});
+  commands.Add({"GET", keys_.Position()});
+}
+
+}  // namespace cellsync

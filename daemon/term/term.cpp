@@ -1,0 +1,155 @@
+#include "daemon/term/term.h"
+
+#include "connectors/postgres/time_zone.h"
+#include "daemon/recovery/recovery.h"
+
+namespace cellsync {
+namespace {
+
+// At a stop, Redis gets this long after the flush. The next term brings it up to date anyway.
+constexpr absl::Duration kApplyGrace = absl::Seconds(1);
+
+StatusOr<SessionRules> RulesOf(const Model& model) {
+  const auto zone = LoadPostgresZone(model.time_zone);
+  if (!zone && model.DependsOnZone()) {
+    return Unsafe(
+        "defaults or CHECKs depend on PostgreSQL's time zone, {}, which this host does not know; "
+        "install tzdata, or give the database a zone by its name, such as Europe/Paris",
+        Quoted(model.time_zone));
+  }
+  return SessionRules{
+      .zone = zone.value_or(absl::UTCTimeZone()),
+      .has_infinite_intervals = !model.PostgresIsOlderThan(kFirstWithInfiniteIntervals)};
+}
+
+}  // namespace
+
+Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, SessionRules session,
+                         Producer& journal, Membership& membership, std::vector<int64_t> sequences,
+                         std::unique_ptr<Database> database)
+    : placement(stores.config.topology, installation.stored.buckets),
+      feed(stores, installation.stored.cursors),
+      flusher(stores, installation, membership, progress),
+      committer(stores, installation, placement, journal, flusher, progress),
+      intake(stores, installation, session, placement, std::move(sequences), feed, committer,
+             progress),
+      second_connection(std::move(database)),
+      housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher),
+      mover(stores, installation.model, placement, *second_connection, intake, committer,
+            progress) {}
+
+void Term::Stop() {
+  if (role_ >= Role::kActive) {
+    stop_.Notify();
+  } else if (unflushed_ && role_ != Role::kStandby) {
+    scope_.End(Unavailable("it was still {}", RoleName(role_)));
+  } else {
+    // A standby leaves the flush to the daemon that has taken over.
+    scope_.End(OkStatus());
+  }
+}
+
+std::optional<uint64_t> Term::Unflushed() const {
+  if (role_ < Role::kActive) return unflushed_;
+  const Position& head = pipeline_->committer.Head();
+  if (pipeline_->flusher.Stored() == head) return std::nullopt;
+  return head.claim;
+}
+
+Vitals Term::Observe() const {
+  Vitals vitals{.role = role_, .trouble = scope_.Trouble()};
+  if (role_ < Role::kActive) return vitals;
+  const int64_t head = pipeline_->committer.Head().offset;
+  vitals.lag = pipeline_->housekeeper.Lag();
+  pipeline_->flusher.Observe(vitals);
+  vitals.postgres_behind = head - pipeline_->flusher.Stored().offset;
+  for (size_t server = 0; server < config_.servers.size(); ++server)
+    vitals.servers_behind.push_back(head - pipeline_->committer.OffsetOf(server));
+  return vitals;
+}
+
+void Term::Become(Role role) {
+  role_ = role;
+  on_role_(role);
+}
+
+Task<Status> Term::Serve() {
+  CO_RETURN_IF_ERROR(co_await StandBy());
+  scope_.Spawn(WatchMembership());
+  CO_RETURN_IF_ERROR(co_await Recover());
+  CO_RETURN_IF_ERROR(scope_.Alive());
+  ++connectors_.metrics.terms;
+  Become(Role::kActive);
+  scope_.Spawn(pipeline_->flusher.Run());
+  pipeline_->committer.Start();
+  scope_.Spawn(pipeline_->feed.Run());
+  scope_.Spawn(pipeline_->intake.Run());
+  scope_.Spawn(pipeline_->mover.Run());
+  pipeline_->housekeeper.Start();
+  CO_RETURN_IF_ERROR(co_await scope_.Wait(stop_));
+  const Status drained = co_await Drain();
+  co_return drained;
+}
+
+// Each term joins the group afresh, so a daemon that has been replaced learns of it before it
+// claims.
+Task<Status> Term::StandBy() {
+  Become(Role::kConnecting);
+  CO_ASSIGN_OR_RETURN(stores_, Stores::Open(connectors_, scope_, config_));
+  // A daemon that could never become active says so now, not at a failover.
+  CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
+  if (unflushed_ != installation_.stored.position.claim) unflushed_.reset();
+  CO_RETURN_IF_ERROR((co_await JournalEnd(*stores_)).status());
+  CO_ASSIGN_OR_RETURN(membership_, connectors_.JoinGroup());
+  CO_ASSIGN_OR_RETURN(journal_, connectors_.NewJournalProducer(scope_));
+  Become(Role::kStandby);
+  while (!membership_->Leads()) CO_RETURN_IF_ERROR(co_await scope_.Wait(membership_->Changes()));
+  co_return OkStatus();
+}
+
+Task<Status> Term::WatchMembership() {
+  while (membership_->Leads()) CO_RETURN_IF_ERROR(co_await scope_.Wait(membership_->Changes()));
+  co_return Surprise("the group has taken the journal's partition away");
+}
+
+Task<Status> Term::Recover() {
+  Become(Role::kRecovering);
+  CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
+  CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores_, *journal_, installation_));
+  unflushed_.reset();
+  membership_->Commit(installation_.stored.cursors);
+  const RebuildOptions options;
+  CO_RETURN_IF_ERROR(co_await MendFollowers(*stores_, installation_, options));
+  CO_ASSIGN_OR_RETURN(auto sequences, co_await Persist(scope_, [&] {
+                        return stores_->database->ReadSequences(installation_.model,
+                                                                installation_.stored.position);
+                      }));
+  CO_ASSIGN_OR_RETURN(auto second_connection, connectors_.NewDatabase(scope_));
+  CO_ASSIGN_OR_RETURN(const SessionRules session, RulesOf(installation_.model));
+  pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
+                                         std::move(sequences), std::move(second_connection));
+  const Status opened = co_await pipeline_->feed.Open();
+  co_return opened;
+}
+
+Task<Status> Term::Drain() {
+  Become(Role::kStopping);
+  Committer& committer = pipeline_->committer;
+  Flusher& flusher = pipeline_->flusher;
+  committer.Close();
+  flusher.Hurry();
+  const uint64_t failed_before = flusher.Failures();
+  while (flusher.Stored() != committer.Head()) {
+    CO_RETURN_IF_ERROR(co_await scope_.Wait(pipeline_->progress));
+    // The first failure may only be a connection that had gone stale.
+    if (flusher.Failures() > failed_before + 1) co_return flusher.LastFailure();
+  }
+  const absl::Duration deadline = scope_.Clock().Elapsed() + kApplyGrace;
+  while (committer.Applied() != committer.Head() && scope_.Clock().Elapsed() < deadline) {
+    CO_RETURN_IF_ERROR(
+        co_await scope_.Wait(pipeline_->progress, deadline - scope_.Clock().Elapsed()));
+  }
+  co_return OkStatus();
+}
+
+}  // namespace cellsync
