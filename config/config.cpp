@@ -9,6 +9,7 @@
 
 #include "config/section.h"
 #include "core/base/text.h"
+#include "core/model/table_problems.h"
 
 namespace cellsync {
 namespace {
@@ -290,14 +291,9 @@ Status Config::Blame(const std::string& setting, const Status& status) const {
 
 Status Config::BlameTables(const Status& status) const {
   if (!IsInvalid(status)) return status;
-  constexpr std::string_view kStart = "table ";
   std::vector<std::string> lines;
-  for (const std::string_view line : Split(Message(status), '\n')) {
-    const std::string_view subject = line.substr(0, line.find(':'));
-    const std::string setting =
-        subject.starts_with(kStart) ? fmt::format("tables.{}", subject.substr(kStart.size())) : "";
-    lines.emplace_back(Message(Blame(setting, Invalid("{}", line))));
-  }
+  for (const auto& [table, text] : TableProblems::LinesOf(status))
+    lines.emplace_back(Message(Blame("tables." + table, Invalid("{}", text))));
   return Invalid("{}", fmt::join(lines, "\n"));
 }
 

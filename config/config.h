@@ -61,7 +61,7 @@ struct Config {
   const std::vector<std::string>* TablesOf(const std::string& topic) const;
   // Puts the setting's place before an error that is its fault.
   Status Blame(const std::string& setting, const Status& status) const;
-  // The same for each line that starts with "table NAME:".
+  // The same for each line of a TableProblems.
   Status BlameTables(const Status& status) const;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/model/fingerprint.h"
+#include "core/model/table_problems.h"
 #include "core/sql/syntax.h"
 #include "core/values/array.h"
 
@@ -251,26 +252,24 @@ StatusOr<std::string> FindTable(Sql& sql, const schema::Table& table) {
       "relispartition, relpersistence = 'p' FROM pg_class WHERE oid = to_regclass($1)",
       {name});
   if (!rows.ok())
-    return absl::IsUnavailable(rows.status())
-               ? rows.status()
-               : Invalid("table {}: {}", table.name(), Message(rows.status()));
+    return absl::IsUnavailable(rows.status()) ? rows.status()
+                                              : TableProblem(table.name(), Message(rows.status()));
   if (rows->empty()) {
     ASSIGN_OR_RETURN(const auto others, sql.Rows("SELECT relname FROM pg_class WHERE relkind IN "
                                                  "('r', 'p') AND pg_table_is_visible(oid)"));
     std::vector<std::string> names;
     for (const Row& other : others) names.push_back(other[0].value_or(""));
-    return Invalid("table {}: {} has no table {}{}", table.name(), sql.Name(), name,
-                   Suggestion(table.name(), names));
+    return TableProblem(table.name(), fmt::format("{} has no table {}{}", sql.Name(), name,
+                                                  Suggestion(table.name(), names)));
   }
   const Row& found = rows->front();
   if (found[1] != "t" || found[2] == "t") {
-    return Invalid(
-        "table {}: {} is a view, a partition or part of an inheritance tree; only ordinary and "
-        "partitioned tables can be cached",
-        table.name(), name);
+    return TableProblem(table.name(), name +
+                                          " is a view, a partition or part of an inheritance tree; "
+                                          "only ordinary and partitioned tables can be cached");
   }
   if (found[3] != "t")
-    return Invalid("table {}: {} is unlogged, so a crash would empty it", table.name(), name);
+    return TableProblem(table.name(), name + " is unlogged, so a crash would empty it");
   return found[0].value_or("");
 }
 

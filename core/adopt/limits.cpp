@@ -57,11 +57,11 @@ void AllowForTriggers(Proposal& proposal, const std::vector<TriggerSource>& trig
   }
 }
 
-std::string WhatFollows(const std::string& reason) {
-  if (reason == "a trigger" || reason == "a rule")
+std::string WhatFollows(ObstacleKind kind) {
+  if (kind == ObstacleKind::kTrigger || kind == ObstacleKind::kRule)
     return "It runs at the flush, once for all of a row's changes. A row that it refuses is "
            "parked.";
-  if (reason.starts_with("a foreign key from"))
+  if (kind == ObstacleKind::kUncachedChild)
     return "A delete is accepted without it, and parked if PostgreSQL refuses.";
   return "Events are accepted without it. A row that PostgreSQL then refuses is parked.";
 }
@@ -104,11 +104,10 @@ bool SettleLimits(Proposal& proposal, const std::vector<TriggerSource>& triggers
       schema::Table& table = *proposal.schema.mutable_tables(i);
       if (!diagnoses[i].problems.empty())
         proposal.left_out.emplace(table.name(), diagnoses[i].problems[0]);
-      for (const auto& [name, reason] : diagnoses[i].to_leave_unenforced) {
-        if (!proposal.remarks[table.name()]
-                 .unenforced.emplace(name, fmt::format("is {}. {}", reason, WhatFollows(reason)))
-                 .second)
-          continue;
+      for (const auto& [name, reason, kind] : diagnoses[i].to_leave_unenforced) {
+        const std::string remark = fmt::format("is {}. {}", reason, WhatFollows(kind));
+        const bool is_new = proposal.remarks[table.name()].unenforced.emplace(name, remark).second;
+        if (!is_new) continue;
         table.mutable_settings()->add_unenforced(name);
         listed = true;
       }

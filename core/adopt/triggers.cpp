@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/model/table_problems.h"
 #include "core/sql/syntax.h"
 
 namespace cellsync {
@@ -117,20 +118,23 @@ std::vector<TriggerWrite> FindTriggerWrites(const schema::Schema& schema,
 
 Status RefuseTriggerWrites(const schema::Schema& schema,
                            const std::vector<TriggerSource>& triggers) {
-  std::set<std::string> lines;
+  std::set<std::pair<std::string, std::string>> found;
   for (const TriggerWrite& write : FindTriggerWrites(schema, triggers)) {
-    const std::string start = fmt::format("table {}: trigger {}", schema.tables(write.table).name(),
-                                          Quoted(write.trigger));
+    const std::string& table = schema.tables(write.table).name();
     if (write.how == How::kUpdates)
-      lines.insert(
-          fmt::format("{} updates its column {}, which Redis would miss; add that to `exclude`",
-                      start, Quoted(write.column)));
+      found.emplace(
+          table,
+          fmt::format(
+              "trigger {} updates its column {}, which Redis would miss; add that to `exclude`",
+              Quoted(write.trigger), Quoted(write.column)));
     if (write.how == How::kAddsOrDrops)
-      lines.insert(start +
-                   " inserts or deletes its rows, which Redis would miss; do not cache the table, "
-                   "or drop the trigger");
+      found.emplace(table, fmt::format("trigger {} inserts or deletes its rows, which Redis would "
+                                       "miss; do not cache the table, or drop the trigger",
+                                       Quoted(write.trigger)));
   }
-  return lines.empty() ? OkStatus() : Invalid("{}", fmt::join(lines, "\n"));
+  TableProblems problems;
+  for (const auto& [table, problem] : found) problems.Add(table, problem);
+  return problems.ToStatus();
 }
 
 }  // namespace cellsync

@@ -15,7 +15,6 @@ namespace {
 using How = Assignment::How;
 using Verb = Op::Verb;
 
-constexpr auto kVerbs = std::to_array<std::string_view>({"insert", "update", "upsert", "delete"});
 constexpr auto kComparisons =
     std::to_array<std::string_view>({"eq", "ne", "lt", "lte", "gt", "gte"});
 
@@ -39,6 +38,31 @@ constexpr auto kFields =
     std::to_array<std::string_view>({"set", "incr", "add", "remove", "ref", "literal", "op",
                                      "table", "key", "if", "optional", "id", "ops"});
 using Fields = std::array<const Json*, kFields.size()>;
+
+constexpr uint32_t SetOf(std::initializer_list<Field> fields) {
+  uint32_t set = 0;
+  for (const Field field : fields) set |= 1U << field;
+  return set;
+}
+
+// What an op is called, and which fields it takes besides `op`, `table` and `optional`.
+struct Grammar {
+  std::string_view name;
+  Verb verb;
+  uint32_t fields;
+
+  bool Takes(Field field) const { return (fields & SetOf({field})) != 0; }
+};
+
+constexpr uint32_t kGiving = SetOf({kSet, kRef, kLiteral});
+constexpr uint32_t kChanging = SetOf({kIncr, kAdd, kRemove});
+constexpr uint32_t kFinding = SetOf({kKey, kIf});
+constexpr auto kGrammars = std::to_array<Grammar>({
+    {"insert", Verb::kInsert, kGiving},
+    {"update", Verb::kUpdate, kFinding | kGiving | kChanging},
+    {"upsert", Verb::kUpsert, kFinding | kGiving | kChanging},
+    {"delete", Verb::kDelete, kFinding},
+});
 
 template <size_t N>
 std::optional<size_t> IndexIn(const std::array<std::string_view, N>& names, std::string_view name) {
@@ -194,20 +218,19 @@ class EventReader {
   }
 
   static Fault ReadShape(const Fields& fields, Op& op) {
-    const auto verb = fields[kOp] != nullptr ? IndexIn(kVerbs, fields[kOp]->text) : std::nullopt;
-    if (!verb) return Reject(Code::kMalformed, "`op` must be insert, update, upsert or delete");
-    op.verb = static_cast<Verb>(*verb);
+    const std::string_view name = fields[kOp] != nullptr ? fields[kOp]->text : "";
+    const auto* grammar = std::ranges::find(kGrammars, name, &Grammar::name);
+    if (grammar == kGrammars.end())
+      return Reject(Code::kMalformed, "`op` must be insert, update, upsert or delete");
+    op.verb = grammar->verb;
     if (fields[kTable] == nullptr || !fields[kTable]->IsString())
       return Reject(Code::kMalformed, "`table` must name a table");
-    if (op.verb != Verb::kInsert && (fields[kKey] == nullptr || fields[kKey]->IsNull())) {
-      return Reject(Code::kMalformed, "{} needs a `key`", kVerbs.at(*verb));
-    }
+    if (grammar->Takes(kKey) && (fields[kKey] == nullptr || fields[kKey]->IsNull()))
+      return Reject(Code::kMalformed, "{} needs a `key`", name);
     for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kLiteral, kKey, kIf}) {
       if (fields.at(field) == nullptr) continue;
-      if ((op.verb == Verb::kInsert && field != kSet && field != kRef && field != kLiteral) ||
-          (op.verb == Verb::kDelete && field <= kLiteral)) {
-        return Reject(Code::kMalformed, "{} takes no `{}`", kVerbs.at(*verb), kFields.at(field));
-      }
+      if (!grammar->Takes(field))
+        return Reject(Code::kMalformed, "{} takes no `{}`", name, kFields.at(field));
       if (field != kKey && !fields.at(field)->IsObject())
         return Reject(Code::kMalformed, "`{}` must be an object of columns", kFields.at(field));
     }

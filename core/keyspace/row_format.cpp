@@ -1,12 +1,10 @@
 #include "core/keyspace/row_format.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "core/model/row_keys.h"
-#include "core/values/datetime.h"
-#include "core/values/interval.h"
+#include "core/values/kinds.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -124,25 +122,14 @@ bool DiffersInFormat1(const Table& table) {
   });
 }
 
-bool IsOrderedByMember(const Type& type) {
-  return type.IsText() || type.kind == Kind::kUuid || type.kind == Kind::kBytea;
-}
+bool IsOrderedByMember(const Type& type) { return RulesOf(type.kind).score == nullptr; }
 
 std::string MemberPrefix(const Type& type, std::string_view value) {
   return KeyText(type.Unlimited(), value) + '\0';
 }
 
 double Score(const Type& type, std::string_view value) {
-  if (type.IsInteger()) return static_cast<double>(ToNumber(value).value_or(0));
-  if (type.IsNumber()) return value == "NaN" ? HUGE_VAL : ToDouble({.kind = Kind::kDouble}, value);
-  if (type.kind == Kind::kBoolean) return value == "true" ? 1 : 0;
-  if (type.kind == Kind::kEnum)
-    return static_cast<double>(std::ranges::find(*type.labels, value) - type.labels->begin());
-  const Micros micros = type.kind == Kind::kInterval
-                            ? Interval::Parse(value).value_or(Interval()).Length()
-                            : ParseMicros(type, value).value_or(0);
-  if (IsInfinite(micros)) return micros > 0 ? HUGE_VAL : -HUGE_VAL;
-  return static_cast<double>(micros);
+  return RulesOf(type.kind).score(type, value);
 }
 
 }  // namespace cellsync

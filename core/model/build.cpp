@@ -7,6 +7,7 @@
 
 #include "core/base/setting_text.h"
 #include "core/model/draft.h"
+#include "core/model/table_problems.h"
 
 namespace cellsync {
 namespace {
@@ -39,22 +40,24 @@ void CheckUnenforcedNames(Draft& draft) {
   }
 }
 
-void Report(const Draft& draft, std::vector<std::string>& lines) {
-  const auto add = [&](const std::string& problem) {
-    lines.push_back(fmt::format("table {}: {}", draft.table.name, problem));
-  };
+bool HasTriggers(const schema::Table& table) {
+  return std::ranges::count(table.obstacles(), ObstacleKind::kTrigger, KindOf) > 0;
+}
+
+void Report(const Draft& draft, TableProblems& problems) {
+  const auto add = [&](const std::string& problem) { problems.Add(draft.table.name, problem); };
   const schema::Settings& settings = draft.source.settings();
   for (const std::string& problem : draft.problems) add(problem);
   for (const Unlisted& column : draft.to_exclude)
     add(fmt::format("column {} {}", Quoted(column.name), column.reason));
   if (!draft.to_exclude.empty()) {
-    lines.push_back("  To leave such columns to PostgreSQL, put this " +
-                    LineToPaste(draft, "exclude", settings.exclude(), draft.to_exclude));
+    problems.AddAdvice("  To leave such columns to PostgreSQL, put this " +
+                       LineToPaste(draft, "exclude", settings.exclude(), draft.to_exclude));
   }
   for (const Unlisted& rule : draft.to_leave_unenforced)
     add(fmt::format("cannot enforce {}, {}", Quoted(rule.name), rule.reason));
   if (!draft.to_leave_unenforced.empty()) {
-    lines.push_back(
+    problems.AddAdvice(
         "  To accept events without testing these, put this " +
         LineToPaste(draft, "unenforced", settings.unenforced(), draft.to_leave_unenforced));
   }
@@ -72,8 +75,7 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
                             .sql_name = source.sql_name(),
                             .oid = source.oid(),
                             .id = model.tables.size(),
-                            .has_triggers = std::ranges::count(source.obstacles(), "a trigger",
-                                                               &schema::Obstacle::what) > 0});
+                            .has_triggers = HasTriggers(source)});
     drafts.push_back({{}, source, model.tables.back()});
     AddColumns(drafts.back(), model);
     AddConstraints(drafts.back());
@@ -118,20 +120,20 @@ StatusOr<Model> BuildModel(const schema::Schema& schema) {
       return Invalid("tables {} and {} are both {}", twin.name(), table.name(), table.sql_name());
   }
   Model model;
-  std::vector<std::string> lines;
-  for (const Draft& draft : DraftAll(schema, model)) Report(draft, lines);
-  if (!lines.empty()) return Invalid("{}", fmt::join(lines, "\n"));
+  TableProblems problems;
+  for (const Draft& draft : DraftAll(schema, model)) Report(draft, problems);
+  RETURN_IF_ERROR(problems.ToStatus());
   return model;
 }
 
 StatusOr<Model> BuildStoredModel(const schema::Schema& schema) {
   Model model;
-  std::vector<std::string> lines;
+  TableProblems problems;
   for (Draft& draft : DraftAll(schema, model)) {
     draft.to_leave_unenforced.clear();
-    Report(draft, lines);
+    Report(draft, problems);
   }
-  if (!lines.empty()) return Invalid("{}", fmt::join(lines, "\n"));
+  RETURN_IF_ERROR(problems.ToStatus());
   return model;
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/base/errors.h"
 #include "core/model/model.h"
+#include "core/model/obstacles.h"
 #include "core/model/schema.pb.h"
 
 namespace cellsync {
@@ -10,6 +11,7 @@ namespace cellsync {
 struct Unlisted {
   std::string name;
   std::string reason;
+  ObstacleKind kind = ObstacleKind::kOther;
 };
 
 // What keeps one table from being cached.

@@ -2,6 +2,7 @@
 
 #include "core/model/draft.h"
 #include "core/model/row_keys.h"
+#include "core/sql/functions.h"
 
 namespace cellsync {
 namespace {
@@ -11,7 +12,7 @@ using Op = Expression::Op;
 // A column, or lower() of one.
 StatusOr<Unique::Part> PartOf(const Draft& draft, const std::string& sql) {
   ASSIGN_OR_RETURN(const Expression expression, Compile(sql, draft.Words()));
-  const bool lower = expression.op == Op::kLower;
+  const bool lower = IsCallOf(expression, "lower");
   const Expression* inner = lower ? expression.operands.data() : &expression;
   if (lower && inner->op == Op::kCast && inner->operands[0].type.IsText())
     inner = inner->operands.data();
@@ -145,7 +146,8 @@ void AddConstraints(Draft& draft) {
   for (const schema::Check& check : draft.source.checks()) AddTableCheck(draft, check);
   for (const schema::Obstacle& obstacle : draft.source.obstacles()) {
     if (!draft.IsUnenforced(obstacle.name()))
-      draft.to_leave_unenforced.push_back({.name = obstacle.name(), .reason = obstacle.what()});
+      draft.to_leave_unenforced.push_back(
+          {.name = obstacle.name(), .reason = obstacle.what(), .kind = KindOf(obstacle)});
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/model/draft.h"
+#include "core/sql/functions.h"
 
 namespace cellsync {
 namespace {
@@ -78,6 +79,7 @@ std::string Meaning(const Expression& expression, const Table& table) {
                                  static_cast<char>(expression.arithmetic), expression.type.Name(),
                                  expression.constant ? JsonString(*expression.constant) : "");
   if (expression.op == Op::kColumn) text += table.columns[expression.column].name;
+  if (expression.op == Op::kCall) text += expression.function->name;
   AppendOperands(expression, table, text);
   return text + ")";
 }

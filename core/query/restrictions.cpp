@@ -8,6 +8,7 @@
 
 #include "core/base/setting_text.h"
 #include "core/keyspace/row_format.h"
+#include "core/sql/functions.h"
 #include "core/values/array.h"
 #include "core/values/value.h"
 
@@ -105,7 +106,7 @@ void Restrictions::Note(const Expression& condition) {
 
 void Restrictions::NoteValues(const Expression& subject, const Type& type,
                               const std::vector<Value>& values) {
-  const bool lower = subject.op == Op::kLower;
+  const bool lower = IsCallOf(subject, "lower");
   const auto column = OwnColumn(lower ? subject.operands[0] : subject);
   if (!column ||
       (lower && subject.collation.case_rules != table_.columns[*column].collation.case_rules))

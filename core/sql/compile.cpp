@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/base/text.h"
+#include "core/sql/functions.h"
 #include "core/sql/typing.h"
 #include "core/values/value.h"
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/base/text.h"
+#include "core/sql/functions.h"
 #include "core/values/array.h"
 #include "core/values/datetime.h"
 #include "core/values/value.h"
@@ -108,6 +109,10 @@ class Evaluator {
 
   StatusOr<Value> Apply(const Expression& node, std::span<const Value> values) const {
     if (node.op == Op::kArray) return ArrayOf(node.type, {values.begin(), values.end()});
+    if (node.op == Op::kCall) {
+      const bool has_null = std::ranges::any_of(values, std::logical_not());
+      return has_null ? Value() : node.function->evaluate(node, values);
+    }
     const Value& first = values.front();
     const Value& last = values.back();
     if (node.op == Op::kIsNull) return Truth(!first);
@@ -128,21 +133,10 @@ class Evaluator {
       case Op::kCompare:
         return Truth(Holds(node.comparison, Compare(type, first, last_type, last, session_)));
       case Op::kArithmetic: return Combine(type, first, node.arithmetic, last_type, last, session_);
-      case Op::kLike: return Truth(RE2::FullMatch(first, *node.pattern));
-      case Op::kLength: return std::to_string(CharacterCount(first));
-      case Op::kOctetLength:
-        return std::to_string(type.IsText() ? first.size() : (first.size() / 2) - 1);
-      case Op::kCardinality: return std::to_string(Elements(type, first).size());
-      case Op::kArrayLength:
-        return first == "[]" ? Value() : std::to_string(Elements(type, first).size());
-      case Op::kLower: return Lower(node.collation.case_rules, first);
-      case Op::kUpper: return Upper(node.collation.case_rules, first);
-      case Op::kTrim: {
-        const std::string trimmed = first.substr(0, first.find_last_not_of(' ') + 1);
-        return trimmed.substr(std::min(trimmed.find_first_not_of(' '), trimmed.size()));
-      }
-      default: return ParseText(node.type, first.substr(first.starts_with('-') ? 1 : 0));
+      default: break;
     }
+    Require(node.op == Op::kLike);
+    return Truth(RE2::FullMatch(first, *node.pattern));
   }
 
   RowView row_;

@@ -21,6 +21,7 @@ class RE2;
 namespace cellsync {
 
 struct Expression;
+struct Function;
 
 // What expressions take from outside.
 struct Circumstances {
@@ -58,14 +59,7 @@ struct Expression {
     kCompare,
     kArithmetic,
     kLike,
-    kLength,
-    kOctetLength,
-    kCardinality,
-    kArrayLength,
-    kLower,
-    kUpper,
-    kTrim,
-    kAbs,
+    kCall,
   };
 
   Op op = Op::kConstant;
@@ -78,6 +72,7 @@ struct Expression {
   Collation collation{};
   Comparison comparison = Comparison::kEq;
   Arithmetic arithmetic = Arithmetic::kAdd;
+  const Function* function = nullptr;
   std::shared_ptr<const re2::RE2> pattern{};
 
   // The elements of a constant array that kAny or kAll looks a value up in: NULL first, then

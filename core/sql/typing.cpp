@@ -38,16 +38,6 @@ Expression Fold(Expression expression, bool in_utc) {
   return Constant(expression.type, *std::move(value));
 }
 
-// Text takes its collation from the first column in it.
-const Collation* CollationOf(const Expression& expression) {
-  if (expression.op == Op::kColumn && expression.type.Element().IsText())
-    return &expression.collation;
-  for (const Expression& operand : expression.operands) {
-    if (const Collation* found = CollationOf(operand)) return found;
-  }
-  return nullptr;
-}
-
 Status CheckOrderable(const Expression& comparison) {
   if (comparison.comparison == Comparison::kEq || comparison.comparison == Comparison::kNe)
     return OkStatus();
@@ -67,41 +57,6 @@ Status UnifyWithElements(Expression& value, Expression& array) {
   type.array = true;
   ASSIGN_OR_RETURN(array, CastTo(type, std::move(array)));
   return OkStatus();
-}
-
-StatusOr<Expression> CallingOnText(Op op, Kind result, Expression argument) {
-  const bool counts = op == Op::kLength || op == Op::kOctetLength;
-  if (counts && argument.type.Is(Kind::kBytea)) {
-    return Operation(Op::kOctetLength, {.kind = result}, {std::move(argument)});
-  }
-  if (!argument.type.IsText()) return Invalid("expected text, not {}", argument.type.Name());
-  // Only octet_length counts a char's padding.
-  if (op != Op::kOctetLength) {
-    ASSIGN_OR_RETURN(argument, CastTo({.kind = Kind::kText}, std::move(argument)));
-  }
-  Expression call = Operation(op, {.kind = result}, {std::move(argument)});
-  if (const Collation* collation = CollationOf(call)) call.collation = *collation;
-  if ((op == Op::kLower || op == Op::kUpper) && call.collation.case_rules == CaseRules::kUnknown) {
-    return Invalid("letter case depends on a collation whose rules cellsync does not know");
-  }
-  return call;
-}
-
-StatusOr<Expression> CallingWithOne(const std::string& function, Expression argument) {
-  if (function == "length" || function == "char_length" || function == "character_length") {
-    return CallingOnText(Op::kLength, Kind::kInteger, std::move(argument));
-  }
-  if (function == "octet_length")
-    return CallingOnText(Op::kOctetLength, Kind::kInteger, std::move(argument));
-  if (function == "lower") return CallingOnText(Op::kLower, Kind::kText, std::move(argument));
-  if (function == "upper") return CallingOnText(Op::kUpper, Kind::kText, std::move(argument));
-  if (function == "btrim") return CallingOnText(Op::kTrim, Kind::kText, std::move(argument));
-  const Type type = argument.type.Unlimited();
-  if (function == "abs" && type.IsNumber()) return Operation(Op::kAbs, type, {std::move(argument)});
-  if (function == "cardinality" && type.array) {
-    return Operation(Op::kCardinality, {.kind = Kind::kInteger}, {std::move(argument)});
-  }
-  return Invalid("the function {}() is not supported", function);
 }
 
 }  // namespace
@@ -207,27 +162,13 @@ StatusOr<Expression> Matching(Expression text, const Expression& like_pattern) {
   return result;
 }
 
-StatusOr<Expression> Calling(const std::string& function, std::vector<Expression> arguments) {
-  constexpr std::array kClocks = {"now", "transaction_timestamp", "statement_timestamp",
-                                  "clock_timestamp"};
-  if (arguments.empty() && std::ranges::count(kClocks, function) > 0) {
-    return Operation(Op::kNow, {.kind = Kind::kTimestamptz}, {});
+const Collation* CollationOf(const Expression& expression) {
+  if (expression.op == Op::kColumn && expression.type.Element().IsText())
+    return &expression.collation;
+  for (const Expression& operand : expression.operands) {
+    if (const Collation* found = CollationOf(operand)) return found;
   }
-  if (arguments.empty() && (function == "gen_random_uuid" || function == "uuid_generate_v4")) {
-    return Operation(Op::kRandomUuid, {.kind = Kind::kUuid}, {});
-  }
-  if (arguments.size() == 1) return CallingWithOne(function, std::move(arguments[0]));
-  if (arguments.size() == 2 && function == "timezone" && arguments[1].type.IsTimestamp() &&
-      AsciiLower(arguments[0].constant.value_or("")) == "utc") {
-    const Kind other =
-        arguments[1].type.kind == Kind::kTimestamp ? Kind::kTimestamptz : Kind::kTimestamp;
-    return Operation(Op::kCastInUtc, {.kind = other}, {std::move(arguments[1])});
-  }
-  if (arguments.size() == 2 && function == "array_length" && arguments[0].type.array &&
-      arguments[1].constant == "1") {
-    return Operation(Op::kArrayLength, {.kind = Kind::kInteger}, {std::move(arguments[0])});
-  }
-  return Invalid("the function {}() is not supported", function);
+  return nullptr;
 }
 
 }  // namespace cellsync

@@ -28,6 +28,7 @@ StatusOr<Expression> Comparing(Expression::Op op, Comparison comparison, Express
                                Expression right);
 StatusOr<Expression> Calculating(Arithmetic arithmetic, Expression left, Expression right);
 StatusOr<Expression> Matching(Expression text, const Expression& like_pattern);
-StatusOr<Expression> Calling(const std::string& function, std::vector<Expression> arguments);
+// Text takes its collation from the first column in it. Null if it has none.
+const Collation* CollationOf(const Expression& expression);
 
 }  // namespace cellsync

@@ -9,22 +9,12 @@
 #include "core/base/text.h"
 #include "core/values/array.h"
 #include "core/values/datetime.h"
-#include "core/values/inet.h"
 #include "core/values/interval.h"
+#include "core/values/kinds.h"
 #include "core/values/value.h"
 
 namespace cellsync {
 namespace {
-
-template <typename T>
-int Order(const T& left, const T& right) {
-  return static_cast<int>(left > right) - static_cast<int>(left < right);
-}
-
-Micros MicrosOf(const Type& type, std::string_view value) {
-  if (type.kind == Kind::kInterval) return Interval::Parse(value).value_or(Interval()).Length();
-  return ParseMicros(type.IsMoment() ? Type{.kind = Kind::kTimestamptz} : type, value).value_or(0);
-}
 
 // A date or a timestamp, as it is read where it meets the type `other`.
 Micros MomentBeside(const Type& other, const Type& type, std::string_view value,
@@ -95,18 +85,7 @@ std::string MapCase(CaseRules rules, std::string_view text, bool upper) {
 int Compare(const Type& type, std::string_view left, std::string_view right) {
   if (left == right) return 0;
   if (type.array) return CompareArrays(type, left, right);
-  if (type.IsNumber()) return CompareNumbers(type, left, right);
-  if (type.IsMoment() || type.kind == Kind::kTime || type.kind == Kind::kInterval) {
-    return Order(MicrosOf(type, left), MicrosOf(type, right));
-  }
-  if (type.kind == Kind::kInet) return CompareInets(left, right);
-  if (type.kind == Kind::kEnum) {
-    return Order(std::ranges::find(*type.labels, left), std::ranges::find(*type.labels, right));
-  }
-  if (type.kind == Kind::kChar || type.IsJson()) {
-    return KeyText(type.Unlimited(), left).compare(KeyText(type.Unlimited(), right));
-  }
-  return left.compare(right);
+  return RulesOf(type.kind).compare(type, left, right);
 }
 
 int Compare(const Type& left_type, std::string_view left, const Type& right_type,

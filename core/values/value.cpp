@@ -1,74 +1,15 @@
 #include "core/values/value.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "core/base/text.h"
 #include "core/values/array.h"
-#include "core/values/datetime.h"
 #include "core/values/decimal.h"
-#include "core/values/inet.h"
-#include "core/values/interval.h"
+#include "core/values/kinds.h"
 #include "core/values/number.h"
 
 namespace cellsync {
 namespace {
-
-StatusOr<std::string> ParseBoolean(std::string_view text) {
-  const std::string word = AsciiLower(Trim(text));
-  const auto begins = [&](std::string_view whole) {
-    return !word.empty() && whole.starts_with(word);
-  };
-  if (begins("true") || begins("yes") || word == "on" || word == "1") return "true";
-  if (begins("false") || begins("no") || word == "of" || word == "off" || word == "0")
-    return "false";
-  return Invalid("{} is not a valid boolean", Quoted(text));
-}
-
-// Spaces past the limit are dropped; anything else past it is an error.
-StatusOr<std::string> ParseString(const Type& type, std::string_view text) {
-  if (type.precision < 0) return std::string(text);
-  const auto limit = static_cast<size_t>(type.precision);
-  std::string kept(text.substr(0, CharacterBytes(text, limit)));
-  if (text.find_first_not_of(' ', kept.size()) != std::string_view::npos) {
-    return Invalid("{} is too long for {}", Quoted(text), type.Name());
-  }
-  if (type.kind == Kind::kChar) kept.append(limit - CharacterCount(kept), ' ');
-  return kept;
-}
-
-StatusOr<std::string> ParseUuid(std::string_view text) {
-  static const RE2 kUuid("(?:[0-9a-f]{4}-?){7}[0-9a-f]{4}");
-  const bool braced = text.starts_with('{') && text.ends_with('}');
-  std::string uuid = AsciiLower(braced ? text.substr(1, text.size() - 2) : text);
-  if (!RE2::FullMatch(uuid, kUuid)) return Invalid("{} is not a valid uuid", Quoted(text));
-  std::erase(uuid, '-');
-  for (const size_t dash : {20U, 16U, 12U, 8U}) uuid.insert(dash, 1, '-');
-  return uuid;
-}
-
-StatusOr<std::string> ParseBytea(std::string_view text) {
-  static const RE2 kHex(R"(\\x(?:[ \t\r\n]|[0-9a-fA-F]{2})*)");
-  static const RE2 kEscaped(R"((?:[^\\]|\\\\|\\[0-3][0-7][0-7])*)");
-  std::string input(text);
-  if (RE2::FullMatch(input, kHex)) {
-    std::erase_if(input, absl::ascii_isspace);
-    return AsciiLower(input);
-  }
-  std::string bytes;
-  if (!RE2::FullMatch(input, kEscaped) || !absl::CUnescape(input, &bytes)) {
-    return Invalid("{} is not a valid bytea", Quoted(text));
-  }
-  return "\\x" + absl::BytesToHexString(bytes);
-}
-
-StatusOr<std::string> ParseLabel(const Type& type, std::string_view text) {
-  if (std::ranges::count(*type.labels, text) > 0) return std::string(text);
-  return Invalid("{} is not a label of the enum{}", Quoted(text), Suggestion(text, *type.labels));
-}
 
 // JSON has one kind of number, and Lua and pandas write whole ones as 100.0 or 1e3.
 StatusOr<std::string> ParseJsonInteger(const Type& type, std::string_view token) {
@@ -100,38 +41,7 @@ StatusOr<Value> ParseJsonArray(const Type& type, const Json& json) {
 StatusOr<std::string> ParseText(const Type& type, std::string_view text) {
   if (text.find('\0') != std::string_view::npos) return Invalid("text cannot hold \\u0000");
   if (type.array) return ParseArrayLiteral(type, text);
-  switch (type.kind) {
-    case Kind::kSmallint:
-    case Kind::kInteger:
-    case Kind::kBigint:
-    case Kind::kNumeric:
-    case Kind::kReal:
-    case Kind::kDouble: return ParseNumber(type, text);
-    case Kind::kBoolean: return ParseBoolean(text);
-    case Kind::kText:
-    case Kind::kVarchar:
-    case Kind::kChar: return ParseString(type, text);
-    case Kind::kUuid: return ParseUuid(text);
-    case Kind::kBytea: return ParseBytea(text);
-    case Kind::kDate:
-    case Kind::kTime:
-    case Kind::kTimestamp:
-    case Kind::kTimestamptz: {
-      ASSIGN_OR_RETURN(const Micros micros, ParseMicros(type, text));
-      return MicrosText(type, micros);
-    }
-    case Kind::kInterval: {
-      ASSIGN_OR_RETURN(const Interval interval, Interval::Parse(text));
-      return interval.Text(type.precision);
-    }
-    case Kind::kInet: return ParseInet(text);
-    case Kind::kJson:
-      RETURN_IF_ERROR(ReprintJson(text, JsonStyle::kJsonb).status());
-      return std::string(text);
-    case Kind::kJsonb: return ReprintJson(text, JsonStyle::kJsonb);
-    case Kind::kEnum: break;
-  }
-  return ParseLabel(type, text);
+  return RulesOf(type.kind).parse(type, text);
 }
 
 StatusOr<Value> ParseJson(const Type& type, const Json& json) {
@@ -197,8 +107,8 @@ std::string FieldText(const Type& type, std::string_view value) {
 }
 
 bool KeyTextIsValue(const Type& type) {
-  if (type.kind == Kind::kNumeric || type.kind == Kind::kChar) return type.precision >= 0;
-  return type.kind != Kind::kInterval && type.kind != Kind::kJson && type.kind != Kind::kJsonb;
+  const bool limit_fixes_spelling = type.kind == Kind::kNumeric || type.kind == Kind::kChar;
+  return RulesOf(type.kind).key_text == nullptr || (limit_fixes_spelling && type.precision >= 0);
 }
 
 std::string KeyText(const Type& type, std::string_view value) {
@@ -210,12 +120,7 @@ std::string KeyText(const Type& type, std::string_view value) {
     }
     return ArrayOf(type, elements);
   }
-  if (type.kind == Kind::kNumeric) return Decimal::Of(value).WithoutTrailingZeros().Text();
-  if (type.kind == Kind::kChar)
-    return std::string(value.substr(0, value.find_last_not_of(' ') + 1));
-  if (type.IsJson()) return ReprintJson(value, JsonStyle::kJsonbKey).value_or(std::string(value));
-  const Micros length = Interval::Parse(value).value_or(Interval()).Length();
-  return Interval::OfLength(length).Text(-1).value_or(std::string(value));
+  return RulesOf(type.kind).key_text(value);
 }
 
 }  // namespace cellsync

@@ -47,21 +47,31 @@ class Runner {
 
   Task<Status> Run() {
     CO_ASSIGN_OR_RETURN(const bool tallied, co_await ReadTotals());
-    // A pass can miss the rows of a bucket that moves under it, so passes are made until each
-    // bucket has stood still during one. Their rows are pooled.
-    for (auto unread = ~std::bitset<kBuckets>(); !tallied && unread.any();
-         unread &= reader_.TakeMovedBuckets()) {
-      seen_.clear();
-      matches_ = 0;
-      const bool sorted = access_.by == By::kSorted || access_.by == By::kSortedGroups;
-      Task<Status> reading = sorted ? WalkIndex() : access_.by <= By::kUnique ? LookUp() : List();
-      CO_RETURN_IF_ERROR(co_await reading);
-    }
+    if (!tallied) CO_RETURN_IF_ERROR(co_await ReadEveryBucket());
     results_.Finish();
     co_return OkStatus();
   }
 
  private:
+  // A pass can miss the rows of a bucket that moves under it, so passes are made until each
+  // bucket has stood still during one. Their rows are pooled.
+  Task<Status> ReadEveryBucket() {
+    std::bitset<kBuckets> always_moved;
+    always_moved.set();
+    while (always_moved.any()) {
+      CO_RETURN_IF_ERROR(co_await MakePass());
+      always_moved &= reader_.TakeMovedBuckets();
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> MakePass() {
+    seen_.clear();
+    matches_ = 0;
+    if (access_.by == By::kSorted || access_.by == By::kSortedGroups) return WalkIndex();
+    return access_.by <= By::kUnique ? LookUp() : List();
+  }
+
   int64_t Wanted() const {
     return access_.follows_order ? std::max<int64_t>(results_.End() - matches_, 0)
                                  : results_.Wanted();

@@ -1,0 +1,36 @@
+// One error for the problems of several tables, a line each. It knows which table each line is
+// about, so that the configuration can put that table's place in the file before it.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/errors.h"
+
+namespace cellsync {
+
+class TableProblems {
+ public:
+  struct Line {
+    std::string table;  // Empty for advice.
+    std::string text;
+  };
+
+  void Add(const std::string& table, std::string_view problem);
+  void AddAdvice(std::string_view advice);
+  // OK if there are none, and otherwise Invalid.
+  Status ToStatus() const;
+  // The lines of any error. Only those of one that was made here have their tables.
+  static std::vector<Line> LinesOf(const Status& status);
+
+ private:
+  void AddLines(const std::string& table, std::string_view text);
+
+  std::vector<std::string> tables_;  // Of each line.
+  std::vector<std::string> texts_;
+};
+
+Status TableProblem(const std::string& table, std::string_view problem);
+
+}  // namespace cellsync

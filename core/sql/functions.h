@@ -1,0 +1,25 @@
+// The SQL functions that cellsync can evaluate. Each is one row of the table in functions.cpp.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/sql/expression.h"
+
+namespace cellsync {
+
+struct Function {
+  std::string_view name;
+  size_t arguments = 0;
+  // Takes a call of this function with its arguments as they were written. Gives it its type and
+  // their casts, or puts another expression in its place, or refuses it.
+  StatusOr<Expression> (*compile)(Expression call) = nullptr;
+  // For arguments that are not NULL. Null if `compile` never leaves a call.
+  StatusOr<Value> (*evaluate)(const Expression& call, std::span<const Value> arguments) = nullptr;
+};
+
+StatusOr<Expression> Calling(std::string_view name, std::vector<Expression> arguments);
+bool IsCallOf(const Expression& expression, std::string_view name);
+
+}  // namespace cellsync
