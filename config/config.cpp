@@ -78,12 +78,14 @@ void ReadTopicLimits(const Section& limits, const std::vector<std::string>& tabl
 }
 
 void ReadPostgres(const Section& postgres, Config& config) {
-  postgres.Allow({"url", "schema", "flush_interval"});
+  postgres.Allow({"url", "schema", "flush_interval", "idle_flushes_per_second"});
   config.postgres_url = postgres.TextOrError("url");
   config.own_schema = postgres.Text("schema", config.own_schema);
   if (config.own_schema.empty() || config.own_schema.size() > 63)
     postgres.Refuse("schema", "must have 1 to 63 bytes");
   config.flush_interval = postgres.Duration("flush_interval", config.flush_interval);
+  config.idle_flushes_per_second =
+      postgres.Number("idle_flushes_per_second", config.idle_flushes_per_second, 0, 1000);
 }
 
 RedisAddress ReadUrl(const Section& parent, const std::string& key, const std::string& url,
@@ -190,14 +192,19 @@ void ReadTables(const Section& tables, Config& config) {
 
 void ReadTuning(const Section& root, Config& config) {
   const Section events = root.Child("events");
-  events.Allow({"remember", "keep_rejected"});
+  events.Allow({"remember", "keep_outcome", "keep_rejected"});
+  config.keep_outcome = events.Duration("keep_outcome", config.keep_outcome);
+  if (config.keep_outcome < absl::Milliseconds(1))
+    events.Refuse("keep_outcome", "must be at least 1ms, or no client could read an outcome");
   config.remember = events.Duration("remember", config.remember);
   config.keep_rejected = events.Duration("keep_rejected", config.keep_rejected);
   const Section journal = root.Child("journal");
   journal.Allow({"keep"});
   config.keep_journal = journal.Duration("keep", config.keep_journal);
   const Section limits = root.Child("limits");
-  limits.Allow({"dirty_mb", "cache_mb", "batch_ops"});
+  limits.Allow({"dirty_mb", "cache_mb", "batch_ops", "exec_time"});
+  config.exec_time = limits.Duration("exec_time", config.exec_time);
+  if (config.exec_time > absl::Seconds(1)) limits.Refuse("exec_time", "can be 1s at most");
   const auto megabytes = [&](const std::string& key, size_t bytes, int64_t least) {
     return static_cast<size_t>(
                limits.Number(key, static_cast<int64_t>(bytes >> 20U), least, 1 << 20))
@@ -206,7 +213,7 @@ void ReadTuning(const Section& root, Config& config) {
   config.dirty_bytes = megabytes("dirty_mb", config.dirty_bytes, 1);
   config.cache_bytes = megabytes("cache_mb", config.cache_bytes, 0);
   config.batch_ops = static_cast<size_t>(
-      limits.Number("batch_ops", static_cast<int64_t>(config.batch_ops), 1, 100'000));
+      limits.Number("batch_ops", static_cast<int64_t>(config.batch_ops), 1, 1'000'000));
 }
 
 void ReadHttp(const Section& http, Config& config) {

@@ -31,18 +31,21 @@ struct Config {
   StatusOr<std::string> postgres_url;
   std::string own_schema = "cellsync";
   absl::Duration flush_interval = absl::Seconds(1);
+  int64_t idle_flushes_per_second = 10;
 
   std::vector<RedisAddress> servers;  // As `topology` numbers them.
   Topology topology;
   TlsFiles redis_tls;
 
   absl::Duration remember = absl::Hours(1);
+  absl::Duration keep_outcome = absl::Minutes(1);
   absl::Duration keep_rejected = absl::Hours(30 * 24);
   absl::Duration keep_journal = absl::Hours(24);
 
   size_t dirty_bytes = size_t{128} << 20U;
   size_t cache_bytes = size_t{128} << 20U;
-  size_t batch_ops = 1500;
+  size_t batch_ops = 500'000;
+  absl::Duration exec_time = absl::Milliseconds(2);
   // Only tests change these.
   JournalSizes journal_sizes;
   size_t unread_bytes = size_t{32} << 20U;  // Of events that wait to be parsed.

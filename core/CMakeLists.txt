@@ -17,4 +17,4 @@ target_link_libraries(
   PUBLIC cellsync_formats absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
          absl::int128 absl::statusor absl::strings absl::time fmt::fmt PkgConfig::gmpxx
          PkgConfig::zlib
-  PRIVATE simdjson::simdjson PkgConfig::icu-uc PkgConfig::re2 ${PG_QUERY})
+  PRIVATE simdjson::simdjson PkgConfig::icu-uc PkgConfig::openssl PkgConfig::re2 ${PG_QUERY})

@@ -90,6 +90,10 @@ class KafkaConsumer final : public Consumer {
                       rd_kafka_message_errstr(&message));
     }
     record.published_ms = rd_kafka_message_timestamp(&message, nullptr);
+    if (message.key != nullptr) {
+      const std::string_view key(static_cast<const char*>(message.key), message.key_len);
+      record.key_hash = TextHash()(key) | 1U;
+    }
     if (message.payload != nullptr)
       record.payload.emplace(static_cast<const char*>(message.payload), message.len);
     return record;

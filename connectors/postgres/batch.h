@@ -15,9 +15,9 @@ class Batch {
  public:
   Batch(Sql& sql, std::string statement) : sql_(sql), statement_(std::move(statement)) {}
 
-  Status Add(const std::array<Value, N>& row) {
+  Status Add(const std::array<ValueView, N>& row) {
     for (size_t i = 0; i < N; ++i) {
-      const Value& value = row.at(i);
+      const ValueView value = row.at(i);
       columns_.at(i).AddNullable(value);
       bytes_ += 1 + (value ? value->size() : 0);
     }

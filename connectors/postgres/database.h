@@ -29,6 +29,8 @@ class Snapshot : public Pinned {
  public:
   virtual const Stored& State() const = 0;
   virtual const std::vector<int64_t>& Sequences() const = 0;
+  // When the newest remembered id was decided.
+  virtual absl::Time LastDecided() const = 0;
   // A guess, for progress.
   virtual int64_t ExpectedRows() const = 0;
   // One table at a time, in chunks; none once it has been read to its end.
@@ -60,6 +62,8 @@ class Database : public Pinned {
   // The oldest remembered ids after `after_seq`. Fewer than `most` does not mean that they are all.
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) = 0;
 
+  // Some of the outcomes that entries have said are owed, and none has answered yet.
+  virtual Task<StatusOr<std::vector<Remembered>>> ReadOwed() = 0;
   virtual Task<StatusOr<WantedMoves>> ReadWantedMoves() = 0;
 
   // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`.

@@ -23,7 +23,41 @@ constexpr std::string_view kFromFormat1 = R"(
   CREATE INDEX ON {0}.parked USING gin (parents) WITH (fastupdate = off);
   CREATE INDEX ON {0}.parked (id) WHERE parents IS NULL;
   CREATE INDEX ON {0}.parked (tried_at, id);
+  ALTER TABLE {0}.outcomes DROP published_ms;
+  CREATE TABLE {0}.repeats (LIKE {0}.outcomes INCLUDING INDEXES);
   UPDATE {0}.state SET format = 2)";
+
+// Whoever may use the table $1 gets the same rights on the new table $2, which no grant has named.
+constexpr std::string_view kSameGrants = R"(
+    SELECT format('GRANT %s ON %s TO %s', string_agg(DISTINCT privilege_type, ', '), $2::regclass,
+                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = $1::regclass GROUP BY grantee)";
+
+Status GrantAlike(Sql& sql, std::string_view model, std::string_view table) {
+  ASSIGN_OR_RETURN(const auto grants,
+                   sql.Rows(std::string(kSameGrants), {sql.Own(model), sql.Own(table)}));
+  for (const Row& grant : grants) RETURN_IF_ERROR(sql.Do(grant[0].value_or("")));
+  return OkStatus();
+}
+
+StatusOr<std::vector<Remembered>> ReadOutcomesOf(Sql& sql, std::string_view table,
+                                                 uint64_t after_seq, size_t most) {
+  const Page page{.columns = "id, seq, decided_ms, outcome",
+                  .from = sql.Own(table) + " WHERE seq > $1",
+                  .order = "seq",
+                  .bytes = "octet_length(id) + octet_length(outcome)",
+                  .most_rows = most};
+  ASSIGN_OR_RETURN(auto rows, sql.Rows(page.Query(), {std::to_string(after_seq)}));
+  std::vector<Remembered> outcomes;
+  outcomes.reserve(rows.size());
+  for (Row& row : rows) {
+    outcomes.push_back({.id = std::move(row[0]).value_or(""),
+                        .seq = static_cast<uint64_t>(IntegerOf(row[1])),
+                        .decided_ms = IntegerOf(row[2]),
+                        .outcome = std::move(row[3]).value_or("")});
+  }
+  return outcomes;
+}
 
 Status CheckFormat(const Sql& sql, const Value& format) {
   if (IntegerOf(format) >= 1 && IntegerOf(format) <= kFormat) return OkStatus();
@@ -39,6 +73,7 @@ Status Upgrade(Sql& sql) {
     return Within("cellsync's tables need an upgrade; run `cellsync migrate` as their owner",
                   status);
   RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(GrantAlike(sql, "outcomes", "repeats"));
   return StrengthenGuards(sql);
 }
 
@@ -205,22 +240,12 @@ Status WriteMoves(Sql& sql, const WantedMoves& moves) {
 }
 
 StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most) {
-  const Page page{.columns = "id, seq, published_ms, decided_ms, outcome",
-                  .from = sql.Own("outcomes") + " WHERE seq > $1",
-                  .order = "seq",
-                  .bytes = "octet_length(id) + octet_length(outcome)",
-                  .most_rows = most};
-  ASSIGN_OR_RETURN(auto rows, sql.Rows(page.Query(), {std::to_string(after_seq)}));
-  std::vector<Remembered> outcomes;
-  outcomes.reserve(rows.size());
-  for (Row& row : rows) {
-    outcomes.push_back({.id = std::move(row[0]).value_or(""),
-                        .seq = static_cast<uint64_t>(IntegerOf(row[1])),
-                        .published_ms = IntegerOf(row[2]),
-                        .decided_ms = IntegerOf(row[3]),
-                        .outcome = std::move(row[4]).value_or("")});
-  }
-  return outcomes;
+  return ReadOutcomesOf(sql, "outcomes", after_seq, most);
+}
+
+StatusOr<std::vector<Remembered>> ReadRepeats(Sql& sql) {
+  constexpr size_t kRepeatsAtOnce = 20'000;
+  return ReadOutcomesOf(sql, "repeats", 0, kRepeatsAtOnce);
 }
 
 }  // namespace cellsync

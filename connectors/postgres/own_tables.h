@@ -28,5 +28,6 @@ StatusOr<WantedMoves> ReadMoves(Sql& sql);
 Status WriteMoves(Sql& sql, const WantedMoves& moves);
 
 StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most);
+StatusOr<std::vector<Remembered>> ReadRepeats(Sql& sql);
 
 }  // namespace cellsync

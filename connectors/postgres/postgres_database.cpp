@@ -142,6 +142,10 @@ Task<StatusOr<std::vector<Remembered>>> PostgresDatabase::ReadOutcomes(uint64_t 
       [=](Sql& sql) { return ReadRemembered(sql, after_seq, most); });
 }
 
+Task<StatusOr<std::vector<Remembered>>> PostgresDatabase::ReadOwed() {
+  return Run<StatusOr<std::vector<Remembered>>>(ReadRepeats);
+}
+
 Task<StatusOr<WantedMoves>> PostgresDatabase::ReadWantedMoves() {
   return Run<StatusOr<WantedMoves>>(ReadMoves);
 }

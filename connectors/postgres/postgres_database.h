@@ -19,6 +19,7 @@ class PostgresDatabase final : public Database {
   Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& model,
                                                      const Position& at) override;
   Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) override;
+  Task<StatusOr<std::vector<Remembered>>> ReadOwed() override;
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override;
   Task<Status> Store(const Model& model, const Flush& flush) override;
   Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) override;

@@ -8,15 +8,37 @@
 namespace cellsync {
 namespace {
 
+// `statement` takes them as its one parameter.
+Status WithSeqs(Sql& sql, const std::string& statement, const std::vector<uint64_t>& seqs) {
+  Batch<1> batch(sql, statement);
+  for (const uint64_t seq : seqs) RETURN_IF_ERROR(batch.Add({std::to_string(seq)}));
+  return batch.Send();
+}
+
+// An owed outcome is copied, so that it outlasts its id if that is forgotten first.
+Status WriteRepeats(Sql& sql, const Flush& flush) {
+  if (!flush.HasRepeats()) return OkStatus();
+  const std::string repeats = sql.Own("repeats");
+  RETURN_IF_ERROR(WithSeqs(
+      sql, fmt::format("DELETE FROM {} WHERE seq = ANY ($1::bigint[])", repeats), flush.answered));
+  return WithSeqs(
+      sql,
+      fmt::format(
+          "INSERT INTO {} SELECT * FROM {} WHERE seq = ANY ($1::bigint[]) ON CONFLICT DO NOTHING",
+          repeats, sql.Own("outcomes")),
+      flush.owed);
+}
+
 Status WriteOutcomes(Sql& sql, const Flush& flush) {
-  Batch<5> batch(sql, fmt::format("INSERT INTO {} SELECT * FROM unnest($1::bigint[], $2::text[], "
-                                  "$3::bigint[], $4::bigint[], $5::text[])",
+  Batch<4> batch(sql, fmt::format("INSERT INTO {} SELECT unnest($1::bigint[]), unnest($2::text[]), "
+                                  "unnest($3::bigint[]), unnest($4::text[])",
                                   sql.Own("outcomes")));
   for (const Remembered& item : flush.outcomes) {
-    RETURN_IF_ERROR(batch.Add({std::to_string(item.seq), item.id, std::to_string(item.published_ms),
-                               std::to_string(item.decided_ms), item.outcome}));
+    RETURN_IF_ERROR(batch.Add(
+        {std::to_string(item.seq), item.id, std::to_string(item.decided_ms), item.outcome}));
   }
   RETURN_IF_ERROR(batch.Send());
+  RETURN_IF_ERROR(WriteRepeats(sql, flush));
   if (flush.forgotten_through == 0) return OkStatus();
   return sql.Do(fmt::format("DELETE FROM {} WHERE seq <= $1", sql.Own("outcomes")),
                 {std::to_string(flush.forgotten_through)});

@@ -29,6 +29,10 @@ class PostgresSnapshot final : public Snapshot {
         return Surprise("a `migrate` or `reset` has run meanwhile");
       ASSIGN_OR_RETURN(sequences_, ReadLastValues(sql, model_));
 
+      ASSIGN_OR_RETURN(const Value decided_ms,
+                       sql.One(fmt::format("SELECT decided_ms FROM {} ORDER BY seq DESC LIMIT 1",
+                                           sql.Own("outcomes"))));
+      last_decided_ = absl::FromUnixMillis(IntegerOf(decided_ms));
       for (const Table& table : model_.tables) {
         ASSIGN_OR_RETURN(const int64_t rows, EstimateRows(sql, table.sql_name));
         expected_rows_ += rows;
@@ -39,6 +43,7 @@ class PostgresSnapshot final : public Snapshot {
 
   const Stored& State() const override { return state_; }
   const std::vector<int64_t>& Sequences() const override { return sequences_; }
+  absl::Time LastDecided() const override { return last_decided_; }
   int64_t ExpectedRows() const override { return expected_rows_; }
 
   Task<Rows> NextRows(const Table& table) override {
@@ -99,6 +104,7 @@ class PostgresSnapshot final : public Snapshot {
   Stored state_;
   std::vector<int64_t> sequences_;
   TextSet parked_keys_;  // Of the table that is being read.
+  absl::Time last_decided_;
   int64_t expected_rows_ = 0;
   Stage stage_ = Stage::kIdle;
 };

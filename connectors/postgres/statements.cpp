@@ -92,9 +92,11 @@ class Source {
   std::string Name(size_t index) const {
     return QuoteIdentifier(table_.columns[index].stored_name);
   }
+  // In FROM itself, unnest would first copy each array to a store of its own.
   std::string Unnest() const {
-    return fmt::format("unnest({}){} v({}{})", fmt::join(arrays_, ", "),
-                       HasSubscripts() ? " WITH ORDINALITY" : "", fmt::join(names_, ", "),
+    const std::string places = fmt::format(", generate_subscripts({}, 1)", arrays_.front());
+    return fmt::format("(SELECT unnest({}){}) v({}{})", fmt::join(arrays_, "), unnest("),
+                       HasSubscripts() ? places : "", fmt::join(names_, ", "),
                        HasSubscripts() ? ", place" : "");
   }
 

@@ -14,7 +14,7 @@ StatusOr<std::vector<FoundTable>> ListTables(Sql& sql) {
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
-      AND NOT (relname IN ('state', 'offsets', 'moves', 'outcomes', 'rejected', 'dead_letters', 'parked')
+      AND NOT (relname IN ('state', 'offsets', 'moves', 'outcomes', 'repeats', 'rejected', 'dead_letters', 'parked')
                AND EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'guard'))
     ORDER BY 4 DESC, 1, 2)"));
   std::vector<FoundTable> tables;

@@ -9,33 +9,17 @@
 namespace cellsync {
 namespace {
 
-// What hiredis makes its replies with.
-const redisReplyObjectFunctions& OwnBuilders() {
-  static const std::unique_ptr<redisReader, decltype(&redisReaderFree)> kReader(redisReaderCreate(),
-                                                                                redisReaderFree);
-  return *kReader->fn;
-}
-
-void Convert(const redisReply& raw, Reply& reply) {
-  if (raw.type == REDIS_REPLY_STRING && raw.integer > 0) {
-    reply.shape = Reply::Shape::kDropped;
-    reply.integer = raw.integer;
-  } else if (raw.type == REDIS_REPLY_INTEGER) {
-    reply.shape = Reply::Shape::kInteger;
-    reply.integer = raw.integer;
-  } else if (raw.type == REDIS_REPLY_ARRAY) {
-    reply.shape = Reply::Shape::kArray;
-    reply.elements.reserve(raw.elements);
-    for (const redisReply* element : std::span(raw.element, raw.elements))
-      Convert(*element, reply.elements.emplace_back());
-  } else if (raw.type != REDIS_REPLY_NIL) {
-    reply.shape = raw.type == REDIS_REPLY_ERROR ? Reply::Shape::kError : Reply::Shape::kText;
-    reply.text.append(raw.str, raw.len);
-  }
-}
-
-bool IsQueued(const redisReply& raw) {
-  return raw.type == REDIS_REPLY_STATUS && std::string_view(raw.str, raw.len) == "QUEUED";
+// hiredis wants an object for each item. It looks into one only if no command is waiting for it.
+void* StandIn() {
+  static std::string text = "a reply that nothing asked for";
+  static redisReply reply = [] {
+    redisReply error{};
+    error.type = REDIS_REPLY_ERROR;
+    error.str = text.data();
+    error.len = text.size();
+    return error;
+  }();
+  return &reply;
 }
 
 Link& LinkOf(void* self) { return *static_cast<Link*>(self); }
@@ -63,16 +47,59 @@ void Link::Encrypt(const TlsContext& tls, const std::string& host) {
 void Link::Attach() {
   poll_ = Handle<uv_poll_t>::New(nullptr);
   uv_poll_init(loop_.Raw(), &poll_->raw, context_->c.fd);
-  static redisReplyObjectFunctions builders = OwnBuilders();
-  builders.createString = OnText;
-  context_->c.reader->fn = &builders;
-  context_->c.reader->privdata = this;
+  HookParser();
   context_->ev.data = this;
   context_->ev.addRead = [](void* self) { LinkOf(self).Watch(UV_READABLE, true); };
   context_->ev.delRead = [](void* self) { LinkOf(self).Watch(UV_READABLE, false); };
   context_->ev.addWrite = [](void* self) { LinkOf(self).Watch(UV_WRITABLE, true); };
   context_->ev.delWrite = [](void* self) { LinkOf(self).Watch(UV_WRITABLE, false); };
   context_->ev.cleanup = [](void* self) { LinkOf(self).Detach(); };
+}
+
+template <typename Add>
+void* Link::OnItem(const redisReadTask* task, Add add) {
+  size_t depth = 0;
+  for (const redisReadTask* outer = task->parent; outer != nullptr; outer = outer->parent) ++depth;
+  std::deque<Call>& calls = LinkOf(task->privdata).calls_;
+  if (!calls.empty()) add(calls.front().replies, depth);
+  return StandIn();
+}
+
+void Link::HookParser() {
+  static redisReplyObjectFunctions hooks = [] {
+    redisReplyObjectFunctions made{};
+    made.createString = [](const redisReadTask* task, char* bytes, size_t length) {
+      return OnItem(task, [&](ReplyBuilder& replies, size_t depth) {
+        const std::string_view text(bytes, length);
+        if (task->type == REDIS_REPLY_STATUS) return replies.AddStatus(depth, text);
+        if (task->type == REDIS_REPLY_ERROR) return replies.AddError(depth, text);
+        replies.AddText(depth, text);
+      });
+    };
+    // The count's type differs between versions of hiredis.
+    made.createArray = [](const redisReadTask* task, auto elements) -> void* {
+      return OnItem(
+          task, [&](ReplyBuilder& replies, size_t depth) { replies.AddArray(depth, elements); });
+    };
+    made.createInteger = [](const redisReadTask* task, long long integer) {
+      return OnItem(
+          task, [&](ReplyBuilder& replies, size_t depth) { replies.AddInteger(depth, integer); });
+    };
+    made.createNil = [](const redisReadTask* task) {
+      return OnItem(task, [](ReplyBuilder& replies, size_t depth) { replies.AddNil(depth); });
+    };
+#if HIREDIS_MAJOR >= 1
+    // Only a protocol that is never asked for has these.
+    made.createDouble = [](const redisReadTask* task, double, char*, size_t) {
+      return hooks.createNil(task);
+    };
+    made.createBool = [](const redisReadTask* task, int) { return hooks.createNil(task); };
+#endif
+    made.freeObject = [](void*) {};
+    return made;
+  }();
+  context_->c.reader->fn = &hooks;
+  context_->c.reader->privdata = this;
 }
 
 void Link::Watch(int events, bool wanted) {
@@ -121,7 +148,7 @@ Future<StatusOr<Replies>> Link::Send(const Commands& commands) {
   if (result.IsSet()) return result;
   if (calls_.empty()) last_progress_ = loop_.Elapsed();
   calls_.push_back(
-      {.result = result, .unanswered = commands.Count(), .room = commands.ReplyLimit()});
+      {.result = result, .unanswered = commands.Count(), .replies = ReplyBuilder(commands)});
   for (size_t i = 0; i < commands.Count(); ++i) {
     const std::string_view command = commands.Encoded(i);
     redisAsyncFormattedCommand(context_, OnReply, this, command.data(), command.size());
@@ -130,27 +157,12 @@ Future<StatusOr<Replies>> Link::Send(const Commands& commands) {
   return result;
 }
 
-// hiredis would keep all of an EXEC's replies before it hands over any.
-void* Link::OnText(const redisReadTask* task, char* text, size_t length) {
-  std::deque<Call>& calls = LinkOf(task->privdata).calls_;
-  if (calls.empty() || !calls.front().room) return OwnBuilders().createString(task, text, length);
-  size_t& room = *calls.front().room;
-  const bool drops = length > room && length > Reply::kAlwaysKept;
-  room -= std::min(room, length);
-  auto* reply =
-      static_cast<redisReply*>(OwnBuilders().createString(task, text, drops ? 0 : length));
-  if (drops && reply != nullptr) reply->integer = static_cast<int64_t>(length);
-  return reply;
-}
-
 void Link::OnReply(redisAsyncContext* /*context*/, void* reply, void* self) {
   std::deque<Call>& calls = LinkOf(self).calls_;
   if (reply == nullptr || calls.empty()) return;
   Call& call = calls.front();
-  const auto& raw = *static_cast<const redisReply*>(reply);
-  if (!IsQueued(raw)) Convert(raw, call.replies.emplace_back());
   if (--call.unanswered > 0) return;
-  call.result.Set(std::move(call.replies));
+  call.result.Set(call.replies.Take());
   calls.pop_front();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "connectors/loop/loop.h"
+#include "connectors/redis/reply_builder.h"
 #include "connectors/redis/tls.h"
 #include "core/resp/commands.h"
 
@@ -32,11 +33,13 @@ class Link : public Pinned {
   struct Call {
     Future<StatusOr<Replies>> result;
     size_t unanswered;
-    std::optional<size_t> room;  // For more text, if the replies are limited.
-    Replies replies{};
+    ReplyBuilder replies;
   };
 
-  static void* OnText(const redisReadTask* task, char* text, size_t length);
+  // Gives `add` the replies that the parser's item belongs to, and the item's depth.
+  template <typename Add>
+  static void* OnItem(const redisReadTask* task, Add add);
+  void HookParser();
 
   static void OnReply(redisAsyncContext* context, void* reply, void* self);
   void Attach();

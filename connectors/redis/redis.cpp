@@ -12,6 +12,16 @@ std::string InfoField(std::string_view info, std::string_view name) {
   return "";
 }
 
+absl::Duration ExecTime(std::string_view info) {
+  constexpr std::string_view kMicros = "usec=";
+  const std::string figures = InfoField(info, "cmdstat_exec");
+  for (const std::string_view figure : Split(figures, ',')) {
+    if (figure.starts_with(kMicros))
+      return absl::Microseconds(ToNumber(figure.substr(kMicros.size())).value_or(0));
+  }
+  return absl::ZeroDuration();
+}
+
 Status CheckEviction(std::string_view server, std::string_view info) {
   const std::string policy = InfoField(info, "maxmemory_policy");
   if (policy == "noeviction") return OkStatus();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <string>
 
 #include "connectors/loop/runtime.h"
@@ -24,6 +26,8 @@ class Redis : public Pinned {
 
 // The value of a line in INFO's reply.
 std::string InfoField(std::string_view info, std::string_view name);
+// How long the server has spent on EXEC in all. `info` has the commandstats section.
+absl::Duration ExecTime(std::string_view info);
 // `info` has the memory section.
 Status CheckEviction(std::string_view server, std::string_view info);
 

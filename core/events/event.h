@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ struct EventRecord {
   int32_t partition = 0;
   int64_t offset = 0;
   int64_t published_ms = 0;
+  uint64_t key_hash = 0;  // Of its Kafka key. 0: it has none.
   std::optional<std::string> payload{};
   // No record, but word that the partition has none below `offset`: offsets have gaps.
   bool marks_end = false;
@@ -41,6 +43,8 @@ struct Assignment {
   size_t column = 0;
   Value value{};
   size_t op = 0;  // For kRef.
+  // For kIncr on integers, in place of `value`: it is read once, and added without any text.
+  std::optional<int64_t> amount{};
 };
 
 struct Condition {
@@ -49,10 +53,16 @@ struct Condition {
   Value value{};
 };
 
+// Where the planner last found something in its cache. It saves hashing the key again.
+struct FactHint {
+  uint32_t place = std::numeric_limits<uint32_t>::max();
+};
+
 // Names one row.
 struct Address {
   std::optional<size_t> unique{};  // Unset: by the primary key.
   std::string text{};              // The row key or the unique value.
+  FactHint hint{};
 };
 
 struct Op {
@@ -70,6 +80,7 @@ struct Op {
 struct Event {
   EventRecord record;
   std::optional<std::string> id{};
+  FactHint id_hint{};
   std::vector<Op> ops{};
   Fault fault{};     // Found without looking at any row.
   size_t bytes = 0;  // The memory that it takes, roughly.

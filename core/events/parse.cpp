@@ -93,6 +93,15 @@ StatusOr<Value> ParseLiteral(const Type& type, const Json& json) {
   return ParseText(type, json.text);
 }
 
+// Most keys and amounts are JSON integers, whose token is already the value's text. Nullopt for
+// anything else, which takes the long way.
+std::optional<int64_t> PlainInteger(const Type& type, const Json& json) {
+  if (!type.IsInteger() || json.shape != Json::Shape::kNumber) return std::nullopt;
+  const std::optional<int64_t> number = ToNumber(json.text);
+  const bool is_minus_zero = number == 0 && json.text.size() > 1;
+  return number && Fits(type, *number) && !is_minus_zero ? number : std::nullopt;
+}
+
 using Parser = StatusOr<Value> (*)(const Type&, const Json&);
 
 StatusOr<Value> ParseFor(const Column& column, const Type& type, const Json& json,
@@ -110,6 +119,10 @@ Rejection Unreadable(const Table& table, size_t column, const Status& status) {
 }
 
 Fault ReadKeyColumn(const Table& table, size_t column, const Json& json, Row& row) {
+  if (PlainInteger(table.columns[column].type, json)) {
+    row[column].emplace(json.text);
+    return std::nullopt;
+  }
   auto value = ParseFor(table.columns[column], table.columns[column].type, json);
   if (!value.ok()) return Unreadable(table, column, value.status());
   if (!*value) return BadValue(table, column, "a key cannot be null");
@@ -137,7 +150,10 @@ class EventReader {
                     kMaxIdBytes));
       }
     }
-    if (fields[kOps] == nullptr) return ReadOp(fields);
+    if (fields[kOps] == nullptr) {
+      event_.ops.reserve(1);
+      return ReadOp(fields);
+    }
     const Json& ops = *fields[kOps];
     if (root.children > (fields[kId] != nullptr ? 2U : 1U))
       Note(Reject(Code::kMalformed, "only `id` may stand beside `ops`"));
@@ -211,6 +227,8 @@ class EventReader {
     }
     for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kLiteral}) {
       if (fields.at(field) == nullptr) continue;
+      op.assignments.reserve(std::min<size_t>(op.assignments.size() + fields.at(field)->children,
+                                              op.table->columns.size()));
       for (const Json& member : *fields.at(field)) ReadAssignment(field, member, op);
     }
     if (fields[kIf] == nullptr) return;
@@ -258,6 +276,7 @@ class EventReader {
   Value ReadValue(const Table& table, size_t column, const Type& type, const Json& json,
                   Parser parse = ParseJson) {
     if (!Matters(Code::kBadValue)) return std::nullopt;
+    if (parse == ParseJson && PlainInteger(type, json)) return Value(json.text);
     auto value = ParseFor(table.columns[column], type, json, parse);
     if (!value.ok()) Note(Unreadable(table, column, value.status()));
     if (!value.ok() || !*value) return std::nullopt;
@@ -282,7 +301,9 @@ class EventReader {
       if (!type.IsNumber() && !type.Is(Kind::kInterval))
         Note(BadValue(table, *column, "`incr` needs a column of numbers or intervals"));
       if (member.IsNull()) Note(BadValue(table, *column, "an amount cannot be null"));
-      assignment.value = ReadValue(table, *column, type.Unlimited(), member);
+      assignment.amount = PlainInteger(type, member);
+      if (!assignment.amount)
+        assignment.value = ReadValue(table, *column, type.Unlimited(), member);
     } else if (how == How::kRef) {
       Note(ReadRef(member, table, assignment));
     } else {

@@ -10,7 +10,7 @@
 namespace cellsync {
 namespace {
 
-constexpr size_t kLookAhead = 8;
+constexpr size_t kChangesAtOnce = 32;
 
 size_t BytesOf(const Change& change) {
   return (2 * sizeof(RowWrite)) + (2 * change.key.size()) + change.before.Bytes() +
@@ -18,7 +18,7 @@ size_t BytesOf(const Change& change) {
 }
 
 size_t BytesBesideChanges(const Entry& entry) {
-  size_t bytes = 0;
+  size_t bytes = sizeof(uint64_t) * (entry.owed.size() + entry.answered.size());
   for (const Remembered& remembered : entry.outcomes)
     bytes += sizeof(Remembered) + remembered.id.size() + remembered.outcome.size();
   for (const Rejected& rejected : entry.rejected) {
@@ -56,23 +56,43 @@ void Dirty::Add(const Step& step) {
   for (const auto& [sequence, last] : entry.sequences) flush_.sequences[sequence] = last;
   flush_.forgotten_through = std::max(flush_.forgotten_through, entry.forgotten_through);
   flush_.changes += entry.changes.size() + entry.merged;
-  for (size_t i = 0; i < entry.changes.size(); ++i) {
-    if (const size_t ahead = i + kLookAhead; ahead < entry.changes.size())
-      latest_.prefetch({entry.changes[ahead].table, entry.changes[ahead].key});
-    PrefetchAhead(i, entry.changes);
-    AddChange(entry.changes[i]);
-  }
+  AddChanges(entry.changes);
   flush_.outcomes.insert(flush_.outcomes.end(), entry.outcomes.begin(), entry.outcomes.end());
+  flush_.owed.insert(flush_.owed.end(), entry.owed.begin(), entry.owed.end());
+  flush_.answered.insert(flush_.answered.end(), entry.answered.begin(), entry.answered.end());
   flush_.rejected.insert(flush_.rejected.end(), entry.rejected.begin(), entry.rejected.end());
   flush_.bytes += BytesBesideChanges(entry);
   if (worst_churn_ >= most_churn_) End();
 }
 
-void Dirty::AddChange(const Change& change) {
+// A few at a time and in passes, so that their waits for memory overlap.
+void Dirty::AddChanges(const std::vector<Change>& changes) {
+  std::array<uint32_t, kChangesAtOnce> hashes{};
+  for (size_t first = 0; first < changes.size(); first += kChangesAtOnce) {
+    const auto some =
+        std::span(changes).subspan(first, std::min(kChangesAtOnce, changes.size() - first));
+    for (size_t i = 0; i < some.size(); ++i) {
+      hashes[i] = static_cast<uint32_t>(absl::HashOf(some[i].table, some[i].key));
+      latest_.Prefetch(hashes[i]);
+      Prefetch(some[i].before.Address());
+      Prefetch(some[i].after.Address());
+    }
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (const auto place = latest_.Guess(hashes[i])) Prefetch(&flush_.writes[*place]);
+    }
+    for (size_t i = 0; i < some.size(); ++i) AddChange(some[i], hashes[i]);
+  }
+}
+
+void Dirty::AddChange(const Change& change, uint32_t hash) {
   const bool structural = IsStructural(model_, change);
   std::vector<RowWrite>& writes = flush_.writes;
-  const auto [latest, first] = latest_.try_emplace({change.table, change.key}, writes.size());
-  RowWrite* last = first ? nullptr : &writes[latest->second];
+  const auto next_place = static_cast<uint32_t>(writes.size());
+  const auto is_same_row = [&](uint32_t place) {
+    return writes[place].table == change.table && IsSameText(writes[place].key, change.key);
+  };
+  uint32_t& latest = latest_.FindOrAdd(hash, is_same_row, [&] { return next_place; });
+  RowWrite* last = latest == next_place ? nullptr : &writes[latest];
   const bool open = last != nullptr && !last->cascaded && !last->dropped;
   RowWrite write{.table = change.table,
                  .key = "",
@@ -90,7 +110,7 @@ void Dirty::AddChange(const Change& change) {
     return;
   }
   write.key = change.key;
-  if (last != nullptr) write.previous = latest->second;
+  if (last != nullptr) write.previous = latest;
   if (open && !change.cascaded && !last->structural) {
     // Or it can wait for the next, which has to carry it, since a CHECK may span both.
     last->dropped = true;
@@ -100,7 +120,7 @@ void Dirty::AddChange(const Change& change) {
     last->dropped = write.dropped = true;
   }
   if (structural && !write.dropped) CountChurn(write);
-  latest->second = writes.size();
+  latest = next_place;
   flush_.bytes += BytesOf(change);
   writes.push_back(std::move(write));
 }
@@ -119,11 +139,11 @@ void Dirty::CountChurn(const RowWrite& write) {
 }
 
 void Dirty::End() {
-  flush_.rows = latest_.size();
+  flush_.rows = latest_.Size();
   ended_rows_ += flush_.rows;
   ended_bytes_ += flush_.bytes;
   ended_.push_back(std::exchange(flush_, {.from = flush_.to, .to = flush_.to}));
-  latest_.clear();
+  latest_.Clear();
   churn_.clear();
   worst_churn_ = 0;
 }
@@ -133,7 +153,7 @@ Flush Dirty::Take() {
     End();
     // The next flush is likely to be as large.
     const Flush& last = ended_.back();
-    latest_.reserve(last.rows);
+    latest_.Reserve(last.rows);
     flush_.writes.reserve(last.writes.size() + (last.writes.size() / 4));
   }
   Flush taken = std::move(ended_.front());

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/place_index.h"
 #include "core/journal/entry.h"
 
 namespace cellsync {
@@ -20,10 +21,10 @@ struct RowWrite {
   // It adds or removes a row, a unique value or a reference, so other rows' writes may depend on
   // it.
   bool structural = false;
-  bool cascaded = false;             // As in Change.
-  bool partial = false;              // As in Change.
-  bool dropped = false;              // Another write does its work.
-  std::optional<size_t> previous{};  // The same row's write before this one.
+  bool cascaded = false;               // As in Change.
+  bool partial = false;                // As in Change.
+  bool dropped = false;                // Another write does its work.
+  std::optional<uint32_t> previous{};  // The same row's write before this one.
 };
 
 // What one PostgreSQL transaction stores.
@@ -40,7 +41,11 @@ struct Flush {
   std::map<size_t, std::string> moved{};  // Bucket to cell.
   uint64_t forgotten_through = 0;
   std::vector<Remembered> outcomes{};
+  std::vector<uint64_t> owed{};  // As in Entry, but stored after `answered`.
+  std::vector<uint64_t> answered{};
   std::vector<Rejected> rejected{};
+
+  bool HasRepeats() const { return !owed.empty() || !answered.empty(); }
 };
 
 // Gives each of two consecutive writes of a row the values that only the other has.
@@ -65,12 +70,14 @@ class Dirty {
 
   bool Empty() const { return ended_.empty() && flush_.from == flush_.to; }
   bool HasEnded() const { return !ended_.empty(); }
+  bool HasRepeats() const { return flush_.HasRepeats(); }
   bool HasMoves() const { return !flush_.moved.empty(); }
-  size_t Rows() const { return ended_rows_ + latest_.size(); }
+  size_t Rows() const { return ended_rows_ + latest_.Size(); }
   size_t Bytes() const { return ended_bytes_ + flush_.bytes; }
 
  private:
-  void AddChange(const Change& change);
+  void AddChanges(const std::vector<Change>& changes);
+  void AddChange(const Change& change, uint32_t hash);
   void CountChurn(const RowWrite& write);
   void End();
 
@@ -80,7 +87,7 @@ class Dirty {
   size_t ended_rows_ = 0;
   size_t ended_bytes_ = 0;
   Flush flush_;
-  absl::flat_hash_map<std::pair<size_t, std::string>, size_t> latest_;
+  PlaceIndex latest_;  // Each row's last write.
   // By table, and by row key or unique value.
   absl::flat_hash_map<std::pair<size_t, std::string>, uint32_t> churn_;
   uint32_t worst_churn_ = 0;

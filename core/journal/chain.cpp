@@ -37,14 +37,14 @@ bool IsClaim(const std::string& record) {
 Framed FrameEntry(const Model& model, const Entry& entry, uint64_t id, const Position& from,
                   const JournalSizes& sizes) {
   const std::string bytes = EncodeEntry(model, entry, sizes.whole_row_bytes);
-  const size_t part_bytes = sizes.part_bytes;
+  const size_t record_bytes = sizes.record_bytes;
   Framed framed{.records = {}, .to = from};
   framed.to.entry = id;
-  for (size_t start = 0; start == 0 || start < bytes.size(); start += part_bytes) {
+  for (size_t start = 0; start == 0 || start < bytes.size(); start += record_bytes) {
     journal::Record record = Header(from.installation, from.claim, ++framed.to.number);
     ++framed.to.offset;
-    record.set_part(bytes.substr(start, part_bytes));
-    record.set_more(start + part_bytes < bytes.size());
+    record.set_piece(bytes.substr(start, record_bytes));
+    record.set_more(start + record_bytes < bytes.size());
     record.set_entry(id);
     record.set_planned_on(from.entry);
     framed.records.push_back(record.SerializeAsString());
@@ -79,22 +79,32 @@ StatusOr<std::optional<Step>> Chain::Feed(const JournalRecord& record) {
   } else {
     if (header.claim() != position_.claim || header.number() != number_ + 1) return std::nullopt;
     ++number_;
-    parts_ += header.part();
+    pieces_ += header.piece();
     if (header.more()) return std::nullopt;
     if (header.planned_on() != position_.entry) {
       return absl::DataLossError(
           fmt::format("the entry at {} was planned on another entry", record.offset));
     }
-    ASSIGN_OR_RETURN(Entry entry, DecodeEntry(model_, parts_));
+    ASSIGN_OR_RETURN(Entry entry, DecodeEntry(model_, pieces_));
     step.entry = std::make_shared<const Entry>(std::move(entry));
     step.to.entry = header.entry();
   }
-  parts_.clear();
+  pieces_.clear();
+  RETURN_IF_ERROR(CheckEnters(step));
+  step.to.parts = 0;
+  step.to.entered = 0;
   step.to.offset = record.offset;
   step.to.claim = header.claim();
   step.to.number = number_ = header.number();
   position_ = step.to;
   return step;
+}
+
+// A position that is partway through an entry is continued only by that one.
+Status Chain::CheckEnters(const Step& step) const {
+  if (position_.parts == 0) return OkStatus();
+  if (step.to.entry == position_.entered && position_.parts < step.Parts()) return OkStatus();
+  return absl::DataLossError(fmt::format("another entry follows record {}", position_.offset));
 }
 
 }  // namespace cellsync

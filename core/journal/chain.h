@@ -12,7 +12,7 @@ namespace cellsync {
 
 struct JournalSizes {
   // Below the 1,000,000 bytes that Kafka's clients allow by default.
-  size_t part_bytes = 900'000;
+  size_t record_bytes = 900'000;
   // A row up to this size costs less to store whole than to fill in again.
   size_t whole_row_bytes = 1024;
 };
@@ -49,11 +49,13 @@ class Chain {
   const Position& Reached() const { return position_; }
 
  private:
+  Status CheckEnters(const Step& step) const;
+
   const Model& model_;
   Position position_;
   bool found_start_ = false;
   uint64_t number_;
-  std::string parts_;
+  std::string pieces_;
 };
 
 }  // namespace cellsync

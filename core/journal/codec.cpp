@@ -93,12 +93,13 @@ void Encode(const Change& change, const ColumnSet* stored, journal::Change& out)
   out.set_deleted(!change.after);
   out.set_cascaded(change.cascaded);
   out.set_empties_collection(change.empties_collection);
+  out.set_part(change.part);
 }
 
 void Encode(const Remembered& remembered, journal::Remembered& out) {
   out.set_id(remembered.id);
   out.set_seq(remembered.seq);
-  out.set_published_ms(remembered.published_ms);
+  out.set_part(remembered.part);
   out.set_decided_ms(remembered.decided_ms);
   out.set_outcome(remembered.outcome);
 }
@@ -147,7 +148,8 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
                 .key = "",
                 .cascaded = in.cascaded(),
                 .empties_collection = in.empties_collection(),
-                .partial = in.partial()};
+                .partial = in.partial(),
+                .part = in.part()};
   ValueViews row(table.columns.size(), in.partial() ? ValueView(kOmitted) : std::nullopt);
   if (in.previous() > 0) {
     change.previous = in.previous() - 1;
@@ -180,12 +182,55 @@ Status Decode(const Model& model, const journal::Move& in, Entry& entry) {
   return OkStatus();
 }
 
-Remembered Decode(const journal::Remembered& in) {
-  return {.id = in.id(),
-          .seq = in.seq(),
-          .published_ms = in.published_ms(),
-          .decided_ms = in.decided_ms(),
-          .outcome = in.outcome()};
+std::vector<Remembered> Decode(const google::protobuf::RepeatedPtrField<journal::Remembered>& all) {
+  std::vector<Remembered> decoded;
+  decoded.reserve(all.size());
+  for (const journal::Remembered& in : all) {
+    decoded.push_back({.id = in.id(),
+                       .seq = in.seq(),
+                       .decided_ms = in.decided_ms(),
+                       .outcome = in.outcome(),
+                       .part = in.part()});
+  }
+  return decoded;
+}
+
+bool HasEveryPart(const Entry& entry) {
+  const auto fit = [&](const auto& items) {
+    return std::ranges::all_of(items, [&](const auto& item) { return item.part < entry.parts; });
+  };
+  return fit(entry.changes) && fit(entry.tallies) && fit(entry.forgotten) && fit(entry.outcomes) &&
+         fit(entry.repeated);
+}
+
+// Messages that are written one after another read as one. So a long list goes out a few items at a
+// time, through objects that are used again and stay in the processor's cache.
+template <typename EncodeItem>
+void AppendList(size_t items, std::string& bytes, EncodeItem encode) {
+  constexpr size_t kItemsAtOnce = 32;
+  journal::Entry some;
+  for (size_t first = 0; first < items; first += kItemsAtOnce) {
+    some.Clear();
+    for (size_t i = first; i < std::min(first + kItemsAtOnce, items); ++i) encode(i, some);
+    some.AppendToString(&bytes);
+  }
+}
+
+void AppendLongLists(const Model& model, const Entry& entry, size_t whole_row_bytes,
+                     std::string& bytes) {
+  const std::map<size_t, ColumnSet> partial = PartialRows(model, entry, whole_row_bytes);
+  AppendList(entry.changes.size(), bytes, [&](size_t i, journal::Entry& out) {
+    PrefetchAhead(i, entry.changes);
+    const auto stored = partial.find(i);
+    Encode(entry.changes[i], stored != partial.end() ? &stored->second : nullptr,
+           *out.add_changes());
+  });
+  AppendList(entry.forgotten.size(), bytes, [&](size_t i, journal::Entry& out) {
+    Encode(entry.forgotten[i], *out.add_forgotten());
+  });
+  AppendList(entry.outcomes.size(), bytes, [&](size_t i, journal::Entry& out) {
+    Encode(entry.outcomes[i], *out.add_outcomes());
+  });
 }
 
 Rejected Decode(const journal::Rejected& in) {
@@ -201,11 +246,9 @@ Rejected Decode(const journal::Rejected& in) {
 }  // namespace
 
 std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row_bytes) {
-  google::protobuf::ArenaOptions options;
-  options.max_block_size = size_t{64} << 10U;
-  google::protobuf::Arena arena(options);
-  auto& out = *google::protobuf::Arena::CreateMessage<journal::Entry>(&arena);
+  journal::Entry out;
   out.set_seq(entry.seq);
+  out.set_last_part(entry.parts - 1);
   for (const auto& [partition, cursor] : entry.cursors) {
     journal::Cursor& added = *out.add_cursors();
     added.set_topic(partition.topic);
@@ -215,27 +258,22 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
     added.set_last_published_ms(cursor.last_published_ms);
     added.set_last_checksum(cursor.last_checksum);
   }
-  const std::map<size_t, ColumnSet> partial = PartialRows(model, entry, whole_row_bytes);
-  for (size_t i = 0; i < entry.changes.size(); ++i) {
-    const auto stored = partial.find(i);
-    Encode(entry.changes[i], stored != partial.end() ? &stored->second : nullptr,
-           *out.add_changes());
-  }
   for (const Tally& tally : entry.tallies) {
     journal::Tally& added = *out.add_tallies();
     added.set_table(static_cast<uint32_t>(tally.table));
     added.set_counter(static_cast<uint32_t>(tally.counter));
     added.set_group(tally.group);
     added.set_total(tally.total);
+    added.set_part(tally.part);
   }
   for (const auto& [sequence, last] : entry.sequences) {
     journal::Sequence& added = *out.add_sequences();
     added.set_sequence(static_cast<uint32_t>(sequence));
     added.set_last(last);
   }
-  for (const std::string& id : entry.forgotten) out.add_forgotten(id);
   out.set_forgotten_through(entry.forgotten_through);
-  for (const Remembered& outcome : entry.outcomes) Encode(outcome, *out.add_outcomes());
+  out.mutable_owed()->Assign(entry.owed.begin(), entry.owed.end());
+  out.mutable_answered()->Assign(entry.answered.begin(), entry.answered.end());
   for (const Remembered& outcome : entry.repeated) Encode(outcome, *out.add_repeated());
   for (const Rejected& rejected : entry.rejected) Encode(rejected, *out.add_rejected());
   if (entry.move) {
@@ -245,14 +283,19 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
     move.set_to(entry.move->to);
     for (const Change& row : entry.moved_rows) Encode(row, nullptr, *move.add_rows());
   }
-  return out.SerializeAsString();
+  std::string bytes = out.SerializeAsString();
+  AppendLongLists(model, entry, whole_row_bytes, bytes);
+  return bytes;
 }
 
 StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
   journal::Entry in;
   if (!in.ParseFromString(bytes)) return Damaged();
+  // Each part has something in it.
+  if (in.last_part() > bytes.size()) return Damaged();
   Entry entry;
   entry.seq = in.seq();
+  entry.parts = in.last_part() + 1;
   for (const journal::Cursor& cursor : in.cursors()) {
     entry.cursors[{.topic = cursor.topic(), .number = cursor.partition()}] = {
         .next = cursor.next(),
@@ -271,21 +314,24 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
     entry.tallies.push_back({.table = tally.table(),
                              .counter = tally.counter(),
                              .group = tally.group(),
-                             .total = tally.total()});
+                             .total = tally.total(),
+                             .part = tally.part()});
   }
   for (const journal::Sequence& sequence : in.sequences()) {
     if (sequence.sequence() >= model.sequences.size()) return Damaged();
     entry.sequences[sequence.sequence()] = sequence.last();
   }
   if (in.has_move()) RETURN_IF_ERROR(Decode(model, in.move(), entry));
-  entry.forgotten.assign(in.forgotten().begin(), in.forgotten().end());
+  entry.forgotten = Decode(in.forgotten());
+  for (const std::string& id : in.forgotten_in_format_1()) entry.forgotten.push_back({.id = id});
   entry.forgotten_through = in.forgotten_through();
-  for (const journal::Remembered& outcome : in.outcomes())
-    entry.outcomes.push_back(Decode(outcome));
-  for (const journal::Remembered& outcome : in.repeated())
-    entry.repeated.push_back(Decode(outcome));
+  entry.outcomes = Decode(in.outcomes());
+  entry.repeated = Decode(in.repeated());
+  entry.owed.assign(in.owed().begin(), in.owed().end());
+  entry.answered.assign(in.answered().begin(), in.answered().end());
   for (const journal::Rejected& rejected : in.rejected())
     entry.rejected.push_back(Decode(rejected));
+  if (!HasEveryPart(entry)) return Damaged();
   return entry;
 }
 

@@ -65,25 +65,12 @@ bool IsStructural(const Model& model, const Change& change) {
          });
 }
 
-void SetChanges(const Model& model, std::span<Change> changes, Entry& entry) {
-  absl::flat_hash_map<std::pair<size_t, absl::string_view>, size_t> latest;
-  latest.reserve(changes.size());
-  // The keys above point into it, so it must not grow.
-  entry.changes.reserve(changes.size());
-  for (Change& change : changes) {
-    const auto found = latest.find({change.table, change.key});
-    if (found == latest.end()) {
-      const Change& first = entry.changes.emplace_back(std::move(change));
-      latest.try_emplace({first.table, first.key}, entry.changes.size() - 1);
-    } else if (Change& last = entry.changes[found->second];
-               last.cascaded || IsStructural(model, change)) {
-      change.previous = std::exchange(found->second, entry.changes.size());
-      entry.changes.push_back(std::move(change));
-    } else {
-      last.after = std::move(change.after);
-      ++entry.merged;
-    }
-  }
+Position Step::After(uint32_t parts) const {
+  if (parts == Parts()) return to;
+  Position partway = from;
+  partway.parts = parts;
+  partway.entered = parts > 0 ? to.entry : 0;
+  return partway;
 }
 
 }  // namespace cellsync

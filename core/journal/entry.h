@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -27,7 +26,8 @@ struct Change {
   bool cascaded = false;
   bool empties_collection = false;
   bool partial = false;  // It was read from the journal, and may lack values: see omitted.h.
-  std::optional<size_t> previous{};  // The same row's change before this one, in the entry.
+  uint32_t part = 0;
+  std::optional<uint32_t> previous{};  // The same row's change before this one, in the entry.
 };
 
 // A counter's group and its new total.
@@ -36,15 +36,16 @@ struct Tally {
   size_t counter = 0;
   std::string group;
   std::string total;
+  uint32_t part = 0;
 };
 
 // What is kept of an event that had an id.
 struct Remembered {
   std::string id;
   uint64_t seq = 0;
-  int64_t published_ms = 0;  // By the producer's clock, so it decides nothing.
   int64_t decided_ms = 0;
   std::string outcome{};
+  uint32_t part = 0;
 };
 
 struct Partition {
@@ -89,15 +90,26 @@ struct Entry {
   std::vector<Change> moved_rows;
   uint64_t seq = 0;  // Of the last event so far.
   Cursors cursors;
+  // Redis takes it in this many transactions. What has a `part` is written in that one.
+  uint32_t parts = 1;
   std::vector<Change> changes;
-  size_t merged = 0;  // Changes that went into earlier ones. For metrics only, and not stored.
   std::vector<Tally> tallies;
   std::map<size_t, int64_t> sequences;  // The last value given out, for those that moved.
-  std::vector<std::string> forgotten;   // Before `outcomes` are remembered.
-  uint64_t forgotten_through = 0;       // A `seq`.
+  // Before `outcomes` are remembered. Format 1 gave these no `seq`.
+  std::vector<Remembered> forgotten;
+  uint64_t forgotten_through = 0;  // A `seq`.
   std::vector<Remembered> outcomes;
-  std::vector<Remembered> repeated;  // To be published again.
+  std::vector<Remembered> repeated;  // To be set and published again.
+  // By `seq`: outcomes that are due again but are only in PostgreSQL now, and such ones that this
+  // entry has dealt with.
+  std::vector<uint64_t> owed;
+  std::vector<uint64_t> answered;
   std::vector<Rejected> rejected;
+
+  // These are not stored.
+  size_t merged = 0;   // Changes that went into earlier ones.
+  size_t repeats = 0;  // Events under a known id.
+  std::vector<size_t> part_weights;
 };
 
 // What takes a follower from one position to the next. A claim has no entry.
@@ -105,14 +117,14 @@ struct Step {
   Position from;
   Position to;
   std::shared_ptr<const Entry> entry{};
+
+  uint32_t Parts() const { return entry ? entry->parts : 1; }
+  // Where a Redis server is once it has so many of them.
+  Position After(uint32_t parts) const;
 };
 
 // Whether it is cascaded, or adds or removes a row, a unique value or a reference. Any other change
 // is plain: no other row depends on it.
 bool IsStructural(const Model& model, const Change& change);
-
-// Moves `changes` into the entry. Merges each plain change into the row's change before it, and
-// sets `previous` on the rest.
-void SetChanges(const Model& model, std::span<Change> changes, Entry& entry);
 
 }  // namespace cellsync

@@ -2,29 +2,33 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "core/base/text.h"
 
 namespace cellsync {
 
 std::string Position::Text() const {
-  return fmt::format("{}/{}/{}/{}/{}/{}", offset, installation, epoch, claim, number, entry);
+  const std::string whole =
+      fmt::format("{}/{}/{}/{}/{}/{}", offset, installation, epoch, claim, number, entry);
+  return parts == 0 ? whole : fmt::format("{}/{}/{}", whole, parts, entered);
 }
 
 std::optional<Position> Position::Parse(std::string_view text) {
-  const auto parts = Split(text, '/');
+  constexpr size_t kWholeFields = 6;
+  const std::vector<std::string_view> fields = Split(text, '/');
+  const bool is_partway = fields.size() == kWholeFields + 2;
+  if (fields.size() != kWholeFields && !is_partway) return std::nullopt;
+  auto field = fields.begin();
+  const auto read = [&field]<typename Number>(Number& target) {
+    const auto number = ToNumber<Number>(*field++);
+    target = number.value_or(0);
+    return number.has_value();
+  };
   Position position;
-  const std::array fields = {&position.installation, &position.epoch, &position.claim,
-                             &position.number, &position.entry};
-  const auto offset = ToNumber(parts[0]);
-  if (!offset || parts.size() != fields.size() + 1) return std::nullopt;
-  position.offset = *offset;
-  for (size_t i = 0; i < fields.size(); ++i) {
-    const auto number = ToNumber<uint64_t>(parts[i + 1]);
-    if (!number) return std::nullopt;
-    *fields.at(i) = *number;
-  }
+  const bool has_whole = read(position.offset) && read(position.installation) &&
+                         read(position.epoch) && read(position.claim) && read(position.number) &&
+                         read(position.entry);
+  if (!has_whole) return std::nullopt;
+  if (is_partway && !(read(position.parts) && read(position.entered))) return std::nullopt;
   return position;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace cellsync {
 
@@ -16,11 +17,17 @@ struct Position {
   uint64_t number = 0;
   uint64_t entry = 0;  // The id of the last entry applied.
 
-  bool operator==(const Position&) const = default;
+  // A Redis server can also have the first `parts` of the entry after that, whose id is `entered`.
+  uint32_t parts = 0;
+  uint64_t entered = 0;
 
+  bool operator==(const Position&) const = default;
+  // Positions of one epoch are in this order.
+  using Reach = std::pair<int64_t, uint32_t>;
+  Reach Reached() const { return {offset, parts}; }
   // Whether it is `other`, or further on in the same term.
   bool Covers(const Position& other) const {
-    return epoch == other.epoch && claim == other.claim && offset >= other.offset;
+    return epoch == other.epoch && claim == other.claim && Reached() >= other.Reached();
   }
 
   std::string Text() const;

@@ -6,11 +6,20 @@
 #include <array>
 #include <span>
 
+#include "core/base/short_text.h"
 #include "core/model/row_keys.h"
 #include "core/values/value.h"
 
 namespace cellsync {
 namespace {
+
+void Join(std::initializer_list<std::string_view> pieces, std::string& joined) {
+  size_t size = 0;
+  for (const std::string_view piece : pieces) size += piece.size();
+  joined.resize(size);
+  char* end = joined.data();
+  for (const std::string_view piece : pieces) end = CopyText(piece, end);
+}
 
 bool IsRowKey(const Table& table, std::span<const std::string_view> parts) {
   if (parts.size() != table.key.size()) return false;
@@ -22,13 +31,23 @@ bool IsRowKey(const Table& table, std::span<const std::string_view> parts) {
 
 }  // namespace
 
+std::string OwnKeys::IdBucket(uint32_t bucket) const {
+  return absl::StrCat(start_, "id:", absl::Hex(bucket));
+}
+
 std::string OwnKeys::Outcome(std::string_view id) const { return start_ + "outcome:" + Escape(id); }
 
 std::string Keys::Row(const Table& table, std::string_view row_key) const {
-  if (!table.IsCollection()) return absl::StrCat(model_.prefix, table.name, ":", AbslView(row_key));
-  if (!table.owner) return model_.prefix + table.name;
-  return absl::StrCat(model_.prefix, model_.tables[*table.owner].name, ":",
-                      AbslView(OwnerKey(row_key)), ":", table.name);
+  std::string name;
+  AssignRow(table, row_key, name);
+  return name;
+}
+
+void Keys::AssignRow(const Table& table, std::string_view row_key, std::string& name) const {
+  const std::string_view prefix = model_.prefix;
+  if (!table.IsCollection()) return Join({prefix, table.name, ":", row_key}, name);
+  if (!table.owner) return Join({prefix, table.name}, name);
+  Join({prefix, model_.tables[*table.owner].name, ":", OwnerKey(row_key), ":", table.name}, name);
 }
 
 std::string Keys::Field(const Table& table, std::string_view row_key) {
@@ -47,8 +66,11 @@ std::string Keys::Referrers(const ForeignKey& key, std::string_view referent) co
 
 std::string Keys::Of(const Table& table, std::string_view what, std::string_view name,
                      std::string_view group) const {
-  return absl::StrCat(model_.prefix, table.name, "::", AbslView(what), name.empty() ? "" : ":",
-                      AbslView(name), group.empty() ? "" : ":", AbslView(group));
+  std::string key;
+  Join({model_.prefix, table.name, "::", what, name.empty() ? "" : ":", name,
+        group.empty() ? "" : ":", group},
+       key);
+  return key;
 }
 
 const Table* Keys::TableOf(std::string_view key) const {

@@ -18,7 +18,12 @@ class OwnKeys {
   std::string Cells() const { return start_ + "cells"; }
   std::string Schema() const { return start_ + "schema"; }
   std::string Buckets() const { return start_ + "buckets"; }
-  std::string IdStamps() const { return start_ + "ids"; }
+  // The remembered ids: see id_records.h.
+  std::string IdBucket(uint32_t bucket) const;
+  std::string IdCount() const { return start_ + "id:count"; }
+  bool HoldsIds(std::string_view key) const { return key.starts_with(start_ + "id:"); }
+  // Format 1 had them all in this hash. While it is there, the others lack some.
+  std::string IdsOfFormat1() const { return start_ + "ids"; }
   std::string Outcome(std::string_view id) const;
   bool IsOwn(std::string_view key) const { return key.starts_with(start_); }
 
@@ -32,6 +37,8 @@ class Keys : public OwnKeys {
 
   // Where a row is: its own key, or its map or set, with the field or member in that.
   std::string Row(const Table& table, std::string_view row_key) const;
+  // The same into a string that is used again, which saves an allocation for each row.
+  void AssignRow(const Table& table, std::string_view row_key, std::string& name) const;
   static std::string Field(const Table& table, std::string_view row_key);
   // The inverse, for a field of the map or set of `owner_key`.
   static std::string RowKeyOfField(const Table& table, std::string_view owner_key,

@@ -9,14 +9,18 @@
 
 namespace cellsync {
 
-// Two cache lines. g++ takes a function that only prefetches for one that does nothing, and drops
-// calls to it.
-inline void Prefetch(const void* address) {
-  constexpr size_t kLine = 64;
-  if (address == nullptr) return;
+// g++ takes a function that only prefetches for one that does nothing, and drops calls to it.
+inline void PrefetchLine(const void* address) {
   __builtin_prefetch(address);
-  __builtin_prefetch(static_cast<const char*>(address) + kLine);
   asm volatile("");
+}
+
+// As far as a small row or a change reaches.
+inline void Prefetch(const void* address) {
+  constexpr size_t kReach = 48;
+  if (address == nullptr) return;
+  PrefetchLine(address);
+  PrefetchLine(static_cast<const char*>(address) + kReach);
 }
 
 // For a loop that is at `index` of `count` items, each with the rows `before` and `after`.
@@ -33,6 +37,16 @@ void PrefetchAhead(size_t index, size_t count, ItemAt item_at) {
 template <typename Item>
 void PrefetchAhead(size_t index, const std::vector<Item>& items) {
   PrefetchAhead(index, items.size(), [&](size_t i) -> const Item& { return items[i]; });
+}
+
+// Destroying the items would wait for each of their rows in turn.
+template <typename Item>
+void ReleaseRows(std::vector<Item>& items) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    PrefetchAhead(i, items);
+    items[i].before = {};
+    items[i].after = {};
+  }
 }
 
 }  // namespace cellsync

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "core/model/model.h"
 
 namespace cellsync {

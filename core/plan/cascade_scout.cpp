@@ -33,7 +33,7 @@ bool CascadeScout::Follow(const FactId& lead, std::vector<FactId>& further) {
   std::vector<PackedRow> children;
   size_t bytes = 0;
   for (const std::string& key : *keys)
-    bytes += children.emplace_back(facts_.Get(FactId::OfRow(table, key))).Bytes();
+    bytes += children.emplace_back(facts_.Get(FactRef::OfRow(table, key))).Bytes();
   if (facts_.Misses() > misses && bytes_ + bytes <= kMaxTouchedBytes) return false;
   rows_ += children.size();
   bytes_ += bytes;

@@ -48,18 +48,20 @@ Fault EventRunner::RunOp(const Op& op) {
 
 Fault EventRunner::Insert(const Op& op) {
   const Table& table = *op.table;
-  Row start = op.key_columns ? op.key_columns.Unpacked() : Row(table.columns.size());
+  ValueViews start = op.key_columns ? op.key_columns.Views() : ValueViews(table.columns.size());
+  Row defaults(start.size());
   for (size_t column = 0; column < start.size(); ++column) {
     const auto assignment = std::ranges::find(op.assignments, column, &Assignment::column);
-    const bool assigned = assignment != op.assignments.end();
-    if (start[column] ||
-        (assigned && (assignment->how == How::kSet || assignment->how == How::kRef)))
-      continue;
-    if (Fault fault = FillDefault(table, column, start[column])) return fault;
-    if (!start[column] && assigned && assignment->how == How::kIncr) start[column] = "0";
+    const auto is_assigned_by = [&](How how) {
+      return assignment != op.assignments.end() && assignment->how == how;
+    };
+    if (start[column] || is_assigned_by(How::kSet) || is_assigned_by(How::kRef)) continue;
+    if (Fault fault = FillDefault(table, column, defaults[column])) return fault;
+    start[column] = defaults[column];
+    if (!start[column] && is_assigned_by(How::kIncr)) start[column] = "0";
   }
   PackedRow row;
-  if (Fault fault = AssignAll(op, {start.begin(), start.end()}, row)) return fault;
+  if (Fault fault = AssignAll(op, start, row)) return fault;
   for (size_t column = 0; column < row.Size(); ++column)
     RaiseSequence(table.columns[column], row[column]);
   std::string key = RowKey(table, row);
@@ -70,7 +72,8 @@ Fault EventRunner::Insert(const Op& op) {
 Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
   const Table& table = *op.table;
   PackedRow row = before;
-  if (Fault fault = AssignAll(op, before.Views(), row)) return fault;
+  ValueViews values = before.Views();
+  if (Fault fault = AssignAll(op, values, row)) return fault;
   if (Touches(before, row, table.key))
     return Reject(Code::kMalformed, "the primary key of {} cannot be changed", table.name);
   for (const Assignment& assignment : op.assignments) {
@@ -114,7 +117,7 @@ Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& va
     } else if (table.key.size() == 1 && table.key[0] == column && rules.type.IsInteger()) {
       // Up to the ceiling, the sequence is past every key that a row has, so Redis need not be
       // asked.
-      facts_.KnowAbsent(FactId::OfRow(table, *number));
+      facts_.KnowAbsent(FactRef::OfRow(table, *number));
     }
     return std::nullopt;
   }
@@ -123,7 +126,7 @@ Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& va
 bool EventRunner::IsTaken(const Table& table, size_t column, const std::string& value) {
   const Columns alone = {column};
   const std::string text = KeyText(table.columns[column].type, value);
-  if (table.key == alone) return static_cast<bool>(facts_.Get(FactId::OfRow(table, text)));
+  if (table.key == alone) return static_cast<bool>(facts_.Get(FactRef::OfRow(table, text)));
   const auto unique = std::ranges::find(table.uniques, alone, &Unique::inputs);
   return unique != table.uniques.end() &&
          facts_.Get(FactId::Of(FactId::Kind::kUniqueOwner, table.id, unique - table.uniques.begin(),
@@ -137,17 +140,29 @@ void EventRunner::RaiseSequence(const Column& column, ValueView value) {
     ledger_.Raise(*column.sequence, *used);
 }
 
-Fault EventRunner::AssignAll(const Op& op, ValueViews values, PackedRow& row) const {
+Fault EventRunner::AssignAll(const Op& op, std::span<ValueView> values, PackedRow& row) const {
+  // `values` points into these, so they must not move.
   absl::InlinedVector<Value, 4> results;
-  // `values` points into it, so it must not move.
+  absl::InlinedVector<fmt::format_int, 4> sums;
   results.reserve(op.assignments.size());
+  sums.reserve(op.assignments.size());
   for (const Assignment& assignment : op.assignments) {
     const Type& type = op.table->columns[assignment.column].type;
-    auto result = assignment.how == How::kRef
-                      ? ReferredKey(type, assignment.op)
-                      : Assigned(type, assignment, values[assignment.column]);
-    if (!result.ok()) return BadValue(*op.table, assignment.column, Message(result.status()));
-    values[assignment.column] = results.emplace_back(*std::move(result));
+    ValueView& value = values[assignment.column];
+    if (assignment.how == How::kSet) {
+      value = assignment.value;
+    } else if (assignment.amount) {
+      if (!value) continue;
+      const std::optional<int64_t> sum = Incremented(type, *assignment.amount, *value);
+      if (!sum) return BadValue(*op.table, assignment.column, "out of range for " + type.Name());
+      const fmt::format_int& digits = sums.emplace_back(*sum);
+      value = std::string_view(digits.data(), digits.size());
+    } else {
+      auto result = assignment.how == How::kRef ? ReferredKey(type, assignment.op)
+                                                : Assigned(type, assignment, value);
+      if (!result.ok()) return BadValue(*op.table, assignment.column, Message(result.status()));
+      value = results.emplace_back(*std::move(result));
+    }
   }
   row = PackedRow(values, row);
   return std::nullopt;

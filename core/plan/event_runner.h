@@ -35,8 +35,9 @@ class EventRunner {
   Fault FillFromSequence(const Table& table, size_t column, Value& value);
   bool IsTaken(const Table& table, size_t column, const std::string& value);
   void RaiseSequence(const Column& column, ValueView value);
-  // `row` becomes `values` with the op's assignments. They may point into what it was.
-  Fault AssignAll(const Op& op, ValueViews values, PackedRow& row) const;
+  // `row` becomes `values` with the op's assignments. They may point into what it was, and are of
+  // no use afterwards.
+  Fault AssignAll(const Op& op, std::span<ValueView> values, PackedRow& row) const;
   StatusOr<Value> ReferredKey(const Type& type, size_t op) const;
 
   const Model& model_;

@@ -9,8 +9,6 @@
 namespace cellsync {
 namespace {
 
-constexpr size_t kSlotBytes = 112;  // A fact, and its share of the index.
-constexpr size_t kLookAhead = 12;
 // Most parents have few children, and most questions need only one.
 constexpr size_t kFirstLimit = 64;
 constexpr size_t kLimitGrowth = 16;
@@ -27,9 +25,11 @@ Facts::Facts(const Model& model, size_t cache_bytes) : cache_bytes_(cache_bytes)
 
 void Facts::BeginEntry(uint64_t applied) {
   ++entry_;
+  learnt_bytes_ = 0;
   puts_.clear();
+  rests_on_.clear();
   links_.clear();
-  ForgetReads();
+  for (const Read& read : std::exchange(reads_, {})) Forget(read);
   for (auto next = referring_.begin(); next != referring_.end();) {
     const auto current = next++;
     std::vector<Referring::Link> links = std::move(current->second.links);
@@ -40,82 +40,31 @@ void Facts::BeginEntry(uint64_t applied) {
       current->second = {.links = std::move(links)};
     }
   }
-  Evict(applied);
+  table_.Evict(cache_bytes_, applied);
 }
 
-// Round and round, with a second chance for what was used since it last came up.
-void Facts::Evict(uint64_t applied) {
-  for (size_t left = facts_.size(); left > 0 && bytes_ > cache_bytes_; --left) {
-    hand_ = (hand_ + 1) % facts_.size();
-    if (const Fact& far = facts_[(hand_ + kLookAhead) % facts_.size()]; far.held && !far.used) {
-      index_.prefetch(Indexed{.hash = far.hash, .fact = nullptr});
-      Prefetch(far.value.Address());
-    }
-    Fact& fact = facts_[hand_];
-    if (!fact.held || std::exchange(fact.used, false) || fact.changed_in > applied) continue;
-    bytes_ -= kSlotBytes + fact.id.key.size() + fact.value.Bytes();
-    index_.erase(Indexed{.hash = fact.hash, .fact = &fact});
-    // Assigning to a string would keep its buffer.
-    std::exchange(fact, {});
-    free_.push_back(hand_);
-  }
-}
-
-Facts::Fact& Facts::Find(const Sought& sought) {
-  const auto add = [&](const auto& construct) {
-    if (free_.empty()) {
-      free_.push_back(facts_.size());
-      facts_.emplace_back();
-    }
-    Fact& added = facts_[free_.back()];
-    added.place = static_cast<uint32_t>(free_.back());
-    free_.pop_back();
-    added.held = true;
-    added.hash = sought.hash;
-    added.id = sought.id;
-    bytes_ += kSlotBytes + sought.id.key.size();
-    construct(Indexed{.hash = sought.hash, .fact = &added});
-  };
-  Fact& fact = *index_.lazy_emplace(sought, add)->fact;
-  fact.used = true;
-  return fact;
-}
-
-PackedRow Facts::Replace(Fact& fact, PackedRow value) {
-  bytes_ += value.Bytes() - fact.value.Bytes();
-  return std::exchange(fact.value, std::move(value));
-}
-
-void Facts::Ask(Fact& fact) {
+void Facts::AskIfUnknown(const FactRef& ref, uint32_t place) {
+  Fact& fact = table_[place];
+  if (fact.known) return;
   ++misses_;
-  if (!std::exchange(fact.asked, true)) reads_.push_back({.id = fact.id, .place = fact.place});
+  if (!fact.asked) reads_.push_back({.id = ref.Id(), .place = place});
+  fact.asked = true;
 }
 
-PackedRow Facts::Get(const FactId& id) {
-  Fact& fact = Find(id);
-  if (!fact.known) Ask(fact);
-  return fact.value;
+void Facts::AskAll(std::span<FactRef> refs) {
+  table_.FindAll(refs);
+  for (const FactRef& ref : refs) AskIfUnknown(ref, ref.hint.place);
 }
 
-Value Facts::GetText(const FactId& id) {
-  const PackedRow fact = Get(id);
+PackedRow Facts::Get(const FactRef& ref) {
+  const uint32_t place = table_.Find(ref);
+  AskIfUnknown(ref, place);
+  return table_[place].value;
+}
+
+Value Facts::GetText(const FactRef& ref) {
+  const PackedRow fact = Get(ref);
   return fact ? Value(fact[0]) : std::nullopt;
-}
-
-// In passes, so that the waits for memory in each overlap.
-void Facts::Want(std::span<const FactId> ids) {
-  absl::InlinedVector<Sought, 64> sought;
-  for (const FactId& id : ids)
-    index_.prefetch(sought.emplace_back(Sought{.hash = absl::HashOf(id), .id = id}));
-  for (const Sought& one : sought) {
-    if (const auto found = index_.find(Hashed{one.hash}); found != index_.end())
-      Prefetch(found->fact);
-  }
-  for (const Sought& one : sought) {
-    Fact& fact = Find(one);
-    if (!fact.known) Ask(fact);
-    Prefetch(fact.value.Address());
-  }
 }
 
 void Facts::Referring::LayLinksOver() {
@@ -168,13 +117,16 @@ std::optional<std::vector<std::string>> Facts::Referrers(const FactId& id, size_
   return std::vector<std::string>();
 }
 
-bool Facts::Put(const FactId& id, PackedRow value) {
-  Fact& fact = Find(id);
+Facts::Note Facts::Put(const FactRef& ref, PackedRow value) {
+  Fact& fact = table_[table_.Find(ref)];
   puts_.push_back({.fact = &fact,
-                   .value = Replace(fact, std::move(value)),
-                   .changed_in = std::exchange(fact.changed_in, entry_),
-                   .known = std::exchange(fact.known, true)});
-  return puts_.back().changed_in != entry_;
+                   .value = table_.Replace(fact, std::move(value)),
+                   .changed_in = fact.changed_in,
+                   .known = fact.known});
+  if (fact.changed_in != entry_) fact.changed_by = Fact::kNoEvent;
+  fact.changed_in = entry_ & Fact::kLastEntry;
+  fact.known = true;
+  return {.place = &fact.note, .is_first = puts_.back().changed_in != entry_};
 }
 
 void Facts::Link(FactId id, std::string child, bool refers) {
@@ -186,9 +138,9 @@ void Facts::Link(FactId id, std::string child, bool refers) {
 void Facts::RollBack(Mark mark) {
   for (; puts_.size() > mark.puts; puts_.pop_back()) {
     Undo& undo = puts_.back();
-    Replace(*undo.fact, std::move(undo.value));
+    table_.Replace(*undo.fact, std::move(undo.value));
     undo.fact->known = undo.known;
-    undo.fact->changed_in = undo.changed_in;
+    undo.fact->changed_in = undo.changed_in & Fact::kLastEntry;
   }
   for (; links_.size() > mark.links; links_.pop_back()) links_.back()->TakeBackLink();
 }
@@ -213,13 +165,8 @@ void Facts::Forget(const Read& read) {
   if (read.id.kind == FactId::Kind::kReferrers) {
     referring_[read.id].asked = false;
   } else {
-    facts_[read.place].asked = false;
+    table_[read.place].asked = false;
   }
-}
-
-void Facts::ForgetReads() {
-  for (const Read& read : reads_) Forget(read);
-  reads_.clear();
 }
 
 void Facts::LearnOnlySize(const Read& read, size_t reply_bytes) {
@@ -229,12 +176,15 @@ void Facts::LearnOnlySize(const Read& read, size_t reply_bytes) {
 
 void Facts::Learn(const Read& read, PackedRow value, size_t reply_bytes) {
   LearnOnlySize(read, reply_bytes);
-  Fact& fact = facts_[read.place];
-  if (!std::exchange(fact.known, true)) Replace(fact, std::move(value));
+  Fact& fact = table_[read.place];
+  learnt_bytes_ += FactTable::BytesBesideValue(read.id.key) + value.Bytes();
+  if (!fact.known) table_.Replace(fact, std::move(value));
+  fact.known = true;
 }
 
 void Facts::LearnReferrers(const Read& read, std::vector<std::string> children, bool complete) {
   Referring& referring = referring_[read.id];
+  for (const std::string& child : children) learnt_bytes_ += FactTable::BytesBesideValue(child);
   referring.children = {std::make_move_iterator(children.begin()),
                         std::make_move_iterator(children.end())};
   referring.laid = 0;

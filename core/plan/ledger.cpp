@@ -14,11 +14,11 @@ using FactKind = FactId::Kind;
 void Ledger::Record(Change change) {
   const Table& table = model_.tables[change.table];
   constexpr size_t kBytesLikeOneChange = 256;
-  const bool is_first = facts_.Put(FactId::OfRow(table, change.key), change.after);
+  notes_.push_back(facts_.Put(FactRef::OfRow(table, change.key), change.after));
   Relink(table, change);
   Count(table, change);
   const size_t new_bytes = change.after.BytesBeyond(change.before);
-  bytes_ += new_bytes + (is_first ? change.before.Bytes() : 0);
+  bytes_ += new_bytes + (notes_.back().is_first ? change.before.Bytes() : 0);
   work_ += 1 + (new_bytes / kBytesLikeOneChange);
   changes_.push_back(std::move(change));
 }
@@ -44,9 +44,10 @@ void Ledger::Count(const Table& table, const Change& change) {
     AddDifferences(table, counter, change.before, change.after, differences);
     for (const auto& [group, difference] : differences) {
       if (IsZeroTotal(difference)) continue;
-      const FactId& id = totals_.emplace_back(FactId::Of(FactKind::kTotal, table.id, index, group));
-      facts_.Put(id,
-                 TextFact(AddTotals(table, counter, facts_.GetText(id).value_or("0"), difference)));
+      const FactId id = FactId::Of(FactKind::kTotal, table.id, index, group);
+      const std::string total =
+          AddTotals(table, counter, facts_.GetText(id).value_or("0"), difference);
+      totals_.emplace_back(id, facts_.Put(id, TextFact(total)));
     }
   }
 }
@@ -93,6 +94,7 @@ Ledger::Mark Ledger::Here() const {
 void Ledger::RollBack(const Mark& mark) {
   facts_.RollBack(mark.facts);
   changes_.resize(mark.changes);
+  notes_.resize(mark.changes);
   totals_.resize(mark.totals);
   for (; sequence_moves_.size() > mark.sequence_moves; sequence_moves_.pop_back()) {
     sequences_[sequence_moves_.back().first] = sequence_moves_.back().second;
@@ -100,20 +102,11 @@ void Ledger::RollBack(const Mark& mark) {
   bytes_ = mark.bytes;
 }
 
-void Ledger::MoveInto(Entry& entry) {
-  SetChanges(model_, changes_, entry);
-  changes_.clear();
-  absl::flat_hash_set<FactId> seen;
-  for (const FactId& id : std::exchange(totals_, {})) {
-    if (!seen.insert(id).second) continue;
-    entry.tallies.push_back({.table = id.table,
-                             .counter = id.part,
-                             .group = id.key,
-                             .total = facts_.GetText(id).value_or("0")});
-  }
-  for (const auto& move : std::exchange(sequence_moves_, {}))
-    entry.sequences[move.first] = sequences_[move.first];
-  bytes_ = 0;
+std::map<size_t, int64_t> Ledger::TakeSequences() {
+  std::map<size_t, int64_t> moved;
+  for (const auto& [sequence, before] : sequence_moves_) moved[sequence] = sequences_[sequence];
+  sequence_moves_.clear();
+  return moved;
 }
 
 }  // namespace cellsync

@@ -34,6 +34,7 @@ class Ledger {
   void Raise(size_t sequence, int64_t used);
   const std::vector<int64_t>& Sequences() const { return sequences_; }
 
+  // Those that have not been handed over, and their bytes.
   const std::vector<Change>& Changes() const { return changes_; }
   size_t Bytes() const { return bytes_; }
   // A measure of the time that planning has taken, in row changes. Rolling back does not lower it.
@@ -43,8 +44,18 @@ class Ledger {
   Mark Here() const;
   void RollBack(const Mark& mark);
 
-  // Hands over all that was recorded.
-  void MoveInto(Entry& entry);
+  // Gives up the changes and the counters' groups that were recorded, each with its fact's note.
+  template <typename OnChange, typename OnTotal>
+  void HandOver(OnChange on_change, OnTotal on_total) {
+    for (size_t i = 0; i < changes_.size(); ++i) on_change(changes_[i], notes_[i]);
+    for (const auto& [id, note] : totals_) on_total(id, note);
+    changes_.clear();
+    notes_.clear();
+    totals_.clear();
+    bytes_ = 0;
+  }
+  // The last value of each sequence that has moved since the last call.
+  std::map<size_t, int64_t> TakeSequences();
 
  private:
   void Relink(const Table& table, const Change& change);
@@ -54,7 +65,8 @@ class Ledger {
   Facts& facts_;
   std::vector<int64_t> sequences_;
   std::vector<Change> changes_;
-  std::vector<FactId> totals_;
+  std::vector<Facts::Note> notes_;  // Of `changes_`.
+  std::vector<std::pair<FactId, Facts::Note>> totals_;
   std::vector<std::pair<size_t, int64_t>> sequence_moves_;  // With the value before.
   size_t bytes_ = 0;
   size_t work_ = 0;

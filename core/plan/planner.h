@@ -1,7 +1,11 @@
 // Decides events, one batch at a time. It does no I/O: it asks for the facts that it lacks.
 //
 //   planner.Begin(...);
-//   while (reads = planner.Advance(), !reads.empty()) fetch `reads` into planner.Known();
+//   do {
+//     add events until planner.Full();
+//     planner.SetTime(...);
+//     while (reads = planner.Advance(), !reads.empty()) fetch `reads` into planner.Known();
+//   } while (planner.CanGrow() && many more events are waiting);
 //   entry = planner.Finish();
 #pragma once
 
@@ -14,6 +18,7 @@
 #include "core/events/event.h"
 #include "core/journal/entry.h"
 #include "core/plan/cascade_scout.h"
+#include "core/plan/known_ids.h"
 #include "core/plan/ledger.h"
 
 namespace cellsync {
@@ -25,17 +30,18 @@ struct Progress {
   std::vector<int64_t> sequences;
 };
 
-// When an id's first event was published, and which event that was: "published_ms seq".
-std::string IdStamp(const Remembered& remembered);
-
 class Planner {
  public:
+  // Of rows and outcomes. Encoding more would hold the loop up.
+  static constexpr size_t kMostBatchBytes = size_t{8} << 20U;
+
   struct Settings {
     std::vector<std::string> topics;
 
     size_t cache_bytes = 0;
-    // A batch ends here, so that its EXEC does not hold up a cell's readers.
+    // An entry ends at either of these.
     size_t batch_ops = 0;
+    size_t batch_bytes = kMostBatchBytes;
     SessionRules session{};
     std::function<uint64_t()> random{};
   };
@@ -43,19 +49,19 @@ class Planner {
   Planner(const Model& model, Settings settings, Progress progress);
 
   void Add(Event event);
-  bool Idle() const { return waiting_.empty() && to_forget_.empty(); }
-  // It takes events for several entries, and fetches for them together.
+  bool Idle() const { return waiting_.empty() && ids_.LeftToForget() + ids_.LeftToAnswer() == 0; }
+  // The events that wait share their rounds of fetching.
   bool Full() const;
-  bool HasWholeBatch() const { return waiting_ops_ >= settings_.batch_ops; }
-  // The next entries forget these ids, which are the oldest remembered. Each forgets more than it
-  // can remember, so that this keeps up with any load.
-  void Forget(std::vector<Remembered> expired);
-  size_t LeftToForget() const { return to_forget_.size(); }
+  bool HasWholePart() const { return waiting_ops_ >= std::min(part_weight_, window_ops_); }
+  KnownIds& Ids() { return ids_; }
 
   // `applied` is how many of this planner's entries every Redis follower has.
-  void Begin(absl::Time now, uint64_t applied);
-  // Returns the reads that it needs to go on; none when the batch is done.
+  void Begin(uint64_t applied, size_t part_weight);
+  // For the events that are waiting.
+  void SetTime(absl::Time now);
+  // Returns the reads that it needs to go on; none when no event is waiting or the entry is full.
   std::vector<Read> Advance();
+  bool CanGrow() const { return !is_cut_short_ && !EntryIsFull(); }
   Entry Finish();
 
   // In place of Advance: keeps those of a moving bucket's `rows`, given by table and key, that
@@ -74,14 +80,11 @@ class Planner {
     std::optional<EventRecord> last{};
   };
 
-  // For some waiting events from `first` on. Returns where it stopped.
-  size_t WantAddressed(size_t first);
-  // False if it lacks a fact.
-  bool ForgetExpired();
-  bool BatchIsFull() const;
+  bool EntryIsFull() const;
+  bool HasWorkedEnough() const;
   Verdict Decide(Event& event);
-  bool IsRepeat(const Event& event);
-  void Conclude(const Event& event, Fault fault, const std::string& keys);
+  Verdict DecideRepeat(const Event& event, uint64_t first_seq);
+  void Conclude(Event& event, Fault fault, const std::string& keys);
   void AskForLaterEvents();
   void ConsumeFirst();
 
@@ -89,28 +92,32 @@ class Planner {
   const Settings settings_;
   Facts facts_;
   Ledger ledger_;
+  EntryBuilder builder_;
+  KnownIds ids_;
   Circumstances circumstances_;
   uint64_t seq_;
   Cursors cursors_;
+  const size_t window_ops_;  // How many may wait.
   std::deque<Event> waiting_;
   size_t waiting_ops_ = 0;
   size_t wanted_ = 0;  // How many of the waiting events have had their rows asked for.
   size_t waiting_bytes_ = 0;
-  std::deque<Remembered> to_forget_;
   // How many events are run on guesses. It follows what fits an entry, since referrers are not
   // kept from one to the next.
   size_t lookahead_;
 
   // Of the entry that is being planned.
-  Entry entry_;
+  size_t part_weight_ = 1;
   std::map<std::pair<size_t, int32_t>, Consumption> consumed_;
   std::optional<CascadeScout> scout_;
-  int rounds_ = 0;
+  int rounds_ = 0;  // Since no event was waiting.
   size_t entry_events_ = 0;
   size_t entry_ops_ = 0;
-  size_t outcome_bytes_ = 0;
   size_t work_before_round_ = 0;
-  bool has_forgotten_ = false;
+  size_t rejected_bytes_ = 0;
+  int64_t now_ms_ = 0;
+  bool has_advanced_ = false;
+  bool is_cut_short_ = false;
 };
 
 }  // namespace cellsync

@@ -91,9 +91,16 @@ Fault TestConditions(const Table& table, const std::vector<Condition>& condition
   return std::nullopt;
 }
 
+std::optional<int64_t> Incremented(const Type& type, int64_t amount, std::string_view value) {
+  const std::optional<int64_t> start = ToNumber(value);
+  int64_t sum = 0;
+  if (!start || __builtin_add_overflow(*start, amount, &sum) || !Fits(type, sum))
+    return std::nullopt;
+  return sum;
+}
+
 StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueView value) {
   using How = Assignment::How;
-  if (assignment.how == How::kSet) return assignment.value;
   if (!value && assignment.how != How::kAdd) return Value();
   if (assignment.how == How::kIncr) {
     if (!value || !assignment.value) return Value(value);

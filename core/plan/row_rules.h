@@ -7,8 +7,11 @@ namespace cellsync {
 
 Fault TestConditions(const Table& table, const std::vector<Condition>& conditions, RowView row);
 
-// What `set`, `incr`, `add` or `remove` makes of a column's value.
+// What `incr`, `add` or `remove` makes of a column's value.
 StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueView value);
+
+// The same for an `amount`, as a number. Nullopt if the column cannot hold the sum.
+std::optional<int64_t> Incremented(const Type& type, int64_t amount, std::string_view value);
 
 // Index sizes, NOT NULL and CHECK, in that order. `before` is no row for an insert.
 Fault TestRow(const Table& table, RowView before, RowView row, const Circumstances& circumstances);

@@ -36,11 +36,11 @@ Action ActionFor(const ForeignKey& key, const Change& parent) {
 
 }  // namespace
 
-PackedRow Transaction::Read(const FactId& id) {
+PackedRow Transaction::Read(const FactRef& ref) {
   // The limit on their number is enough for small rows.
   constexpr size_t kSmallRow = 1024;
-  PackedRow row = facts_.Get(id);
-  if (row.Bytes() > kSmallRow && large_rows_.insert(id).second) bytes_ += row.Bytes();
+  PackedRow row = facts_.Get(ref);
+  if (row.Bytes() > kSmallRow && large_rows_.insert(ref.Id()).second) bytes_ += row.Bytes();
   return row;
 }
 
@@ -51,11 +51,12 @@ Fault Transaction::TestBytes() const {
 }
 
 std::pair<std::string, PackedRow> Transaction::Find(const Table& table, const Address& address) {
-  if (!address.unique) return {address.text, Read(FactId::OfRow(table, address.text))};
+  // An op that finds its work done by an earlier event must not show before that one.
+  facts_.RestOn(FactRef::At(table, address));
+  if (!address.unique) return {address.text, Read(FactRef::At(table, address))};
   const Unique& unique = table.uniques[*address.unique];
   std::vector<std::string> candidates;
-  if (Value owner = facts_.GetText(
-          FactId::Of(FactKind::kUniqueOwner, table.id, *address.unique, address.text))) {
+  if (Value owner = facts_.GetText(FactRef::At(table, address))) {
     candidates.push_back(*std::move(owner));
   }
   // A deferred constraint learns of this event's changes only at its end.
@@ -63,7 +64,8 @@ std::pair<std::string, PackedRow> Transaction::Find(const Table& table, const Ad
     if (ledger_.Changes()[i].table == table.id) candidates.push_back(ledger_.Changes()[i].key);
   }
   for (std::string& key : candidates) {
-    PackedRow row = Read(FactId::OfRow(table, key));
+    facts_.RestOn(FactRef::OfRow(table, key));
+    PackedRow row = Read(FactRef::OfRow(table, key));
     if (row && (!unique.deferred || UniqueValue(table, unique, row) == address.text))
       return {std::move(key), std::move(row)};
   }
@@ -98,7 +100,7 @@ Fault Transaction::Apply(Change change) {
     if (Fault fault = TestBytes()) return fault;
     if (Fault fault = TestRow(table, change.before, change.after, circumstances_)) return fault;
     if (change.before && change.before == change.after) return std::nullopt;
-    if (!change.before && facts_.Get(FactId::OfRow(table, change.key)))
+    if (!change.before && facts_.Get(FactRef::OfRow(table, change.key)))
       return Duplicate(table, table.key_name, change.key);
   }
   if (ledger_.Changes().size() - first_change_ == kMaxChangedRows) return TooManyRows();
@@ -174,13 +176,12 @@ Fault Transaction::Fire(const Trigger& trigger) {
 
 bool Transaction::ParentExists(const ForeignKey& key, const std::string& reference) {
   const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
-  return static_cast<bool>(
-      Read(FactId::Of(kind, key.parent, key.parent_unique.value_or(0), reference)));
+  return static_cast<bool>(Read({kind, key.parent, key.parent_unique.value_or(0), reference}));
 }
 
 Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& child_key) {
   const Table& table = model_.tables[key.table];
-  const PackedRow child = facts_.Get(FactId::OfRow(table, child_key));
+  const PackedRow child = facts_.Get(FactRef::OfRow(table, child_key));
   if (!child) return std::nullopt;
   const auto reference = Reference(model_, key, child);
   if (!reference) {
@@ -224,7 +225,7 @@ Fault Transaction::ChangeChildren(const ForeignKey& key, const Change& parent,
   if (!children) return TooManyRows();
   ledger_.AddWork(children->size());
   for (std::string& child_key : *children) {
-    PackedRow child = Read(FactId::OfRow(table, child_key));
+    PackedRow child = Read(FactRef::OfRow(table, child_key));
     if (Fault fault = TestBytes()) return fault;
     if (!child) {
       ++unread_children_;

@@ -41,7 +41,7 @@ class Transaction {
     bool on_parent;
   };
 
-  PackedRow Read(const FactId& id);
+  PackedRow Read(const FactRef& ref);
   Fault Apply(Change change);
   Fault ClaimUniqueValues(const Change& change, bool deferred);
   void ReleaseUniqueValues(const Change& change, bool deferred);

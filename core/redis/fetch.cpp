@@ -7,6 +7,9 @@ namespace cellsync {
 
 using FactKind = FactId::Kind;
 
+// In a table of millions of rows, Redis takes about a millisecond over these.
+constexpr size_t kCommandsInRequest = 400;
+
 void AskForTotal(const Keys& keys, const Table& table, const Grouping& counter,
                  const std::string& group, Commands& commands) {
   if (counter.by.empty()) {
@@ -16,25 +19,37 @@ void AskForTotal(const Keys& keys, const Table& table, const Grouping& counter,
   }
 }
 
-Fetch::Fetch(const Model& model, const Placement& placement, std::vector<Read> reads)
+Fetch::Fetch(const Model& model, const Placement& placement, std::vector<Read> reads, IdCounts ids)
     : model_(model),
       placement_(placement),
       keys_(model),
       reads_(std::move(reads)),
-      requests_(placement.Servers().servers) {
+      id_counts_(ids),
+      open_requests_(placement.Servers().servers) {
   for (const Read& read : reads_) {
     Ask(read);
     ends_.push_back(asked_.size());
+    // Only between reads: what one asks of a server must be answered from one state.
+    const size_t last = asked_.back().request;
+    if (requests_[last].commands.Count() >= kCommandsInRequest)
+      open_requests_[requests_[last].server].reset();
   }
-
   if (reads_.size() == 1) return;
-  for (Commands& request : requests_) request.LimitReplies(ReadPace::kMostKeptBytes);
+  const size_t requests_of_server = 1 + (requests_.size() - 1) / open_requests_.size();
+  for (Request& request : requests_)
+    request.commands.LimitReplies(ReadPace::kMostKeptBytes / requests_of_server);
 }
 
 // The caller adds exactly one command.
 Commands& Fetch::On(size_t server) {
-  asked_.push_back({.server = server, .command = requests_[server].Count()});
-  return requests_[server];
+  std::optional<size_t>& open = open_requests_[server];
+  if (!open) {
+    open = requests_.size();
+    requests_.push_back({.server = server});
+  }
+  Commands& commands = requests_[*open].commands;
+  asked_.push_back({.request = *open, .command = commands.Count()});
+  return commands;
 }
 
 void Fetch::Ask(const Read& read) {
@@ -47,7 +62,7 @@ void Fetch::Ask(const Read& read) {
     case FactKind::kUniqueOwner:
       return On(common).Add(
           {"HGET", keys_.KeyFinder(table, table.uniques[id.part]), AsField(id.key)});
-    case FactKind::kIdStamp: return On(common).Add({"HGET", keys_.IdStamps(), id.key});
+    case FactKind::kId: return AskForId(id.key);
     case FactKind::kOutcome: return On(common).Add({"GET", keys_.Outcome(id.key)});
     case FactKind::kReferrers: return AskForReferrers(read);
     case FactKind::kTotal: break;
@@ -57,6 +72,31 @@ void Fetch::Ask(const Read& read) {
     On(common).Add({"HGET", keys_.CounterParts(table, counter), id.key});
   }
   AskForTotal(keys_, table, counter, id.key, On(common));
+}
+
+// The entries on their way may halve or join its bucket, so it asks each that the id could be in.
+void Fetch::AskForId(const std::string& id) {
+  const uint32_t score = digests_.emplace_back(id).Score();
+  const std::string score_text = std::to_string(score);
+  const int most_bits = IdBuckets(id_counts_.most).BitsOf(score);
+  std::optional<uint32_t> asked;
+  for (int bits = IdBuckets(id_counts_.least).BitsOf(score); bits <= most_bits; ++bits) {
+    const uint32_t bucket = IdBuckets::Truncated(score, bits);
+    if (bucket == asked) continue;
+    On(placement_.Servers().common)
+        .Add({"ZRANGEBYSCORE", keys_.IdBucket(bucket), score_text, score_text});
+    asked = bucket;
+  }
+}
+
+// Format 1 could remember an id twice, and then the later event counts.
+void Fetch::TeachId(const Read& read, const IdDigest& digest, std::span<Reply* const> answers,
+                    Facts& facts) const {
+  std::optional<uint64_t> seq;
+  for (const Reply* answer : answers) {
+    for (const Reply& member : answer->elements) seq = std::max(seq, digest.SeqIn(member.text));
+  }
+  facts.Learn(read, seq ? TextFact(std::to_string(*seq)) : PackedRow());
 }
 
 // With a count, these give that many distinct members, so a parent of millions costs no more.
@@ -76,15 +116,18 @@ void Fetch::AskForReferrers(const Read& read) {
 
 std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) const {
   std::vector<Reply*> answers;
+  auto digest = digests_.begin();
   for (size_t i = 0, next = 0; i < reads_.size(); ++i) {
     for (answers.clear(); next < ends_[i]; ++next) {
-      answers.push_back(&replies[asked_[next].server][asked_[next].command]);
-      if (answers.back()->IsError()) return asked_[next].server;
+      answers.push_back(&replies[asked_[next].request][asked_[next].command]);
+      if (answers.back()->IsError()) return asked_[next].request;
     }
     if (reads_[i].id.kind == FactKind::kReferrers) {
       TeachReferrers(reads_[i], answers, facts);
+    } else if (reads_[i].id.kind == FactKind::kId) {
+      TeachId(reads_[i], *digest++, answers, facts);
     } else if (!TeachFact(reads_[i], answers, facts)) {
-      return asked_[next - 1].server;
+      return asked_[next - 1].request;
     }
   }
   return std::nullopt;

@@ -7,7 +7,6 @@
 #include "core/keyspace/row_format.h"
 #include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
-#include "core/plan/planner.h"
 #include "core/plan/totals.h"
 #include "core/values/value.h"
 
@@ -17,13 +16,18 @@ namespace {
 using Verb = WriteSet::Verb;
 
 // The amount for HINCRBY, if it can make the change.
-std::optional<std::string> Increment(const Type& type, ValueView from, ValueView to) {
+std::optional<int64_t> Increment(const Type& type, ValueView from, ValueView to) {
   if (!type.IsInteger() || !from || !to) return std::nullopt;
   const auto start = ToNumber(*from);
   const auto end = ToNumber(*to);
   int64_t amount = 0;
   if (!start || !end || __builtin_sub_overflow(*end, *start, &amount)) return std::nullopt;
-  return fmt::format_int(amount).str();
+  return amount;
+}
+
+void AddIncrement(std::string_view key, std::string_view field, int64_t amount, WriteSet& home) {
+  const fmt::format_int digits(amount);
+  home.Single().Add({"HINCRBY", key, field, {digits.data(), digits.size()}});
 }
 
 std::vector<std::string> GroupsOf(const Table& table, const Grouping& index, RowView row) {
@@ -39,39 +43,25 @@ std::vector<std::string> Without(const std::vector<std::string>& groups,
 
 }  // namespace
 
-void Writer::WriteEntry(const Entry& entry) {
-  if (entry.move) WriteMove(*entry.move, entry.moved_rows);
-  // Readers see the entry as a whole, so only each row's first and last state matter.
-  std::vector<const Change*> last(entry.changes.size());
-  std::vector<size_t> first(entry.changes.size());
-  for (size_t i = 0; i < entry.changes.size(); ++i) {
-    const auto& previous = entry.changes[i].previous;
-    first[i] = previous ? first[*previous] : i;
-    last[first[i]] = &entry.changes[i];
+void Writer::WritePart(const Part& part) {
+  const Entry& entry = *part.entry;
+  if (part.number == 0) {
+    if (entry.move) WriteMove(*entry.move, entry.moved_rows);
+    for (const auto& [sequence, value] : entry.sequences) WriteSequence(sequence, value);
   }
-  for (size_t i = 0; i < entry.changes.size(); ++i) {
-    PrefetchAhead(i, entry.changes);
-    const Change& change = entry.changes[i];
-    if (last[i] != nullptr && change.before != last[i]->after)
-      WriteRow(model_.tables[change.table], change.key, change.before, last[i]->after);
+  for (size_t i = 0; i < part.rows.size(); ++i) {
+    PrefetchAhead(i, part.rows.size(),
+                  [&](size_t row) -> const Change& { return *part.rows[row].first; });
+    const auto [first, last] = part.rows[i];
+    if (first->before != last->after)
+      WriteRow(model_.tables[first->table], first->key, first->before, last->after);
   }
-  for (const Change& change : entry.changes) {
-    const Table& table = model_.tables[change.table];
-    if (table.IsCollection() && table.owner && (!change.before || change.empties_collection)) {
-      owners_[{table.id, std::string(OwnerKey(change.key))}] = !change.empties_collection;
-    }
+  for (const Change* change : part.fills_and_empties) {
+    const Table& table = model_.tables[change->table];
+    if (table.IsCollection() && table.owner)
+      owners_[{table.id, std::string(OwnerKey(change->key))}] = !change->empties_collection;
   }
-  for (const Tally& tally : entry.tallies) WriteTally(tally);
-  for (const auto& [sequence, value] : entry.sequences) WriteSequence(sequence, value);
-  for (const std::string& id : entry.forgotten) {
-    Common().Delete(keys_.Outcome(id));
-    Common().Add(Verb::kHdel, keys_.IdStamps(), id);
-  }
-  for (const Remembered& remembered : entry.outcomes) Remember(remembered);
-  for (const auto* outcomes : {&entry.outcomes, &entry.repeated}) {
-    for (const Remembered& remembered : *outcomes)
-      Common().Single().Add({"PUBLISH", keys_.Outcome(remembered.id), remembered.outcome});
-  }
+  for (const Tally* tally : part.tallies) WriteTally(*tally);
 }
 
 void Writer::WriteRow(const Table& table, const std::string& key, RowView before, RowView after) {
@@ -154,7 +144,8 @@ void Writer::WriteIndexes(const RowChange& change) {
 }
 
 void Writer::WriteHash(const RowChange& change) {
-  const std::string key = keys_.Row(change.table, change.key);
+  keys_.AssignRow(change.table, change.key, row_name_);
+  const std::string& key = row_name_;
   fields_.Clear();
   for (size_t i = 0; i < change.table.columns.size(); ++i) {
     const Column& column = change.table.columns[i];
@@ -164,7 +155,7 @@ void Writer::WriteHash(const RowChange& change) {
     if (!to) {
       change.home.Add(Verb::kHdel, key, column.name);
     } else if (const auto amount = Increment(column.type, from, to)) {
-      change.home.Single().Add({"HINCRBY", key, column.name, *amount});
+      AddIncrement(key, column.name, *amount, change.home);
     } else {
       fields_.Add(column.name);
       column.type.Is(Kind::kJson) ? fields_.Add(FieldText(column.type, *to)) : fields_.Add(*to);
@@ -185,7 +176,7 @@ void Writer::WriteField(const RowChange& change) {
       change.before && HoldsBareValue(table)
           ? Increment(table.columns[column].type, change.before[column], change.after[column])
           : std::nullopt;
-  if (amount) return change.home.Single().Add({"HINCRBY", key, field, *amount});
+  if (amount) return AddIncrement(key, field, *amount, change.home);
   change.home.Add(Verb::kHset, key, field, MapValue(table, change.after));
 }
 
@@ -249,7 +240,7 @@ void Writer::WriteSetIndex(const RowChange& change, const Grouping& index) {
 void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, size_t order) {
   const Table& table = change.table;
   const bool both = change.before && change.after;
-  const bool moves = !both || change.before[order] != change.after[order];
+  const bool moves = !both || !SameText(change.before[order], change.after[order]);
   if (!moves && !Touches(change.before, change.after, index.by)) return;
   const Type& type = table.columns[order].type;
   const bool by_member = IsOrderedByMember(type);
@@ -258,9 +249,11 @@ void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, si
   };
   // A leaderboard's usual change needs none of the sets of groups below.
   if (index.by.empty() && !by_member && change.after && change.after[order] &&
-      (!both || change.before[order]))
-    return change.home.AddScored(keys_.Index(table, index, ""), Score(type, *change.after[order]),
-                                 change.key);
+      (!both || change.before[order])) {
+    std::string& name = whole_indexes_[&index];
+    if (name.empty()) name = keys_.Index(table, index, "");
+    return change.home.AddScored(name, Score(type, *change.after[order]), change.key);
+  }
   const auto from = GroupsOf(table, index, change.before);
   const auto to = GroupsOf(table, index, change.after);
   // ZADD replaces a score, so the member needs removing only where it changes or leaves.
@@ -310,11 +303,6 @@ void Writer::WriteSequence(size_t sequence, int64_t last) {
     if (numbered != table.key.end() && table.columns[*numbered].sequence == sequence)
       Common().Set(keys_.MaxKey(table), std::to_string(last));
   }
-}
-
-void Writer::Remember(const Remembered& remembered) {
-  Common().Set(keys_.Outcome(remembered.id), remembered.outcome);
-  Common().Add(Verb::kHset, keys_.IdStamps(), remembered.id, IdStamp(remembered));
 }
 
 void Writer::WriteDescription(const std::string& schema_json) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/journal/entry.h"
+#include "core/journal/parts.h"
 #include "core/keyspace/keys.h"
 #include "core/placement/placement.h"
 #include "core/resp/write_set.h"
@@ -17,8 +17,8 @@ class Writer {
   Writer(const Model& model, const Placement& placement)
       : model_(model), placement_(placement), keys_(model), servers_(placement.Servers().servers) {}
 
-  // The placement is the one before the entry.
-  void WriteEntry(const Entry& entry);
+  // All but its ids, which IdWriter writes. The placement is the one before the entry.
+  void WritePart(const Part& part);
 
   // A row with all that follows from it alone: key set, finder, unique values and indexes. Each row
   // is written at most once, and `before` and `after` differ.
@@ -28,7 +28,6 @@ class Writer {
   void WriteDerived(const Table& table, const std::string& key, RowView row);
   void WriteTally(const Tally& tally);
   void WriteSequence(size_t sequence, int64_t last);
-  void Remember(const Remembered& remembered);
   // What common says of the installation, apart from its rows.
   void WriteDescription(const std::string& schema_json);
 
@@ -65,7 +64,11 @@ class Writer {
   const Placement& placement_;
   const Keys keys_;
   std::vector<WriteSet> servers_;
-  Arguments fields_;  // Kept between rows for its buffer.
+  // Kept between rows for their buffers.
+  Arguments fields_;
+  std::string row_name_;
+  // The names of the indexes without `by`, which every row of a table would spell again.
+  std::map<const Grouping*, std::string> whole_indexes_;
   std::map<size_t, int64_t> added_rows_;
   // Whether each owner that was touched has a map or set in the end, by table. Not for moves.
   std::map<std::pair<size_t, std::string>, bool> owners_;

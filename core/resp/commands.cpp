@@ -3,34 +3,44 @@
 #include <algorithm>
 #include <array>
 
+#include "core/base/short_text.h"
 #include "core/base/text.h"
 
 namespace cellsync {
 namespace {
 
 constexpr std::string_view kLineEnd = "\r\n";
+constexpr size_t kMostDigits = 20;
+constexpr size_t kMostHeaderBytes = 1 + kMostDigits + kLineEnd.size();
 
-// Such as "$5\r\n", and then `line` with its own end, if there is one. Short ones are put together
-// first, since each append to a string costs more than its bytes do.
-void AppendItem(std::string& out, char mark, size_t number, std::optional<std::string_view> line) {
-  constexpr size_t kShortLine = 64;
-  constexpr size_t kDigits = 20;
-  std::array<char, 1 + kDigits + kShortLine + (2 * kLineEnd.size())> item;
-  item[0] = mark;
-  char* end = std::to_chars(&item[1], &item[1 + kDigits], number).ptr;
-  end = std::ranges::copy(kLineEnd, end).out;
-  const bool is_short = line && line->size() <= kShortLine;
-  if (is_short) end = std::ranges::copy(kLineEnd, std::ranges::copy(*line, end).out).out;
-  out.append(item.data(), end - item.data());
-  if (line && !is_short) out.append(*line).append(kLineEnd);
+// Such as "$5\r\n". Returns its end.
+char* WriteHeader(char mark, size_t number, char* target) {
+  *target++ = mark;
+  return CopyText(kLineEnd, std::to_chars(target, target + kMostDigits, number).ptr);
 }
-
-void AppendWord(std::string& out, std::string_view word) {
-  AppendItem(out, '$', word.size(), word);
-}
-void AppendCount(std::string& out, size_t words) { AppendItem(out, '*', words, std::nullopt); }
 
 }  // namespace
+
+char* RespText::Room(size_t bytes) {
+  if (size_ + bytes > storage_.size()) storage_.resize(size_ + bytes + (size_ / 2));
+  return storage_.data() + size_;
+}
+
+void RespText::AddCount(size_t words) {
+  const char* end = WriteHeader('*', words, Room(kMostHeaderBytes));
+  size_ = end - storage_.data();
+}
+
+void RespText::AddWord(std::string_view word) {
+  char* end = WriteHeader('$', word.size(), Room(kMostHeaderBytes + word.size() + kLineEnd.size()));
+  end = CopyText(kLineEnd, CopyText(word, end));
+  size_ = end - storage_.data();
+}
+
+void RespText::AddEncoded(std::string_view encoded) {
+  CopyText(encoded, Room(encoded.size()));
+  size_ += encoded.size();
+}
 
 bool Reply::IsWhole() const {
   return shape != Shape::kDropped && std::ranges::all_of(elements, &Reply::IsWhole);
@@ -43,39 +53,40 @@ size_t Reply::Bytes() const {
 }
 
 void Arguments::Add(std::string_view word) {
-  AppendWord(bytes_, word);
+  text_.AddWord(word);
   ++count_;
 }
 
 void Arguments::Clear() {
-  bytes_.clear();
+  text_.Clear();
   count_ = 0;
 }
 
 void Commands::Add(std::initializer_list<std::string_view> words,
                    std::span<const std::string> more) {
-  AppendCount(bytes_, words.size() + more.size());
-  for (const std::string_view word : words) AppendWord(bytes_, word);
-  for (const std::string& word : more) AppendWord(bytes_, word);
-  ends_.push_back(bytes_.size());
+  text_.AddCount(words.size() + more.size());
+  for (const std::string_view word : words) text_.AddWord(word);
+  for (const std::string& word : more) text_.AddWord(word);
+  ends_.push_back(text_.View().size());
 }
 
 void Commands::Add(std::initializer_list<std::string_view> words, const Arguments& more) {
-  AppendCount(bytes_, words.size() + more.count_);
-  for (const std::string_view word : words) AppendWord(bytes_, word);
-  bytes_ += more.bytes_;
-  ends_.push_back(bytes_.size());
+  text_.AddCount(words.size() + more.count_);
+  for (const std::string_view word : words) text_.AddWord(word);
+  text_.AddEncoded(more.text_.View());
+  ends_.push_back(text_.View().size());
 }
 
 void Commands::Append(const Commands& others) {
-  for (const size_t end : others.ends_) ends_.push_back(bytes_.size() + end);
-  bytes_ += others.bytes_;
+  const size_t start = text_.View().size();
+  for (const size_t end : others.ends_) ends_.push_back(start + end);
+  text_.AddEncoded(others.text_.View());
   if (others.reply_limit_) reply_limit_ = others.reply_limit_;
 }
 
 std::string_view Commands::Encoded(size_t index) const {
   const size_t start = index == 0 ? 0 : ends_[index - 1];
-  return std::string_view(bytes_).substr(start, ends_[index] - start);
+  return text_.View().substr(start, ends_[index] - start);
 }
 
 std::vector<std::string_view> Commands::Words(size_t index) const {

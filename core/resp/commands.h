@@ -7,9 +7,37 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace cellsync {
+
+// Text in Redis's protocol, written in place.
+class RespText {
+ public:
+  RespText() = default;
+  RespText(const RespText&) = default;
+  RespText(RespText&& other) noexcept
+      : storage_(std::move(other.storage_)), size_(std::exchange(other.size_, 0)) {}
+  RespText& operator=(RespText other) noexcept {
+    storage_.swap(other.storage_);
+    size_ = other.size_;
+    return *this;
+  }
+  ~RespText() = default;
+  void AddCount(size_t words);
+  void AddWord(std::string_view word);
+  void AddEncoded(std::string_view encoded);
+  std::string_view View() const { return {storage_.data(), size_}; }
+  void Clear() { size_ = 0; }
+
+ private:
+  // The end of the text, with at least so many bytes after it.
+  char* Room(size_t bytes);
+
+  std::string storage_;
+  size_t size_ = 0;
+};
 
 // Arguments of a command, already in Redis's protocol.
 class Arguments {
@@ -20,7 +48,7 @@ class Arguments {
 
  private:
   friend class Commands;
-  std::string bytes_;
+  RespText text_;
   size_t count_ = 0;
 };
 
@@ -37,15 +65,19 @@ class Commands {
   // Once the replies have taken this much, each long text in them comes as kDropped.
   void LimitReplies(size_t bytes) { reply_limit_ = bytes; }
   std::optional<size_t> ReplyLimit() const { return reply_limit_; }
+  // For writes: an EXEC's reply may then lack its numbers and OKs, which nobody reads.
+  void SkipPlainResults() { skips_plain_results_ = true; }
+  bool SkipsPlainResults() const { return skips_plain_results_; }
 
   size_t Count() const { return ends_.size(); }
   std::string_view Encoded(size_t index) const;
   std::vector<std::string_view> Words(size_t index) const;
 
  private:
-  std::string bytes_;
+  RespText text_;
   std::vector<size_t> ends_;
   std::optional<size_t> reply_limit_;
+  bool skips_plain_results_ = false;
 };
 
 struct Reply {

@@ -43,6 +43,8 @@ class Evaluator {
       default: break;
     }
     if (node.sorted) return LookUp(node);
+    if (node.op == Op::kCompare && std::ranges::all_of(node.operands, IsAtHand))
+      return CompareAtHand(node);
     absl::InlinedVector<Value, 2> values;
     for (const Expression& operand : node.operands) {
       ASSIGN_OR_RETURN(values.emplace_back(), Evaluate(operand));
@@ -51,6 +53,23 @@ class Evaluator {
   }
 
  private:
+  // Most CHECKs compare a column with a constant, and that needs no copy of either.
+  static bool IsAtHand(const Expression& node) {
+    return node.op == Op::kColumn || node.op == Op::kConstant;
+  }
+
+  Value CompareAtHand(const Expression& node) const {
+    const auto view = [this](const Expression& operand) {
+      return operand.op == Op::kColumn ? row_[operand.column] : ValueView(operand.constant);
+    };
+    const Expression& left = node.operands.front();
+    const Expression& right = node.operands.back();
+    const ValueView first = view(left);
+    const ValueView last = view(right);
+    if (!first || !last) return std::nullopt;
+    return Truth(Holds(node.comparison, Compare(left.type, *first, right.type, *last, session_)));
+  }
+
   StatusOr<Value> Now(const Type& type) const {
     const Micros now = absl::ToUnixMicros(circumstances_.now);
     return MicrosText(type, type.Is(Kind::kTimestamptz) ? now : ToLocalTime(session_.zone, now));

@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/base/text.h"
 #include "core/values/decimal.h"
@@ -20,10 +21,8 @@ Status NotA(const Type& type, std::string_view text) {
 }
 
 StatusOr<std::string> IntegerText(const Type& type, absl::int128 number) {
-  int64_t most = std::numeric_limits<int64_t>::max();
-  if (type.kind == Kind::kSmallint) most = std::numeric_limits<int16_t>::max();
-  if (type.kind == Kind::kInteger) most = std::numeric_limits<int32_t>::max();
-  if (number > most || number < -most - 1) return OutOfRange(type);
+  if (number != static_cast<int64_t>(number) || !Fits(type, static_cast<int64_t>(number)))
+    return OutOfRange(type);
   return fmt::format_int(static_cast<int64_t>(number)).str();
 }
 
@@ -112,6 +111,11 @@ StatusOr<std::string> CastFloat(const Type& from, const Type& to, double number)
 }
 
 }  // namespace
+
+bool Fits(const Type& type, int64_t number) {
+  if (type.kind == Kind::kSmallint) return std::in_range<int16_t>(number);
+  return type.kind != Kind::kInteger || std::in_range<int32_t>(number);
+}
 
 StatusOr<std::string> ParseNumber(const Type& type, std::string_view text) {
   if (type.kind == Kind::kReal) return ParseFloat<float>(type, text);

@@ -26,6 +26,8 @@ int CompareNumbers(const Type& type, std::string_view left, std::string_view rig
 StatusOr<std::string> Calculate(const Type& type, Arithmetic operation, std::string_view left,
                                 std::string_view right);
 
+// Whether an integer type can hold it.
+bool Fits(const Type& type, int64_t number);
 // The type in which PostgreSQL compares and combines the two.
 Type CommonNumberType(const Type& left, const Type& right);
 

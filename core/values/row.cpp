@@ -4,6 +4,8 @@
 #include <limits>
 #include <new>
 
+#include "core/base/errors.h"
+
 namespace cellsync {
 
 namespace {
@@ -17,26 +19,28 @@ PackedRow::PackedRow(std::span<const ValueView> values, const PackedRow& base)
 
 PackedRow::Block* PackedRow::Pack(std::span<const ValueView> values, const Block* base,
                                   size_t longest_here) {
-  size_t bytes = sizeof(Block) + (values.size() * sizeof(size_t));
+  size_t bytes = sizeof(Block) + (values.size() * sizeof(Mark));
   for (const ValueView& value : values) {
     if (value) bytes += value->size() <= longest_here ? value->size() : sizeof(void*);
   }
+  // Neither PostgreSQL nor Redis can give a value of a gigabyte.
+  Require(bytes <= std::numeric_limits<Mark>::max() / kWaysOfHolding);
   auto* block = new (operator new(bytes))
       Block{.owners = 1, .size = static_cast<uint16_t>(values.size()), .has_values_apart = false};
-  auto* marks = reinterpret_cast<size_t*>(block + 1);
+  auto* marks = reinterpret_cast<Mark*>(block + 1);
   char* const texts = reinterpret_cast<char*>(marks + values.size());
   char* end = texts;
   for (size_t column = 0; column < values.size(); ++column) {
     const ValueView& value = values[column];
     const Held held = !value ? kNull : value->size() <= longest_here ? kHere : kApart;
-    if (held == kHere) end = std::ranges::copy(*value, end).out;
+    if (held == kHere) end = CopyText(*value, end);
     if (held == kApart) {
       const Block* apart = HoldApart(*value, base != nullptr ? base->Apart(column) : nullptr);
       std::memcpy(end, static_cast<const void*>(&apart), sizeof(void*));
       end += sizeof(void*);
       block->has_values_apart = true;
     }
-    marks[column] = (kWaysOfHolding * static_cast<size_t>(end - texts)) + held;
+    marks[column] = (kWaysOfHolding * static_cast<Mark>(end - texts)) + held;
   }
   return block;
 }
@@ -59,15 +63,6 @@ void PackedRow::Release(const Block* block) {
   operator delete(const_cast<Block*>(block));
 }
 
-size_t PackedRow::Block::Bytes() const {
-  constexpr size_t kGrain = 16;  // Of the allocator.
-  return (sizeof(Block) + Content().size() + kGrain - 1) / kGrain * kGrain;
-}
-
-std::string_view PackedRow::Block::Content() const {
-  return {reinterpret_cast<const char*>(Marks()), Texts() + StartOf(size)};
-}
-
 ValueViews PackedRow::Views() const {
   ValueViews views(Size());
   for (size_t column = 0; column < views.size(); ++column) views[column] = (*this)[column];
@@ -86,10 +81,9 @@ bool PackedRow::operator==(const PackedRow& other) const {
   return std::ranges::equal(Views(), other.Views(), SameText);
 }
 
-size_t PackedRow::BytesBeyond(const PackedRow& base) const {
-  if (block_ == nullptr) return 0;
-  size_t bytes = block_->Bytes();
-  for (size_t column = 0; block_->has_values_apart && column < Size(); ++column) {
+size_t PackedRow::BytesApartBeyond(const PackedRow& base) const {
+  size_t bytes = 0;
+  for (size_t column = 0; column < Size(); ++column) {
     const Block* apart = block_->Apart(column);
     if (apart != nullptr && (!base || apart != base.block_->Apart(column))) bytes += apart->Bytes();
   }

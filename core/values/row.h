@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/short_text.h"
 #include "core/values/type.h"
 
 namespace cellsync {
@@ -25,7 +26,7 @@ using ValueViews = absl::InlinedVector<ValueView, 16>;
 // Quick where both are views of one text, however long it is.
 inline bool SameText(ValueView left, ValueView right) {
   if (!left || !right) return !left && !right;
-  return left->size() == right->size() && (left->data() == right->data() || *left == *right);
+  return IsSameText(*left, *right);
 }
 
 // A row, or no row. It never changes, so its copies in the cache, in entries and in dirty state
@@ -60,7 +61,10 @@ class PackedRow {
 
   // The memory that it takes, and the part of that which it does not share with `base`.
   size_t Bytes() const { return BytesBeyond(PackedRow()); }
-  size_t BytesBeyond(const PackedRow& base) const;
+  size_t BytesBeyond(const PackedRow& base) const {
+    if (block_ == nullptr) return 0;
+    return block_->Bytes() + (block_->has_values_apart ? BytesApartBeyond(base) : 0);
+  }
   const void* Address() const { return block_; }
 
  private:
@@ -71,18 +75,24 @@ class PackedRow {
   // Followed by a mark for each value, and then by their texts. A mark is the offset at which the
   // text ends, times kWaysOfHolding, plus how the value is held. In place of a value that is held
   // apart stands the address of a block of that value alone.
-  struct alignas(size_t) Block {
+  using Mark = uint32_t;
+  struct Block {
     mutable std::atomic<uint32_t> owners;
     uint16_t size;
     bool has_values_apart;
 
-    const size_t* Marks() const { return reinterpret_cast<const size_t*>(this + 1); }
+    const Mark* Marks() const { return reinterpret_cast<const Mark*>(this + 1); }
     const char* Texts() const { return reinterpret_cast<const char*>(Marks() + size); }
     size_t StartOf(size_t column) const {
       return column == 0 ? 0 : Marks()[column - 1] / kWaysOfHolding;
     }
-    std::string_view Content() const;
-    size_t Bytes() const;
+    std::string_view Content() const {
+      return {reinterpret_cast<const char*>(Marks()), Texts() + StartOf(size)};
+    }
+    size_t Bytes() const {
+      constexpr size_t kGrain = 16;  // Of the allocator.
+      return (sizeof(Block) + Content().size() + kGrain - 1) / kGrain * kGrain;
+    }
     // Null unless the value is held apart.
     const Block* Apart(size_t column) const {
       const Block* apart = nullptr;
@@ -103,6 +113,7 @@ class PackedRow {
   static Block* Pack(std::span<const ValueView> values, const Block* base, size_t longest_here);
   static const Block* HoldApart(std::string_view value, const Block* before);
   static void Release(const Block* block);
+  size_t BytesApartBeyond(const PackedRow& base) const;
 
   const Block* block_ = nullptr;
 };

@@ -32,7 +32,11 @@ Task<Status> CheckPermissions(Checkup& checkup, Follower& follower) {
   for (const char* name : {"HDEL", "HGET", "HMGET", "HSCAN", "INCRBY", "MSET", "SADD", "SET",
                            "SISMEMBER", "SREM", "SSCAN", "ZREM", "ZSCAN", "ZSCORE"})
     trial.Add({name, key, "0"});
-  for (const char* name : {"HINCRBY", "HSET", "ZADD", "ZRANGE"}) trial.Add({name, key, "0", "0"});
+  for (const char* name :
+       {"HINCRBY", "HSET", "ZADD", "ZRANGE", "ZRANGEBYSCORE", "ZREMRANGEBYSCORE"})
+    trial.Add({name, key, "0", "0"});
+  trial.Add({"ZRANGESTORE", key, key, "0", "0"});
+  trial.Add({"ZUNIONSTORE", key, "1", key});
   trial.Add({"SMOVE", key, key, "0"});
   trial.Add({"SCAN", "0"});
   trial.Add({"DBSIZE"});

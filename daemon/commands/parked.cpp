@@ -176,7 +176,7 @@ class ParkedTool {
     }));
     for (const auto& [label, event] : events) publisher.Send(label, event, true);
     CO_ASSIGN_OR_RETURN(std::vector<Sent> sent, co_await publisher.Flush());
-    CO_RETURN_IF_ERROR(co_await AwaitOutcomes(context_, sent, options_.timeout));
+    CO_RETURN_IF_ERROR(co_await publisher.AwaitOutcomes(sent, options_.timeout));
     for (const Sent& one : sent) {
       if (!IsApplied(one.outcome.value_or("")))
         PrintNote(fmt::format("{} cannot be put back: {}", one.label, one.outcome.value_or("")));

@@ -69,7 +69,7 @@ class Publication {
       if (chunks_.empty()) co_return OkStatus();
       Status waited;
       if (options_.wait)
-        waited = co_await AwaitOutcomes(context_, chunks_.front(), options_.timeout);
+        waited = co_await publisher_.AwaitOutcomes(chunks_.front(), options_.timeout);
       Print(chunks_.front());
       chunks_.pop_front();
       gave_up_ = !waited.ok();

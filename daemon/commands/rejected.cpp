@@ -141,7 +141,7 @@ Task<StatusOr<int64_t>> Resend(Context& context, std::string topic, const std::v
     return sql.Do(fmt::format("DELETE FROM {} WHERE seq = ANY ($1::bigint[])", sql.Own("rejected")),
                   {ArrayLiteral(resent)});
   }));
-  CO_RETURN_IF_ERROR(co_await AwaitOutcomes(context, sent, timeout));
+  CO_RETURN_IF_ERROR(co_await publisher->AwaitOutcomes(sent, timeout));
   for (const Sent& one : sent) PrintLine(one.outcome.value_or(""));
   co_return std::ranges::count_if(
       sent, [](const Sent& one) { return IsApplied(one.outcome.value_or("")); });

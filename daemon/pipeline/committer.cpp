@@ -4,18 +4,30 @@
 #include <utility>
 
 #include "core/journal/chain.h"
-#include "core/redis/writer.h"
 
 namespace cellsync {
 
+namespace {
+
+// Timing costs Redis about as much as twenty rows.
+constexpr uint64_t kPartsForOneTimed = 3;
+constexpr size_t kPartsInOneTurn = 8;
+
+bool HasCommands(const Follower::PartWrites& part) { return part.commands.Count() > 0; }
+
+}  // namespace
+
 Committer::Committer(Stores& stores, const Installation& installation, Placement& placement,
-                     Producer& journal, Flusher& flusher, Signal& progress)
+                     uint64_t id_count, Producer& journal, Flusher& flusher, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
       journal_(journal),
       flusher_(flusher),
       progress_(progress),
+      ids_(model_, id_count, stores.config.keep_outcome),
+      applied_id_count_(id_count),
+      part_size_(stores.followers.size(), stores.config.exec_time),
       head_(installation.stored.position),
       applied_(head_),
       committed_seq_(installation.stored.seq),
@@ -34,24 +46,58 @@ bool Committer::IsFull() const {
          flusher_.Bytes() + coming_bytes_ >= stores_.config.dirty_bytes;
 }
 
-// The commands are made now, while the rows are in the processor's cache.
-void Committer::Submit(Entry entry) {
-  if (closed_) return;
-  Framed framed = FrameEntry(model_, entry, stores_.scope.Clock().Random(), head_,
+IdCounts Committer::PossibleIdCounts() const {
+  IdCounts counts{.least = applied_id_count_, .most = applied_id_count_};
+  for (const Submitted& submitted : in_flight_) {
+    const Entry& entry = *submitted.step.entry;
+    counts.least -= std::min<uint64_t>(counts.least, entry.forgotten.size());
+    counts.most += entry.outcomes.size();
+  }
+  return counts;
+}
+
+Task<Status> Committer::Submit(const std::shared_ptr<const Entry>& entry) {
+  CO_ASSIGN_OR_RETURN(EntryWrites writes, co_await MakeWrites(*entry));
+  if (closed_) co_return OkStatus();
+  Framed framed = FrameEntry(model_, *entry, stores_.scope.Clock().Random(), head_,
                              stores_.config.journal_sizes);
-  const Step step{.from = std::exchange(head_, framed.to),
-                  .to = framed.to,
-                  .entry = std::make_shared<const Entry>(std::move(entry))};
-  Writer writer(model_, placement_);
-  writer.WriteEntry(*step.entry);
+  const Step step{.from = head_, .to = framed.to, .entry = entry};
+  head_ = step.to;
   in_flight_.push_back({.step = step,
                         .at = stores_.scope.Clock().Elapsed(),
                         .dirty_bytes = Dirty::MostBytesFor(*step.entry),
+                        .id_count = ids_.Count(),
                         .records = std::move(framed.records),
-                        .writes = writer.Finish(),
+                        .writes = std::move(writes),
                         .phases = stores_.config.topology.Phases(step.entry->move)});
   coming_bytes_ += in_flight_.back().dirty_bytes;
   in_flight_bytes_ += in_flight_.back().dirty_bytes;
+  co_return OkStatus();
+}
+
+Task<StatusOr<EntryWrites>> Committer::MakeWrites(const Entry& entry) {
+  EntryWrites writes(entries_on_.size(), std::vector<Follower::PartWrites>(entry.parts));
+  const std::vector<Part> parts = PartsOf(entry);
+  for (const Part& part : parts) {
+    AddPartWrites(model_, placement_, part, &ids_, writes);
+    if (part_size_.IsWorthTiming(entry.part_weights[part.number])) {
+      const bool is_timed = parts_worth_timing_++ % kPartsForOneTimed == 0;
+      for (auto& of_server : writes) of_server[part.number].is_timed = is_timed;
+    }
+    if ((part.number + 1) % kPartsInOneTurn == 0)
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
+  }
+  co_return writes;
+}
+
+void Committer::NoteTimes(size_t server, const Submitted& applied) {
+  const std::vector<size_t>& weights = applied.step.entry->part_weights;
+  for (size_t number = 0; number < weights.size(); ++number) {
+    const Follower::PartWrites& part = applied.writes[server][number];
+    // It is negative if someone has reset the server's statistics.
+    if (part.is_timed && part.took >= absl::ZeroDuration())
+      part_size_.Saw(server, weights[number], part.took);
+  }
 }
 
 void Committer::Append() {
@@ -102,8 +148,9 @@ Task<Status> Committer::AwaitReports() {
 Task<Status> Committer::ApplyTo(size_t server) {
   for (;;) {
     while (!IsTurnOf(server)) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(turn_changed_));
-    const Submitted& next = Numbered(entries_on_[server]);
+    Submitted& next = Numbered(entries_on_[server]);
     CO_RETURN_IF_ERROR(co_await stores_.followers[server]->Apply(next.step, next.writes[server]));
+    NoteTimes(server, next);
     ++entries_on_[server];
     turn_changed_.Notify();
     RetireApplied();
@@ -116,8 +163,9 @@ bool Committer::IsTurnOf(size_t server) {
   const uint64_t number = entries_on_[server];
   if (number == committed_entries_) return false;
   const Submitted& next = Numbered(number);
+  if (std::ranges::none_of(next.writes[server], HasCommands)) return true;
   for (const std::vector<size_t>& phase : next.phases) {
-    if (next.writes[server].Count() == 0 || std::ranges::count(phase, server) > 0) break;
+    if (std::ranges::count(phase, server) > 0) break;
     if (std::ranges::any_of(phase, [&](size_t earlier) { return entries_on_[earlier] <= number; }))
       return false;
   }
@@ -129,6 +177,7 @@ void Committer::RetireApplied() {
     const Submitted& oldest = in_flight_.front();
     placement_.Advance(oldest.step.entry->move);
     applied_ = oldest.step.to;
+    applied_id_count_ = oldest.id_count;
     stores_.connectors.metrics.apply_seconds.Observe(
         absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - oldest.at));
     in_flight_bytes_ -= oldest.dirty_bytes;

@@ -4,7 +4,9 @@
 #include <deque>
 #include <vector>
 
+#include "core/plan/part_size.h"
 #include "daemon/pipeline/flusher.h"
+#include "daemon/stores/entry_writes.h"
 
 namespace cellsync {
 
@@ -13,12 +15,12 @@ class Committer : public Pinned {
   // `progress` is notified when an entry has been committed or applied. `placement` follows what is
   // applied.
   Committer(Stores& stores, const Installation& installation, Placement& placement,
-            Producer& journal, Flusher& flusher, Signal& progress);
+            uint64_t id_count, Producer& journal, Flusher& flusher, Signal& progress);
 
   void Start();
 
-  // No entry may follow a move before that has been applied.
-  void Submit(Entry entry);
+  // No entry may follow a move before that has been applied. The loop turns during a large one.
+  Task<Status> Submit(const std::shared_ptr<const Entry>& entry);
   // Sends what has been submitted. Entries that go together share a request and the broker's sync.
   void Append();
   // Entries submitted from now on are dropped: their events are read again in the next term.
@@ -29,6 +31,12 @@ class Committer : public Pinned {
   // committed.
   bool IsFull() const;
   size_t InFlight() const { return in_flight_.size(); }
+  size_t Unsent() const { return applied_entries_ + in_flight_.size() - sent_entries_; }
+  size_t Uncommitted() const { return applied_entries_ + in_flight_.size() - committed_entries_; }
+  // How much the next entry's parts may weigh.
+  size_t PartWeight() const { return part_size_.Weight(); }
+  // Wherever common is, from what every follower has to the head.
+  IdCounts PossibleIdCounts() const;
   // Where the journal is once all that was submitted has landed.
   const Position& Head() const { return head_; }
   // What every Redis follower has, as a position and as a number of this term's entries.
@@ -42,13 +50,16 @@ class Committer : public Pinned {
     Step step;
     absl::Duration at;
     size_t dirty_bytes;
+    uint64_t id_count;                 // After it.
     std::vector<std::string> records;  // Until they are sent.
-    std::vector<Commands> writes;      // By server.
+    EntryWrites writes;
     std::vector<std::vector<size_t>> phases;
     std::vector<Future<StatusOr<int64_t>>> reports{};
   };
 
   Submitted& Numbered(uint64_t number) { return in_flight_[number - applied_entries_]; }
+  Task<StatusOr<EntryWrites>> MakeWrites(const Entry& entry);
+  void NoteTimes(size_t server, const Submitted& applied);
   Task<Status> AwaitReports();
   Task<Status> ApplyTo(size_t server);
   bool IsTurnOf(size_t server);
@@ -60,6 +71,10 @@ class Committer : public Pinned {
   Producer& journal_;
   Flusher& flusher_;
   Signal& progress_;
+  IdWriter ids_;  // As of the head.
+  uint64_t applied_id_count_;
+  PartSize part_size_;
+  uint64_t parts_worth_timing_ = 0;
   Position head_;
   Position applied_;
   uint64_t committed_seq_;

@@ -4,7 +4,8 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kRecordsAtOnce = 64;
-constexpr size_t kPollsInOneTurn = 64;
+// Enough to keep up with the client's own thread. What it has queued is lost at each StartOver.
+constexpr size_t kPollsInOneTurn = 1024;
 
 }  // namespace
 

@@ -1,12 +1,29 @@
 #include "daemon/pipeline/flusher.h"
+#include "core/model/prefetch.h"
 
 namespace cellsync {
+
+namespace {
+
+// A steady stream of events has shorter gaps than this.
+constexpr absl::Duration kQuiet = absl::Milliseconds(10);
+// `rebalance` reads its progress from PostgreSQL, and a repeat's answer comes through it.
+constexpr absl::Duration kIntervalForMoves = absl::Seconds(1);
+constexpr absl::Duration kIntervalForRepeats = absl::Milliseconds(100);
+
+}  // namespace
 
 void Flusher::Add(const Step& step) {
   const bool was_clean = dirty_.Empty();
   if (was_clean) dirty_since_ = stores_.scope.Clock().Elapsed();
   dirty_.Add(step);
-  if (was_clean || dirty_.HasMoves() || UntilDue() <= absl::ZeroDuration()) due_changed_.Notify();
+  due_changed_.Notify();
+}
+
+void Flusher::SetIdle(bool is_idle) {
+  if (is_idle == idle_since_.has_value()) return;
+  idle_since_ = is_idle ? std::optional(stores_.scope.Clock().Elapsed()) : std::nullopt;
+  if (is_idle) due_changed_.Notify();
 }
 
 void Flusher::Hurry() {
@@ -27,27 +44,36 @@ absl::Duration Flusher::UntilDue() const {
   if (dirty_.Empty()) return absl::InfiniteDuration();
   if (hurried_ || dirty_.HasEnded() || dirty_.Bytes() >= stores_.config.dirty_bytes / 2)
     return absl::ZeroDuration();
-  // `rebalance` reads its progress from PostgreSQL.
-  const absl::Duration interval =
-      std::min(stores_.config.flush_interval,
-               dirty_.HasMoves() ? absl::Seconds(1) : absl::InfiniteDuration());
-  return dirty_since_ + interval - stores_.scope.Clock().Elapsed();
+  const Config& config = stores_.config;
+  absl::Duration due = dirty_since_ + config.flush_interval;
+  if (dirty_.HasMoves()) due = std::min(due, dirty_since_ + kIntervalForMoves);
+  if (dirty_.HasRepeats()) due = std::min(due, dirty_since_ + kIntervalForRepeats);
+  if (idle_since_ && config.idle_flushes_per_second > 0) {
+    const absl::Duration allowed =
+        last_began_ + (absl::Seconds(1) / config.idle_flushes_per_second);
+    due = std::min(due, std::max(*idle_since_ + kQuiet, allowed));
+  }
+  return due - stores_.scope.Clock().Elapsed();
 }
 
 Task<Status> Flusher::Run() {
   for (;;) {
     while (UntilDue() > absl::ZeroDuration())
       CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(due_changed_, UntilDue()));
-    const Flush flush = dirty_.Take();
+    Flush flush = dirty_.Take();
     storing_ = {.rows = flush.rows, .bytes = flush.bytes, .since = dirty_since_};
-    const absl::Duration began = stores_.scope.Clock().Elapsed();
+    last_began_ = stores_.scope.Clock().Elapsed();
     CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [&] { return Attempt(flush); }));
     Metrics& metrics = stores_.connectors.metrics;
-    metrics.flush_seconds.Observe(absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - began));
+    metrics.flush_seconds.Observe(
+        absl::ToDoubleSeconds(stores_.scope.Clock().Elapsed() - last_began_));
     metrics.changes_flushed += flush.changes;
     metrics.rows_flushed += std::exchange(storing_, {}).rows;
     stored_ = flush.to;
     membership_.Commit(flush.cursors);
+    if (flush.HasRepeats()) ++flushes_with_repeats_;
+    flushed_.Notify();
+    ReleaseRows(flush.writes);
   }
 }
 

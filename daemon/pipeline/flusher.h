@@ -20,8 +20,13 @@ class Flusher : public Pinned {
 
   Task<Status> Run();
   void Add(const Step& step);
+  // Whether intake has run out of events. Then there is nothing to gain by waiting.
+  void SetIdle(bool is_idle);
   // From now on nothing waits for the flush interval.
   void Hurry();
+  // Notified when Stored() has moved.
+  Signal& Flushed() { return flushed_; }
+  uint64_t FlushesWithRepeats() const { return flushes_with_repeats_; }
 
   size_t Bytes() const { return dirty_.Bytes() + storing_.bytes; }
   const Position& Stored() const { return stored_; }
@@ -48,6 +53,10 @@ class Flusher : public Pinned {
   Position stored_;
   Storing storing_;
   absl::Duration dirty_since_;
+  absl::Duration last_began_ = -absl::InfiniteDuration();
+  std::optional<absl::Duration> idle_since_;
+  uint64_t flushes_with_repeats_ = 0;
+  Signal flushed_;
   bool hurried_ = false;
   uint64_t failures_ = 0;
   Status last_failure_;

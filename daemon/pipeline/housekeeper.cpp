@@ -10,7 +10,6 @@ namespace {
 constexpr absl::Duration kLookInterval = absl::Seconds(1);
 constexpr absl::Duration kSchemaInterval = absl::Seconds(2);
 constexpr absl::Duration kParkedInterval = absl::Seconds(30);
-constexpr size_t kIdsAtOnce = 20'000;
 // Lets others who share the connection have their turn.
 constexpr absl::Duration kBreather = absl::Milliseconds(20);
 constexpr size_t kMaxSightings = 64;
@@ -28,6 +27,7 @@ void Housekeeper::Start() {
   scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckSchema));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
   scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckTopicSettings));
+  scope.Spawn(AnswerRepeats());
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::ForgetIds));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_journal), &Housekeeper::TrimJournal));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_rejected), &Housekeeper::DropRejected));
@@ -107,13 +107,32 @@ Task<Status> Housekeeper::CheckTopicSettings() {
   co_return IsUnsafe(status) ? Surprise("{}", Message(status)) : status;
 }
 
+// What is owed is kept in PostgreSQL until an entry has answered it, so a crash loses no answer.
+Task<Status> Housekeeper::AnswerRepeats() {
+  Scope& scope = stores_.scope;
+  for (;;) {
+    const uint64_t flushes = flusher_.FlushesWithRepeats();
+    CO_ASSIGN_OR_RETURN(std::vector<Remembered> owed,
+                        co_await Persist(scope, [this] { return database_.ReadOwed(); }));
+    if (owed.empty()) {
+      while (flusher_.FlushesWithRepeats() == flushes)
+        CO_RETURN_IF_ERROR(co_await scope.Wait(flusher_.Flushed()));
+      continue;
+    }
+    CO_RETURN_IF_ERROR(co_await intake_.Answer(std::move(owed)));
+    const Position answered = committer_.Head();
+    while (!flusher_.Stored().Covers(answered))
+      CO_RETURN_IF_ERROR(co_await scope.Wait(flusher_.Flushed()));
+  }
+}
+
 // An id stays until no repeat of it can be waiting in Kafka, however far behind the daemon is.
 Task<Status> Housekeeper::ForgetIds() {
   const auto is_needed = [&](const Remembered& id) {
     return absl::FromUnixMillis(id.decided_ms) + stores_.config.remember >= horizon_;
   };
   constexpr size_t kGrowth = 30;
-  for (size_t most = 1;; most = std::min(kGrowth * most, kIdsAtOnce)) {
+  for (size_t most = 1;; most = std::min(kGrowth * most, KnownIds::kForgottenAtOnce)) {
     CO_ASSIGN_OR_RETURN(std::vector<Remembered> oldest,
                         co_await database_.ReadOutcomes(forgotten_through_, most));
     const auto first_needed = std::ranges::find_if(oldest, is_needed);

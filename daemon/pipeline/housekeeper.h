@@ -1,4 +1,5 @@
 // What an active daemon does by the clock: it looks for surprises, and clears out what has expired.
+// It also fetches the outcomes that repeats are owed.
 #pragma once
 
 #include <deque>
@@ -10,7 +11,7 @@ namespace cellsync {
 class Housekeeper : public Pinned {
  public:
   Housekeeper(Stores& stores, const Installation& installation, Database& database, EventFeed& feed,
-              Intake& intake, const Committer& committer, const Flusher& flusher)
+              Intake& intake, const Committer& committer, Flusher& flusher)
       : stores_(stores),
         installation_(installation),
         database_(database),
@@ -39,6 +40,7 @@ class Housekeeper : public Pinned {
   Task<Status> CheckSchema();
   Task<Status> CheckTopics();
   Task<Status> CheckTopicSettings();
+  Task<Status> AnswerRepeats();
   Task<Status> ForgetIds();
   Task<Status> TrimJournal();
   Task<Status> DropRejected();
@@ -50,7 +52,7 @@ class Housekeeper : public Pinned {
   EventFeed& feed_;
   Intake& intake_;
   const Committer& committer_;
-  const Flusher& flusher_;
+  Flusher& flusher_;
   std::string catalog_stamp_;
   Cursors ends_;
   std::deque<Sighting> sightings_;

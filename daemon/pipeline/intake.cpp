@@ -3,43 +3,42 @@
 #include <utility>
 
 #include "core/events/parse.h"
+#include "core/model/prefetch.h"
 #include "daemon/stores/fetching.h"
 
 namespace cellsync {
 namespace {
 
 // After so long at work, it lets the loop do other things.
-constexpr absl::Duration kTimeSlice = absl::Milliseconds(10);
+constexpr absl::Duration kTimeSlice = absl::Milliseconds(2);
 // Entries between plan and apply. Under load there must be enough for Redis to work on until the
 // next ones have been fetched and appended.
 constexpr size_t kInFlight = 3;
-constexpr size_t kInFlightUnderLoad = 12;
-constexpr size_t kMaxInFlight = 16;
-
-// The broker takes a connection's appends one by one, so a small entry gains nothing by queueing
-// behind another. It waits here instead, where later events can still join it.
-size_t MostInFlight(const Planner& planner) {
-  if (planner.Full() && planner.HasWholeBatch()) return kInFlightUnderLoad;
-  // A few large events fill the planner too, and their entries are too large to hold many of.
-  return planner.Full() || planner.HasWholeBatch() ? kInFlight : 1;
-}
+constexpr size_t kInFlightUnderLoad = 24;
+// Entries of one part each go to the journal together, to share the broker's sync.
+constexpr size_t kEntriesInAppend = 6;
+// As dirty state, a small row takes three times its bytes. An entry is a quarter of that at most.
+constexpr size_t kDirtyLimitInBatches = 12;
 
 }  // namespace
 
 Intake::Intake(Stores& stores, const Installation& installation, SessionRules session,
                const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
-               Committer& committer, Signal& progress)
+               Committer& committer, Flusher& flusher, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
       feed_(feed),
       committer_(committer),
+      flusher_(flusher),
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
 
                 .cache_bytes = stores.config.cache_bytes,
                 .batch_ops = stores.config.batch_ops,
+                .batch_bytes = std::min(Planner::kMostBatchBytes,
+                                        stores.config.dirty_bytes / kDirtyLimitInBatches),
                 .session = session,
                 .random = [&clock = stores.scope.Clock()] { return clock.Random(); }},
                {.seq = installation.stored.seq,
@@ -49,24 +48,37 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
 Task<Status> Intake::Run() {
   for (;;) {
     while (committer_.IsClosed() || committer_.IsFull())
-      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+      CO_RETURN_IF_ERROR(co_await Pause(progress_));
     if (move_) {
       CO_RETURN_IF_ERROR(co_await PlanMove());
       continue;
     }
-    gave_way_at_ = stores_.scope.Clock().Elapsed();
-    Fill();
-    if (planner_.Idle()) {
-      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(feed_.Arrivals()));
+    if (!planner_.HasWholePart()) Fill();
+    flusher_.SetIdle(planner_.Idle() && committer_.Uncommitted() == 0);
+    if (planner_.Idle() || !HasRoom()) {
+      Signal& awaited =
+          planner_.Idle() && committer_.Uncommitted() == 0 ? feed_.Arrivals() : progress_;
+      CO_RETURN_IF_ERROR(co_await Pause(awaited));
       continue;
     }
-    if (committer_.InFlight() >= MostInFlight(planner_)) {
-      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-      continue;
-    }
-    CO_RETURN_IF_ERROR(co_await PlanBatches());
+    CO_RETURN_IF_ERROR(co_await PlanEntry());
     CO_RETURN_IF_ERROR(co_await GiveWay());
   }
+}
+
+// The broker takes a connection's appends one by one, so a small entry gains nothing by queueing
+// behind another. It waits here instead, where later events can still join it.
+bool Intake::HasRoom() const {
+  if (planner_.HasWholePart()) return committer_.InFlight() < kInFlightUnderLoad;
+  // A few large events fill the planner too, and their entries are too large to hold many of.
+  return committer_.InFlight() < kInFlight && (planner_.Full() || committer_.Uncommitted() == 0);
+}
+
+Task<Status> Intake::Pause(Signal& signal) {
+  committer_.Append();
+  CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(signal));
+  gave_way_at_ = stores_.scope.Clock().Elapsed();
+  co_return OkStatus();
 }
 
 Task<Status> Intake::GiveWay() {
@@ -76,35 +88,61 @@ Task<Status> Intake::GiveWay() {
   co_return OkStatus();
 }
 
-// These entries share a fetch and an append. Between them, the loop keeps the servers at work.
-Task<Status> Intake::PlanBatches() {
-  CO_RETURN_IF_ERROR(co_await PlanBatch());
-  while (planner_.HasWholeBatch() && committer_.InFlight() < kMaxInFlight && !committer_.IsFull()) {
-    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
-    CO_RETURN_IF_ERROR(co_await PlanBatch());
-  }
-  CO_RETURN_IF_ERROR(co_await GiveWay());
-  committer_.Append();
-  co_return OkStatus();
-}
-
 Task<Status> Intake::Forget(std::vector<Remembered> expired) {
   const size_t count = expired.size();
-  planner_.Forget(std::move(expired));
+  planner_.Ids().Forget(std::move(expired));
   feed_.Arrivals().Notify();
-  while (planner_.LeftToForget() > count)
+  while (planner_.Ids().LeftToForget() > count)
     CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
   co_return OkStatus();
 }
 
+Task<Status> Intake::Answer(std::vector<Remembered> owed) {
+  planner_.Ids().Answer(std::move(owed));
+  feed_.Arrivals().Notify();
+  while (planner_.Ids().LeftToAnswer() > 0)
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  // The entry that has them may still be growing.
+  const uint64_t entry = entries_begun_;
+  while (entries_submitted_ < entry) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  co_return OkStatus();
+}
+
+std::optional<Event> Intake::ParseNext() {
+  std::optional<EventRecord> record = feed_.Next();
+  if (!record) return std::nullopt;
+  const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record->topic]);
+  return ParseEvent(model_, parser_, *std::move(record), allowed);
+}
+
 // One at a time, since an event can be a thousand times its record's size once it is read.
 void Intake::Fill() {
-  while (!planner_.Full()) {
-    std::optional<EventRecord> record = feed_.Next();
-    if (!record) return;
-    const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record->topic]);
-    planner_.Add(ParseEvent(model_, parser_, *std::move(record), allowed));
+  for (; !parsed_.empty() && !planner_.Full(); parsed_.pop_front()) {
+    parsed_bytes_ -= parsed_.front().bytes;
+    planner_.Add(std::move(parsed_.front()));
   }
+  while (!planner_.Full()) {
+    std::optional<Event> event = ParseNext();
+    if (!event) return;
+    planner_.Add(*std::move(event));
+  }
+}
+
+// Under a backlog, so that the daemon does not stand idle while Redis answers.
+Task<Status> Intake::ParseAhead(const Future<Status>& fetched) {
+  constexpr size_t kMostParsedBytes = size_t{3} << 20U;
+  constexpr size_t kBytesInOneTurn = size_t{256} << 10U;
+  while (parsed_bytes_ < kMostParsedBytes) {
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
+    if (fetched.IsSet()) break;
+    for (const size_t goal = parsed_bytes_ + kBytesInOneTurn; parsed_bytes_ < goal;) {
+      std::optional<Event> event = ParseNext();
+      if (!event) co_return OkStatus();
+      parsed_bytes_ += event->bytes;
+      parsed_.push_back(*std::move(event));
+    }
+  }
+  co_return OkStatus();
 }
 
 Task<StatusOr<size_t>> Intake::MoveBucket(size_t bucket, std::string cell) {
@@ -119,35 +157,81 @@ Task<Status> Intake::Learn(std::vector<Read> reads) {
   const StandingTest in_step = [this](const Standing& standing) {
     return standing.position && standing.position->Covers(planned_at_);
   };
-  const Fetch fetch(model_, placement_, std::move(reads));
-  const Status status = co_await FetchFacts(stores_, fetch, in_step, planner_.Known());
-  co_return status;
+  const Fetch fetch(model_, placement_, std::move(reads), id_counts_);
+  const Future<Status> fetched =
+      Start(stores_.scope.Clock(), FetchFacts(stores_, fetch, in_step, planner_.Known()));
+  Status status;
+  if (planner_.HasWholePart()) status = co_await ParseAhead(fetched);
+  const Status of_fetch = co_await fetched;
+  status.Update(of_fetch);
+  CO_RETURN_IF_ERROR(status);
+  gave_way_at_ = stores_.scope.Clock().Elapsed();
+  co_return OkStatus();
 }
 
-Task<Status> Intake::PlanBatch() {
-  CO_RETURN_IF_ERROR(co_await GiveWay());
+void Intake::BeginEntry() {
+  ++entries_begun_;
   planned_at_ = committer_.Applied();
-  planner_.Begin(stores_.scope.Clock().Now(), committer_.AppliedEntries());
-  for (std::vector<Read> reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance()) {
-    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
+  id_counts_ = committer_.PossibleIdCounts();
+  planner_.Begin(committer_.AppliedEntries(), committer_.PartWeight());
+}
+
+// An entry grows for as long as events come faster than they are decided.
+Task<Status> Intake::PlanEntry() {
+  BeginEntry();
+  CO_RETURN_IF_ERROR(co_await DecideWaiting());
+  while (planner_.CanGrow() && !committer_.IsClosed()) {
+    CO_RETURN_IF_ERROR(co_await GiveWay());
+    Fill();
+    if (!planner_.HasWholePart()) break;
+    // Those before must not wait for it.
+    committer_.Append();
+    CO_RETURN_IF_ERROR(co_await DecideWaiting());
   }
   CO_RETURN_IF_ERROR(co_await GiveWay());
   Entry entry = planner_.Finish();
+  const bool has_parts = entry.parts > 1;
+  CO_RETURN_IF_ERROR(co_await Submit(std::move(entry)));
+  const bool another_follows = !has_parts && planner_.HasWholePart();
+  if (!another_follows || committer_.Unsent() >= kEntriesInAppend) committer_.Append();
+  co_return OkStatus();
+}
+
+Task<Status> Intake::DecideWaiting() {
+  planner_.SetTime(stores_.scope.Clock().Now());
+  for (;;) {
+    std::vector<Read> reads = planner_.Advance();
+    if (reads.empty()) co_return OkStatus();
+    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
+  }
+}
+
+// Inserts are noted when the head moves, so the mover finds each row one way or the other.
+Task<Status> Intake::Submit(Entry entry) {
+  const std::shared_ptr<const Entry> shared(new Entry(std::move(entry)), [](Entry* done) {
+    ReleaseRows(done->changes);
+    delete done;
+  });
+  CO_RETURN_IF_ERROR(co_await committer_.Submit(shared));
+  NoteInsertsOf(*shared);
+  ++entries_submitted_;
+  co_return OkStatus();
+}
+
+void Intake::NoteInsertsOf(const Entry& entry) {
+  if (noted_ == nullptr) return;
   for (const Change& change : entry.changes) {
-    if (noted_ == nullptr || change.before || model_.tables[change.table].on_common) continue;
+    if (change.before || model_.tables[change.table].on_common) continue;
     const auto rows = noted_->find(BucketOf(model_.tables[change.table], change.key));
     if (rows != noted_->end()) rows->second.emplace(change.table, change.key);
   }
-  committer_.Submit(std::move(entry));
-  co_return OkStatus();
 }
 
 Task<Status> Intake::PlanMove() {
   std::vector<Change> rows;
   for (const auto& [table, key] : noted_->at(move_->bucket))
     rows.push_back({.table = table, .key = key});
-  planned_at_ = committer_.Applied();
-  planner_.Begin(stores_.scope.Clock().Now(), committer_.AppliedEntries());
+  BeginEntry();
   for (std::vector<Read> reads = planner_.Gather(rows); !reads.empty();
        reads = planner_.Gather(rows)) {
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
@@ -156,7 +240,7 @@ Task<Status> Intake::PlanMove() {
   Entry entry = planner_.Finish();
   entry.move = move_;
   entry.moved_rows = std::move(rows);
-  committer_.Submit(std::move(entry));
+  CO_RETURN_IF_ERROR(co_await Submit(std::move(entry)));
   committer_.Append();
   // Until every server has it, a read could look for a row in the wrong cell.
   while (committer_.Applied() != committer_.Head())

@@ -1,6 +1,7 @@
 // Fetch and plan: turns events into entries, as fast as the followers take them.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <set>
 
@@ -15,12 +16,15 @@ class Intake : public Pinned {
  public:
   Intake(Stores& stores, const Installation& installation, SessionRules session,
          const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
-         Committer& committer, Signal& progress);
+         Committer& committer, Flusher& flusher, Signal& progress);
 
   Task<Status> Run();
 
   // The next entries forget these ids. Returns once there is room for as many again.
   Task<Status> Forget(std::vector<Remembered> expired);
+  // The next entry gives these outcomes again. Returns once it has been submitted.
+  Task<Status> Answer(std::vector<Remembered> owed);
+
   // From now on, notes in `rows` each row that is inserted into one of its buckets.
   using BucketRows = std::map<size_t, std::set<std::pair<size_t, std::string>>>;
   void NoteInserts(BucketRows* rows) { noted_ = rows; }
@@ -31,10 +35,17 @@ class Intake : public Pinned {
   const Cursors& Consumed() const { return planner_.Consumed(); }
 
  private:
+  std::optional<Event> ParseNext();
   void Fill();
-  Task<Status> PlanBatches();
+  Task<Status> ParseAhead(const Future<Status>& fetched);
+  bool HasRoom() const;
+  Task<Status> Pause(Signal& signal);
   Task<Status> Learn(std::vector<Read> reads);
-  Task<Status> PlanBatch();
+  void BeginEntry();
+  Task<Status> PlanEntry();
+  Task<Status> DecideWaiting();
+  Task<Status> Submit(Entry entry);
+  void NoteInsertsOf(const Entry& entry);
   // Lets the loop turn, if this has had its share of time since it last did.
   Task<Status> GiveWay();
   Task<Status> PlanMove();
@@ -44,15 +55,21 @@ class Intake : public Pinned {
   const Placement& placement_;
   EventFeed& feed_;
   Committer& committer_;
+  Flusher& flusher_;
   Signal& progress_;
   JsonParser parser_;
   Planner planner_;
+  std::deque<Event> parsed_;  // While facts were being fetched. They come after the planner's.
+  size_t parsed_bytes_ = 0;
 
   BucketRows* noted_ = nullptr;
   std::optional<Move> move_;
   size_t rows_moved_ = 0;
-  Position planned_at_;
-  absl::Duration gave_way_at_;  // What every Redis follower had when the batch began.
+  uint64_t entries_begun_ = 0;
+  uint64_t entries_submitted_ = 0;
+  IdCounts id_counts_;
+  Position planned_at_;  // What every Redis follower had when the entry began.
+  absl::Duration gave_way_at_;
 };
 
 }  // namespace cellsync

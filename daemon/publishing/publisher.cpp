@@ -3,13 +3,15 @@
 #include <utility>
 
 #include "core/events/parse.h"
-#include "daemon/progress/sync.h"
 
 namespace cellsync {
 namespace {
 
 constexpr size_t kOutcomesAtOnce = 500;
 constexpr absl::Duration kLongestPause = absl::Milliseconds(50);
+// A key's age is known from the time that it has left, which Redis rounds.
+constexpr absl::Duration kAgeSlack = absl::Milliseconds(2);
+constexpr absl::Duration kPatienceBeforeAskingAgain = absl::Milliseconds(500);
 
 // What the daemon will make of the record before it looks at any table.
 Event Preview(JsonParser& parser, const std::string& event) {
@@ -19,41 +21,27 @@ Event Preview(JsonParser& parser, const std::string& event) {
 // Returns how many of `waiting` now have their outcome.
 Task<StatusOr<size_t>> PollOutcomes(Context& context, const std::vector<Sent*>& waiting) {
   const OwnKeys keys(context.config.wanted.prefix());
-  std::vector<std::string> ids;
-  std::vector<std::string> outcome_keys;
-  for (const Sent* sent : waiting)
-    outcome_keys.push_back(keys.Outcome(ids.emplace_back(sent->id.value_or(""))));
-  // The stamps come first: an outcome is then at least as new as its stamp.
   Commands ask;
-  ask.Add({"HMGET", keys.IdStamps()}, ids);
-  ask.Add({"MGET"}, outcome_keys);
+  for (const Sent* sent : waiting) {
+    const std::string key = keys.Outcome(sent->id.value_or(""));
+    // The time comes first: an outcome is then at least as new as it says.
+    ask.Add({"PTTL", key});
+    ask.Add({"GET", key});
+  }
   Redis& common = context.RedisServers()[context.config.topology.common]->Reader();
   CO_ASSIGN_OR_RETURN(Replies replies, co_await common.Send(ask));
   size_t found = 0;
-  for (size_t i = 0; i < std::min(waiting.size(), replies[0].elements.size()); ++i) {
-    Reply& outcome = replies[1].elements.at(i);
-    const auto first_ms = ToNumber(Split(replies[0].elements[i].text, ' ')[0]);
+  for (size_t i = 0; i < waiting.size(); ++i) {
     Sent& sent = *waiting[i];
-    const bool is_there = first_ms && !outcome.IsNil();
-    const bool has_expired =
-        is_there && absl::Milliseconds(sent.sent_ms - *first_ms) > context.config.remember;
-    if (has_expired && !sent.is_decided) {
-      sent.expired_outcome = std::move(outcome.text);
-    } else if (is_there || sent.is_decided) {
-      sent.outcome = is_there ? std::move(outcome.text) : sent.expired_outcome;
-      ++found;
-    }
+    const absl::Duration age =
+        context.config.keep_outcome - absl::Milliseconds(replies.at(2 * i).integer);
+    const bool is_older = age > context.loop.Elapsed() - sent.sent_at + kAgeSlack;
+    Reply& outcome = replies.at((2 * i) + 1);
+    if (outcome.shape != Reply::Shape::kText) continue;
+    (is_older && !sent.has_own_id ? sent.earlier_outcome : sent.outcome) = std::move(outcome.text);
+    if (sent.outcome) ++found;
   }
   co_return found;
-}
-
-// An event whose id has expired is a repeat or a new one, by whether the daemon forgets the id
-// first. So its outcome can be read only once it is known to have been decided.
-Task<Status> AwaitDecisions(Context& context, std::vector<Sent>& events, absl::Duration timeout) {
-  CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
-  CO_RETURN_IF_ERROR(co_await AwaitSync(*stores, timeout + context.config.flush_interval));
-  for (Sent& sent : events) sent.is_decided = sent.expired_outcome.has_value();
-  co_return OkStatus();
 }
 
 }  // namespace
@@ -81,6 +69,7 @@ void Publisher::Identify(std::string& event, Sent& sent) {
     with_id.insert(event.find('{') + 1,
                    fmt::format(R"("id":"{}{}"{})", id_start_, ++ids_given_, empty ? "" : ","));
     sent.id = Preview(parser, with_id).id;
+    sent.has_own_id = true;
     if (sent.id) event = std::move(with_id);
   }
   if (!sent.id)
@@ -90,7 +79,7 @@ void Publisher::Identify(std::string& event, Sent& sent) {
 void Publisher::Send(std::string label, std::string event, bool wants_outcome) {
   Sent sent{.label = std::move(label)};
   if (wants_outcome) Identify(event, sent);
-  sent.sent_ms = absl::ToUnixMillis(context_.loop.Now());
+  sent.sent_at = context_.loop.Elapsed();
   pending_.emplace_back(std::move(sent), producer_->Send(event));
 }
 
@@ -111,8 +100,23 @@ Task<StatusOr<std::vector<Sent>>> Publisher::Flush() {
   co_return delivered;
 }
 
-Task<Status> AwaitOutcomes(Context& context, std::vector<Sent>& events, absl::Duration timeout) {
-  absl::Duration deadline = context.loop.Elapsed() + timeout;
+// A key can expire while earlier outcomes are being printed. The id alone is a repeat, and gets it
+// set again, for as long as the id is sure to be remembered.
+void Publisher::AskAgainForExpired(std::span<Sent> events) {
+  const Config& config = context_.config;
+  for (Sent& sent : events) {
+    const absl::Duration age = context_.loop.Elapsed() - sent.sent_at;
+    const bool may_have_expired = !sent.outcome && age > config.keep_outcome;
+    // The user's own id may be an old one, which the daemon is about to forget.
+    const bool is_remembered = sent.has_own_id && age < config.remember / 2;
+    if (!may_have_expired || !is_remembered || sent.was_asked_again) continue;
+    sent.was_asked_again = true;
+    producer_->Send(fmt::format(R"({{"id": {}}})", JsonString(sent.id.value_or(""))));
+  }
+}
+
+Task<Status> Publisher::AwaitOutcomes(std::vector<Sent>& events, absl::Duration timeout) {
+  absl::Duration last_progress = context_.loop.Elapsed();
   absl::Duration pause = absl::Milliseconds(1);
   for (size_t first = 0;;) {
     while (first < events.size() && events[first].outcome) ++first;
@@ -121,24 +125,27 @@ Task<Status> AwaitOutcomes(Context& context, std::vector<Sent>& events, absl::Du
     for (size_t i = first; i < std::min(events.size(), first + kOutcomesAtOnce); ++i) {
       if (!events[i].outcome) waiting.push_back(&events[i]);
     }
-    const auto found = co_await PollOutcomes(context, waiting);
+    const auto found = co_await PollOutcomes(context_, waiting);
     if (!absl::IsUnavailable(found.status())) CO_RETURN_IF_ERROR(found.status());
     if (found.value_or(0) > 0) {
-      deadline = context.loop.Elapsed() + timeout;
+      last_progress = context_.loop.Elapsed();
       pause = absl::Milliseconds(1);
       continue;
     }
-    if (events[first].expired_outcome && !events[first].is_decided) {
-      CO_RETURN_IF_ERROR(co_await AwaitDecisions(context, events, timeout));
+    const absl::Duration waited = context_.loop.Elapsed() - last_progress;
+    if (waited > timeout && events[first].earlier_outcome) {
+      // No daemon has set it again, or the daemon's keys last less long than this configuration's.
+      events[first].outcome = events[first].earlier_outcome;
       continue;
     }
-    if (context.loop.Elapsed() > deadline) {
+    if (waited > timeout) {
       CO_RETURN_IF_ERROR(found.status());
       co_return AnswerIsNo(
           "{} has had no outcome for {}. It is in Kafka, and takes effect when a daemon is active",
           events[first].label, absl::FormatDuration(timeout));
     }
-    CO_RETURN_IF_ERROR(co_await context.scope.Sleep(pause));
+    if (waited > kPatienceBeforeAskingAgain) AskAgainForExpired(std::span(events).subspan(first));
+    CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(pause));
     pause = std::min(2 * pause, kLongestPause);
   }
 }

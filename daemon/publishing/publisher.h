@@ -15,11 +15,13 @@ struct Sent {
   std::optional<std::string> id{};
   // Known once it has been read, or at once if the event cannot have an id.
   std::optional<std::string> outcome{};
-  bool refused = false;  // By Kafka, for its size.
-  int64_t sent_ms = 0;
-  // That of an earlier event with its id, which had expired but was not yet forgotten.
-  std::optional<std::string> expired_outcome{};
-  bool is_decided = false;  // Known only where there is such an outcome.
+  bool refused = false;     // By Kafka, for its size.
+  bool has_own_id = false;  // No earlier event can have had it.
+  absl::Duration sent_at{};
+  // What was under its id before it was sent. The daemon sets that again, unless it forgets the id
+  // first and takes the event as a new one.
+  std::optional<std::string> earlier_outcome{};
+  bool was_asked_again = false;
 };
 
 class Publisher {
@@ -31,6 +33,8 @@ class Publisher {
   void Send(std::string label, std::string event, bool wants_outcome);
   // Returns those sent since the last call, once Kafka has them.
   Task<StatusOr<std::vector<Sent>>> Flush();
+  // Fills in each outcome. The answer is no if none arrives for `timeout`.
+  Task<Status> AwaitOutcomes(std::vector<Sent>& events, absl::Duration timeout);
 
  private:
   Publisher(Context& context, std::unique_ptr<Producer> producer)
@@ -39,6 +43,7 @@ class Publisher {
         id_start_(fmt::format("{:016x}{:016x}-", context.loop.Random(), context.loop.Random())) {}
 
   void Identify(std::string& event, Sent& sent);
+  void AskAgainForExpired(std::span<Sent> events);
 
   Context& context_;
   std::unique_ptr<Producer> producer_;
@@ -46,8 +51,5 @@ class Publisher {
   uint64_t ids_given_ = 0;
   std::vector<std::pair<Sent, Future<StatusOr<int64_t>>>> pending_;
 };
-
-// Fills in each outcome. The answer is no if none arrives for `timeout`.
-Task<Status> AwaitOutcomes(Context& context, std::vector<Sent>& events, absl::Duration timeout);
 
 }  // namespace cellsync

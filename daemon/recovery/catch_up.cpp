@@ -7,6 +7,7 @@
 #include "core/keyspace/row_format.h"
 #include "core/model/fingerprint.h"
 #include "core/redis/writer.h"
+#include "daemon/stores/entry_writes.h"
 #include "daemon/stores/journal_reader.h"
 
 namespace cellsync {
@@ -18,25 +19,28 @@ struct Traveller {
   Lagging& lagging;
   Chain chain;
   Placement placement;
+  IdWriter ids;
   std::optional<Step> step{};
 };
 
 Task<Status> Join(Stores& stores, const Model& model, Lagging& lagging,
                   std::map<size_t, Traveller>& travellers) {
-  const Commands ask{"GET", Keys(model).Buckets()};
+  const Commands ask{"MGET", Keys(model).Buckets(), Keys(model).IdCount()};
   Standing standing;
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await lagging.follower->Read(ask, standing));
   if (!standing.position || standing.position->epoch != lagging.position.epoch)
     co_return Surprise("{} is not where it was", lagging.follower->Name());
   lagging.position = *standing.position;
   const Topology& topology = stores.config.topology;
-  const Buckets buckets = ParseBuckets(replies[0].text);
+  const Buckets buckets = ParseBuckets(replies[0].elements.at(0).text);
+  const uint64_t id_count = ToNumber<uint64_t>(replies[0].elements.at(1).text).value_or(0);
   lagging.lost = buckets.size() != kBuckets || !topology.Knows(buckets);
   if (lagging.lost) co_return OkStatus();
   travellers.emplace(lagging.follower->Server(),
                      Traveller{.lagging = lagging,
                                .chain = Chain(model, lagging.position),
-                               .placement = Placement(topology, buckets)});
+                               .placement = Placement(topology, buckets),
+                               .ids = IdWriter(model, id_count, stores.config.keep_outcome)});
   co_return OkStatus();
 }
 
@@ -86,9 +90,13 @@ Task<Status> TakeStep(const Model& model, Traveller& traveller) {
   if (step.entry) CO_RETURN_IF_ERROR(co_await FillIn(model, traveller));
   if (traveller.lagging.lost) co_return OkStatus();
   Follower& follower = *traveller.lagging.follower;
-  Writer writer(model, traveller.placement);
-  if (step.entry) writer.WriteEntry(*step.entry);
-  const std::vector<Commands> writes = writer.Finish();
+  const Topology& topology = traveller.placement.Servers();
+  EntryWrites writes(topology.servers, std::vector<Follower::PartWrites>(step.Parts()));
+  IdWriter* const ids = follower.Server() == topology.common ? &traveller.ids : nullptr;
+  for (const Part& part : step.entry ? PartsOf(*step.entry) : std::vector<Part>()) {
+    if (part.number >= step.from.parts)
+      AddPartWrites(model, traveller.placement, part, ids, writes);
+  }
   CO_RETURN_IF_ERROR(co_await follower.Apply(step, writes[follower.Server()]));
   if (step.entry) traveller.placement.Advance(step.entry->move);
   traveller.lagging.position = step.to;
@@ -142,7 +150,7 @@ Task<Status> MarkReady(Stores& stores, const Installation& installation, Followe
     if (!IsSurprise(marked)) co_return marked;
     CO_ASSIGN_OR_RETURN(const Standing standing, co_await follower.Look());
     if (!standing.position || standing.position->epoch != position.epoch ||
-        standing.position->offset <= position.offset)
+        standing.position->Reached() <= position.Reached())
       co_return marked;
     if (standing.ready) co_return OkStatus();
     position = *standing.position;

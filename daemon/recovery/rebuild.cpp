@@ -9,6 +9,7 @@
 #include "core/model/fingerprint.h"
 #include "core/model/row_keys.h"
 #include "core/plan/totals.h"
+#include "core/redis/id_writer.h"
 #include "core/redis/writer.h"
 #include "daemon/stores/fetching.h"
 
@@ -49,6 +50,30 @@ class Rebuilder {
     CO_ASSIGN_OR_RETURN(snapshot_, co_await Persist(stores_.scope, [&] {
                           return database.OpenSnapshot(model_, start_.epoch);
                         }));
+    Task<Status> loading = options_.only_ids ? ReloadIds() : LoadAll();
+    CO_RETURN_IF_ERROR(co_await loading);
+    const Position position = snapshot_->State().position;
+    const Commands nothing;
+    for (const RebuildTarget& target : held_) {
+      CO_RETURN_IF_ERROR(co_await target.follower->Swap(
+          target.judged, target.follower->PositionText(position), nothing));
+    }
+    co_return position;
+  }
+
+ private:
+  Task<Status> ReloadIds() {
+    if (snapshot_->State().position != start_)
+      co_return Surprise("PostgreSQL's position has moved");
+    const Commands nothing;
+    CO_RETURN_IF_ERROR(co_await Write(Common(), nothing));
+    CO_RETURN_IF_ERROR(co_await WipeAll());
+    // Format 1's outcome keys never expire, so each is set again.
+    const Status loaded = co_await LoadIds(std::nullopt);
+    co_return loaded;
+  }
+
+  Task<Status> LoadAll() {
     const Placement placement(stores_.config.topology, snapshot_->State().buckets);
     for (const schema::Schema& schema : snapshot_->State().former) {
       CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildStoredModel(schema));
@@ -65,20 +90,19 @@ class Rebuilder {
         CO_RETURN_IF_ERROR(co_await Load(work, placement));
     }
     if (options_.amendment == nullptr && Includes(stores_.config.topology.common))
-      CO_RETURN_IF_ERROR(co_await LoadOutcomes(placement));
+      CO_RETURN_IF_ERROR(
+          co_await LoadIds(options_.outcomes_as_of.value_or(snapshot_->LastDecided())));
     // Only from here on does `query` use what is new, and no longer what is to go.
     CO_RETURN_IF_ERROR(co_await Describe(placement));
     if (readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
-    const Position position = snapshot_->State().position;
-    const Commands nothing;
-    for (const RebuildTarget& target : held_) {
-      CO_RETURN_IF_ERROR(co_await target.follower->Swap(
-          target.judged, target.follower->PositionText(position), nothing));
-    }
-    co_return position;
+    co_return OkStatus();
   }
 
- private:
+  RebuildTarget& Common() {
+    return *std::ranges::find(
+        held_, stores_.config.topology.common,
+        [](const RebuildTarget& target) { return target.follower->Server(); });
+  }
   bool Includes(size_t server) const {
     return std::ranges::any_of(
         held_, [&](const RebuildTarget& target) { return target.follower->Server() == server; });
@@ -111,6 +135,7 @@ class Rebuilder {
   }
 
   bool MustGo(const std::string& key) const {
+    if (options_.only_ids) return Keys(model_).HoldsIds(key) || key == Keys(model_).IdsOfFormat1();
     if (options_.amendment != nullptr) return options_.amendment->IsStale(key);
     const auto owns = [&](const Model& model) { return Keys(model).Owns(key); };
     return key != Keys(model_).Position() && (owns(model_) || std::ranges::any_of(former_, owns));
@@ -226,7 +251,7 @@ class Rebuilder {
     // The write that follows fails unless the token has stood all along.
     const StandingTest any = [](const Standing&) { return true; };
     for (;;) {
-      for (const auto& [id, amount] : additions) facts.Want({&id, 1});
+      for (const auto& [id, amount] : additions) facts.Ask(id);
       std::vector<Read> reads = facts.TakeReads();
       if (reads.empty()) break;
       const Fetch fetch(model_, placement, std::move(reads));
@@ -242,15 +267,16 @@ class Rebuilder {
     co_return OkStatus();
   }
 
-  Task<Status> LoadOutcomes(const Placement& placement) {
+  Task<Status> LoadIds(std::optional<absl::Time> now) {
+    IdWriter ids(model_, 0, stores_.config.keep_outcome);
     for (uint64_t after = 0;;) {
       CO_ASSIGN_OR_RETURN(const auto outcomes,
                           co_await snapshot_->ReadOutcomes(after, kOutcomesAtOnce));
       if (outcomes.empty()) co_return OkStatus();
       after = outcomes.back().seq;
-      Writer writer(model_, placement);
-      for (const Remembered& outcome : outcomes) writer.Remember(outcome);
-      CO_RETURN_IF_ERROR(co_await WriteAll(writer));
+      Commands writes;
+      ids.Load(outcomes, now, writes);
+      CO_RETURN_IF_ERROR(co_await Write(Common(), writes));
     }
   }
 

@@ -17,6 +17,11 @@ struct RebuildTarget {
 struct RebuildOptions {
   // If set, the servers hold the snapshot's rows under an earlier model, and only this is done.
   const Amendment* amendment = nullptr;
+  // If set, the server is common and holds the snapshot's rows, and only its ids are loaded anew.
+  bool only_ids = false;
+  // Outcomes get their keys back as they were at this time. Without it, the newest ones do however
+  // old they are: common may have been lost before it had them, with their clients still waiting.
+  std::optional<absl::Time> outcomes_as_of{};
   std::function<void(int64_t rows, int64_t expected)> on_progress{};
 };
 

@@ -99,7 +99,36 @@ Task<Status> Condemn(Stores& stores, int64_t claim_offset, RebuildTarget target,
   co_return OkStatus();
 }
 
+Task<StatusOr<Reply>> AskCommon(Stores& stores, const Position& head, const Commands& question) {
+  Follower& common = *stores.followers[stores.config.topology.common];
+  Standing standing;
+  CO_ASSIGN_OR_RETURN(Replies replies, co_await common.Read(question, standing));
+  if (standing.position != head) co_return Surprise("{} is not where it was", common.Name());
+  co_return std::move(replies.at(0));
+}
+
+Task<Status> UpgradeIds(Stores& stores, const Installation& installation) {
+  const Position& head = installation.stored.position;
+  const Commands ask{"HLEN", Keys(installation.model).IdsOfFormat1()};
+  CO_ASSIGN_OR_RETURN(const Reply old_ids, co_await AskCommon(stores, head, ask));
+  if (old_ids.integer == 0) co_return OkStatus();
+  Follower& common = *stores.followers[stores.config.topology.common];
+  spdlog::info("{} has ids in an older format; loading them anew", common.Name());
+  const std::vector<RebuildTarget> targets = {
+      {.follower = &common, .judged = common.PositionText(head)}};
+  const RebuildOptions options{.only_ids = true};
+  const auto reloaded = co_await Rebuild(stores, installation, targets, options);
+  co_return reloaded.status();
+}
+
 }  // namespace
+
+Task<StatusOr<uint64_t>> ReadIdCount(Stores& stores, const Installation& installation) {
+  const Commands ask{"GET", Keys(installation.model).IdCount()};
+  CO_ASSIGN_OR_RETURN(const Reply count,
+                      co_await AskCommon(stores, installation.stored.position, ask));
+  co_return ToNumber<uint64_t>(count.text).value_or(0);
+}
 
 Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Position& stored) {
   Position claim = stored;
@@ -172,6 +201,7 @@ Task<Status> MendFollowers(Stores& stores, const Installation& installation,
                         co_await Rebuild(stores, installation, unsound, options));
     if (rebuilt != head) co_return Surprise("PostgreSQL's position has moved");
   }
+  CO_RETURN_IF_ERROR(co_await UpgradeIds(stores, installation));
   for (Follower* follower : InOrderOfApplying(stores))
     CO_RETURN_IF_ERROR(co_await MarkReady(stores, installation, *follower, head));
   co_return OkStatus();

@@ -23,4 +23,7 @@ Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
 Task<Status> MendFollowers(Stores& stores, const Installation& installation,
                            const RebuildOptions& options);
 
+// How many ids common remembers, once it has been mended.
+Task<StatusOr<uint64_t>> ReadIdCount(Stores& stores, const Installation& installation);
+
 }  // namespace cellsync

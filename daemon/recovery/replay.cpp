@@ -9,6 +9,24 @@ namespace {
 
 constexpr int kAttempts = 5;
 
+// They are caught up along with the rebuilt ones, or common could show an outcome before a cell has
+// its rows.
+Task<StatusOr<std::vector<Lagging>>> OtherSoundServers(Stores& stores,
+                                                       const std::vector<size_t>& rebuilt,
+                                                       const Position& snapshot) {
+  CO_ASSIGN_OR_RETURN(const auto standings,
+                      co_await LookAtFollowers(stores, snapshot.installation));
+  std::vector<Lagging> others;
+  for (const auto& follower : stores.followers) {
+    const Standing& standing = standings[follower->Server()];
+    const bool is_sound =
+        standing.position && standing.position->epoch == snapshot.epoch && !standing.has_old_format;
+    if (is_sound && std::ranges::count(rebuilt, follower->Server()) == 0)
+      others.push_back({.follower = follower.get(), .position = *standing.position});
+  }
+  co_return others;
+}
+
 Task<Status> TryReplay(Stores& stores, const Installation& installation,
                        const std::vector<size_t>& servers, const RebuildOptions& options) {
   const uint64_t id = installation.stored.position.installation;
@@ -23,13 +41,14 @@ Task<Status> TryReplay(Stores& stores, const Installation& installation,
   }
   CO_ASSIGN_OR_RETURN(const Position snapshot,
                       co_await Rebuild(stores, installation, targets, options));
-  std::vector<Lagging> lagging;
-  lagging.reserve(targets.size());
+  CO_ASSIGN_OR_RETURN(std::vector<Lagging> lagging,
+                      co_await OtherSoundServers(stores, servers, snapshot));
+  const size_t others = lagging.size();
   for (const RebuildTarget& target : targets)
     lagging.push_back({.follower = target.follower, .position = snapshot});
   CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores));
   CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation.model, lagging, end - 1));
-  for (const Lagging& one : lagging) {
+  for (const Lagging& one : std::span(lagging).subspan(others)) {
     if (one.lost || snapshot.offset >= end) {
       co_return Unsafe(
           "the journal {} does not continue PostgreSQL's position; see `cellsync reset`",
@@ -43,7 +62,9 @@ Task<Status> TryReplay(Stores& stores, const Installation& installation,
 }  // namespace
 
 Task<Status> Replay(Stores& stores, const Installation& installation,
-                    const std::vector<size_t>& servers, const RebuildOptions& options) {
+                    const std::vector<size_t>& servers, const RebuildOptions& given) {
+  RebuildOptions options = given;
+  options.outcomes_as_of = stores.scope.Clock().Now();
   Status status;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     status = co_await TryReplay(stores, installation, servers, options);

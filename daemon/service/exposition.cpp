@@ -75,6 +75,9 @@ void AddCounts(const Config& config, const Metrics& metrics, Page& page) {
                                            static_cast<double>(metrics.rows_flushed));
   page.Counter("watch_retries_total", "EXECs that were aborted, or whose reply was lost.")
       .Add(metrics.watch_retries);
+  page.Counter("entries_total", "Entries appended to the journal.").Add(metrics.entries);
+  page.Counter("entry_parts_total", "The parts of those entries; each is one EXEC on a server.")
+      .Add(metrics.entry_parts);
   page.Counter("terms_total", "Times that this daemon became active.").Add(metrics.terms);
   page.Counter("dead_letters_total", "Rejected events sent to the dead-letter topic.")
       .Add(metrics.dead_letters);

@@ -15,19 +15,19 @@ Task<Status> ReadFrom(Follower& follower, const Commands& reads, const StandingT
 
 Task<Status> FetchFacts(Stores& stores, const Fetch& fetch, const StandingTest& is_expected,
                         Facts& facts) {
-  std::vector<Replies> replies(stores.followers.size());
-  std::vector<Standing> standings(stores.followers.size());
+  const std::vector<Fetch::Request>& requests = fetch.Requests();
+  std::vector<Replies> replies(requests.size());
+  std::vector<Standing> standings(requests.size());
   std::vector<Task<Status>> reads;
-  for (size_t server = 0; server < replies.size(); ++server) {
-    const Commands& request = fetch.Requests()[server];
-    if (request.Count() > 0)
-      reads.push_back(ReadFrom(*stores.followers[server], request, is_expected, standings[server],
-                               replies[server]));
+  for (size_t i = 0; i < requests.size(); ++i) {
+    Follower& follower = *stores.followers[requests[i].server];
+    reads.push_back(
+        ReadFrom(follower, requests[i].commands, is_expected, standings[i], replies[i]));
   }
   CO_RETURN_IF_ERROR(co_await stores.scope.All(std::move(reads)));
   const auto damaged = fetch.Teach(std::move(replies), facts);
   if (!damaged) co_return OkStatus();
-  Follower& follower = *stores.followers[*damaged];
+  Follower& follower = *stores.followers[requests[*damaged].server];
   CO_RETURN_IF_ERROR(co_await follower.Invalidate(standings[*damaged].text));
   co_return Surprise("{} holds something that cellsync did not write", follower.Name());
 }

@@ -83,11 +83,22 @@ Task<StatusOr<Replies>> Follower::Read(const Commands& reads, Standing& standing
   co_return results;
 }
 
-Task<Status> Follower::Apply(const Step& step, const Commands& writes) {
-  const Guarded guarded{
-      .expected = PositionText(step.from), .next = PositionText(step.to), .or_past = &step.to};
-  const Status status = co_await Transact(guarded, writes);
-  co_return status;
+Task<Status> Follower::Apply(const Step& step, std::span<PartWrites> parts) {
+  Require(parts.size() == step.Parts());
+  std::string at = PositionText(step.from);
+  for (uint32_t number = step.from.parts; number < parts.size(); ++number) {
+    PartWrites& part = parts[number];
+    const Position next = step.After(number + 1);
+    // The position passes over a part that has nothing for this server.
+    if (part.commands.Count() == 0 && next != step.to) continue;
+    const Guarded guarded{.expected = std::move(at),
+                          .next = PositionText(next),
+                          .or_past = next,
+                          .took = part.is_timed ? &part.took : nullptr};
+    CO_RETURN_IF_ERROR(co_await Transact(guarded, part.commands));
+    at = PositionText(next);
+  }
+  co_return OkStatus();
 }
 
 Task<Status> Follower::Swap(Value expected, Value next, const Commands& writes) {
@@ -112,17 +123,28 @@ Task<Status> Follower::Seize(Value token) {
   co_return replies.status();
 }
 
-Task<Status> Follower::Transact(const Guarded& guarded, const Commands& writes) {
-  Commands transaction{"MULTI"};
-  transaction.Append(writes);
+// INFO is the only clock that cellsync's Redis user is allowed. It counts an EXEC once that is
+// over.
+Follower::Transaction Follower::Compose(const Guarded& guarded, const Commands& writes) const {
+  Transaction transaction{.commands = {"MULTI"}, .exec_index = 1};
+  Commands& commands = transaction.commands;
+  commands.SkipPlainResults();
+  if (guarded.took != nullptr) commands.Add({"INFO", "commandstats"});
+  commands.Append(writes);
   if (guarded.next) {
-    transaction.Add({"SET", keys_.Position(), *guarded.next});
+    commands.Add({"SET", keys_.Position(), *guarded.next});
   } else {
-    transaction.Add({"DEL", keys_.Position()});
+    commands.Add({"DEL", keys_.Position()});
   }
-  transaction.Add({"EXEC"});
+  commands.Add({"EXEC"});
+  if (guarded.took != nullptr) commands.Add({"INFO", "commandstats"});
   // For the next write, which then takes one round trip.
-  AddWatch(transaction);
+  AddWatch(commands);
+  return transaction;
+}
+
+Task<Status> Follower::Transact(const Guarded& guarded, const Commands& writes) {
+  const Transaction transaction = Compose(guarded, writes);
   for (Retry retry(scope_);;) {
     const auto done = co_await Persist(scope_, [&] { return Attempt(guarded, transaction); });
     if (absl::IsDataLoss(done.status())) {
@@ -136,41 +158,57 @@ Task<Status> Follower::Transact(const Guarded& guarded, const Commands& writes) 
 }
 
 // False if the EXEC was aborted. The position says whether an attempt whose reply was lost ran.
-Task<StatusOr<bool>> Follower::Attempt(const Guarded& guarded, const Commands& transaction) {
+Task<StatusOr<bool>> Follower::Attempt(const Guarded& guarded, const Transaction& transaction) {
   while (writing_) CO_RETURN_IF_ERROR(co_await scope_.Wait(writer_free_));
   writing_ = true;
   const absl::Cleanup release = [this] {
     writing_ = false;
     writer_free_.Notify();
   };
-  const bool is_watched =
-      guarded.expected && std::exchange(watched_, std::nullopt) == guarded.expected;
+  const Value watched = TakeWatchedPosition();
+  const bool is_watched = watched && watched == guarded.expected;
   if (!is_watched) {
-    watched_.reset();
-    Commands watch{"UNWATCH"};
-    AddWatch(watch);
-    CO_ASSIGN_OR_RETURN(const Replies watched, co_await writer_->Send(watch));
-    CO_ASSIGN_OR_RETURN(const Standing found, Interpret(watched.back()));
-    if (found.text != guarded.expected) {
-      const Position* goal = guarded.or_past;
-      const bool past = goal != nullptr && found.position && found.position->epoch == goal->epoch &&
-                        found.position->offset > goal->offset;
-      if (found.text == guarded.next || past) co_return true;
-      co_return Surprise("{} is not where it was: its position is {}", name_,
-                         found.text.value_or("gone"));
-    }
+    CO_ASSIGN_OR_RETURN(const bool is_done, co_await WatchAnew(guarded));
+    if (is_done) co_return true;
   }
-  const auto sent = co_await writer_->Continue(transaction);
-  const Reply* executed = sent.ok() ? &(*sent)[sent->size() - 3] : nullptr;
-  if (executed == nullptr || executed->IsNil()) ++metrics_.watch_retries;
-  // The connection may only have gone stale since that WATCH.
-  if (is_watched && absl::IsUnavailable(sent.status())) co_return false;
-  CO_RETURN_IF_ERROR(sent.status());
-  if (sent->back().shape == Reply::Shape::kText) watched_ = sent->back().text;
-  const auto failed = std::ranges::find_if(executed->elements, &Reply::IsError);
-  if (failed != executed->elements.end())
+  const auto replies = co_await writer_->Continue(transaction.commands);
+  if (!replies.ok()) {
+    ++metrics_.watch_retries;
+    // The connection may only have gone stale since that WATCH.
+    if (is_watched && absl::IsUnavailable(replies.status())) co_return false;
+    co_return replies.status();
+  }
+  const Reply& position = replies->back();
+  if (position.shape == Reply::Shape::kText) watched_ = position.text;
+  const Reply& executed = replies->at(transaction.exec_index);
+  if (executed.IsNil()) {
+    ++metrics_.watch_retries;
+    co_return false;
+  }
+  const auto failed = std::ranges::find_if(executed.elements, &Reply::IsError);
+  if (failed != executed.elements.end())
     co_return absl::DataLossError(fmt::format("{} failed a command: {}", name_, failed->text));
-  co_return !executed->IsNil();
+  if (guarded.took != nullptr) {
+    const Reply& info_before = executed.elements.at(0);
+    const Reply& info_after = replies->at(transaction.exec_index + 1);
+    *guarded.took = ExecTime(info_after.text) - ExecTime(info_before.text);
+  }
+  co_return true;
+}
+
+// True if the server has the writes already, and false if it is where they start.
+Task<StatusOr<bool>> Follower::WatchAnew(const Guarded& guarded) {
+  Commands watch{"UNWATCH"};
+  AddWatch(watch);
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await writer_->Send(watch));
+  CO_ASSIGN_OR_RETURN(const Standing found, Interpret(replies.back()));
+  if (found.text == guarded.expected) co_return false;
+  const std::optional<Position>& goal = guarded.or_past;
+  const bool is_past = goal && found.position && found.position->epoch == goal->epoch &&
+                       found.position->Reached() > goal->Reached();
+  if (found.text == guarded.next || is_past) co_return true;
+  co_return Surprise("{} is not where it was: its position is {}", name_,
+                     found.text.value_or("gone"));
 }
 
 void Follower::AddWatch(Commands& commands) const {

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "config/config.h"
@@ -40,8 +41,15 @@ class Follower : public Pinned {
   // Runs reading commands in one MULTI with the position, which it stores in `standing`.
   Task<StatusOr<Replies>> Read(const Commands& reads, Standing& standing);
 
-  // Safe to repeat. A surprise if the server is neither at the step's start nor past it.
-  Task<Status> Apply(const Step& step, const Commands& writes);
+  // What the server is sent for one part of an entry.
+  struct PartWrites {
+    Commands commands;
+    bool is_timed = false;
+    absl::Duration took{};  // By the server's clock, if it was timed.
+  };
+  // Applies the step's parts in order, from the first that `step.from` lacks. Safe to repeat. A
+  // surprise if the server is neither at a part's start nor past it.
+  Task<Status> Apply(const Step& step, std::span<PartWrites> parts);
   // Runs `writes` and moves the position key from `expected` to `next`, or else is a surprise.
   Task<Status> Swap(Value expected, Value next, const Commands& writes);
   // Has the server rebuilt, and keeps readers off it until then.
@@ -58,12 +66,20 @@ class Follower : public Pinned {
   struct Guarded {
     Value expected;
     Value next;
-    const Position* or_past = nullptr;
+    std::optional<Position> or_past{};
+    absl::Duration* took = nullptr;  // Where to put the EXEC's time, if it is wanted.
+  };
+  struct Transaction {
+    Commands commands;
+    size_t exec_index = 0;  // In the replies.
   };
 
   Task<Status> Transact(const Guarded& guarded, const Commands& writes);
-  Task<StatusOr<bool>> Attempt(const Guarded& guarded, const Commands& transaction);
+  Transaction Compose(const Guarded& guarded, const Commands& writes) const;
+  Task<StatusOr<bool>> Attempt(const Guarded& guarded, const Transaction& transaction);
+  Task<StatusOr<bool>> WatchAnew(const Guarded& guarded);
   void AddWatch(Commands& commands) const;
+  Value TakeWatchedPosition() { return std::exchange(watched_, std::nullopt); }
 
   Scope& scope_;
   Metrics& metrics_;

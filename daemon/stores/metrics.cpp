@@ -26,7 +26,9 @@ Metrics::Metrics() : apply_seconds(SecondsBuckets()), flush_seconds(SecondsBucke
 
 void Metrics::CountEvents(const Entry& entry, uint64_t seq_before) {
   applied += entry.seq - seq_before - entry.rejected.size();
-  repeated += entry.repeated.size();
+  repeated += entry.repeats;
+  ++entries;
+  entry_parts += entry.parts;
   for (const Rejected& event : entry.rejected) ++rejected[event.code];
 }
 

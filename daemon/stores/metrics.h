@@ -27,6 +27,8 @@ struct Metrics {
   uint64_t applied = 0;
   uint64_t repeated = 0;
   std::map<std::string, uint64_t> rejected;  // By code.
+  uint64_t entries = 0;
+  uint64_t entry_parts = 0;
   uint64_t changes_flushed = 0;
   uint64_t rows_flushed = 0;
   uint64_t flush_failures = 0;

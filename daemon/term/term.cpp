@@ -26,13 +26,13 @@ StatusOr<SessionRules> RulesOf(const Model& model) {
 
 Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, SessionRules session,
                          Producer& journal, Membership& membership, std::vector<int64_t> sequences,
-                         std::unique_ptr<Database> database)
+                         uint64_t id_count, std::unique_ptr<Database> database)
     : placement(stores.config.topology, installation.stored.buckets),
       feed(stores, installation.stored.cursors),
       flusher(stores, installation, membership, progress),
-      committer(stores, installation, placement, journal, flusher, progress),
+      committer(stores, installation, placement, id_count, journal, flusher, progress),
       intake(stores, installation, session, placement, std::move(sequences), feed, committer,
-             progress),
+             flusher, progress),
       second_connection(std::move(database)),
       housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher),
       mover(stores, installation.model, placement, *second_connection, intake, committer,
@@ -124,10 +124,12 @@ Task<Status> Term::Recover() {
                         return stores_->database->ReadSequences(installation_.model,
                                                                 installation_.stored.position);
                       }));
+  CO_ASSIGN_OR_RETURN(const uint64_t id_count, co_await ReadIdCount(*stores_, installation_));
   CO_ASSIGN_OR_RETURN(auto second_connection, connectors_.NewDatabase(scope_));
   CO_ASSIGN_OR_RETURN(const SessionRules session, RulesOf(installation_.model));
-  pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
-                                         std::move(sequences), std::move(second_connection));
+  pipeline_ =
+      std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
+                                 std::move(sequences), id_count, std::move(second_connection));
   const Status opened = co_await pipeline_->feed.Open();
   co_return opened;
 }

@@ -36,7 +36,7 @@ class Term : public Pinned {
   struct Pipeline {
     Pipeline(Stores& stores, const Installation& installation, SessionRules session,
              Producer& journal, Membership& membership, std::vector<int64_t> sequences,
-             std::unique_ptr<Database> database);
+             uint64_t id_count, std::unique_ptr<Database> database);
 
     Signal progress;
     Placement placement;

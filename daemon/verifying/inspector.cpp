@@ -46,7 +46,7 @@ Task<StatusOr<Replies>> Inspector::Read(const Commands& reads) {
     co_return Unavailable("{} was emptied, replaced or rebuilt meanwhile; verify again",
                           follower_.Name());
   }
-  read_at_ = standing.position->offset;
+  read_at_ = standing.position->Reached();
   co_return replies;
 }
 

@@ -35,7 +35,7 @@ class Inspector {
   const Keys keys_;
   const Position snapshot_;
   Suspects& suspects_;
-  int64_t read_at_ = 0;
+  Position::Reach read_at_;
   // Hashes, since the atoms themselves would be a second copy of the server. A row counts as one.
   std::vector<uint64_t> expected_;
 };

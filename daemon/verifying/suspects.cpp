@@ -46,7 +46,7 @@ PackedRow Suspects::ExpectedRow(const Placement& placement, const Change& change
       .value_or(PackedRow());
 }
 
-void Suspects::Apply(size_t server, const Effect& effect, int64_t offset) {
+void Suspects::Apply(size_t server, const Effect& effect, Position::Reach reach) {
   std::map<Atom, Difference>& suspects = by_server_[server];
   const bool whole_key = effect.verb == Effect::Verb::kDeleteKey;
   for (auto next = suspects.lower_bound(effect.atom); next != suspects.end(); ++next) {
@@ -54,8 +54,23 @@ void Suspects::Apply(size_t server, const Effect& effect, int64_t offset) {
     if (whole_key ? suspect.atom.key != effect.atom.key : suspect.atom != effect.atom) break;
     if (suspect.from_sequence) {
       suspect.expected = suspect.found;
-    } else if (offset <= suspect.read_at) {
+    } else if (reach <= suspect.read_at) {
       suspect.expected = effect.On(suspect.expected);
+    }
+  }
+}
+
+void Suspects::ApplyStep(const Step& step, const Placement& placement) {
+  const auto expected = [&](const Change& change) { return ExpectedRow(placement, change); };
+  const Entry entry = Filled(model_, *step.entry, expected);
+  for (const Part& part : PartsOf(entry)) {
+    Writer writer(model_, placement);
+    writer.WritePart(part);
+    const std::vector<Commands> writes = writer.Finish();
+    const Position::Reach reach = step.After(part.number + 1).Reached();
+    for (size_t server = 0; server < writes.size(); ++server) {
+      if (by_server_[server].empty()) continue;
+      ForEachEffect(writes[server], [&](const Effect& effect) { Apply(server, effect, reach); });
     }
   }
 }
@@ -71,16 +86,8 @@ Task<Status> Suspects::Judge() {
     CO_RETURN_IF_ERROR(
         Within("the journal does not continue PostgreSQL's position", step.status()));
     if (!*step || !(*step)->entry) continue;
-    Writer writer(model_, placement);
-    const auto expected = [&](const Change& change) { return ExpectedRow(placement, change); };
-    writer.WriteEntry(Filled(model_, *(*step)->entry, expected));
-    const std::vector<Commands> writes = writer.Finish();
+    ApplyStep(**step, placement);
     placement.Advance((*step)->entry->move);
-    for (size_t server = 0; server < writes.size(); ++server) {
-      if (!by_server_[server].empty())
-        ForEachEffect(writes[server],
-                      [&](const Effect& effect) { Apply(server, effect, record.offset); });
-    }
   }
   for (auto& suspects : by_server_) {
     for (const auto& [atom, suspect] : std::exchange(suspects, {})) {

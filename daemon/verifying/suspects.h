@@ -16,7 +16,7 @@ struct Difference {
   Atom atom;
   Value expected{};
   Value found{};
-  int64_t read_at = 0;  // The server's journal offset.
+  Position::Reach read_at{};
   // Sequences are read outside the snapshot, so a later entry's word on them is final.
   bool from_sequence = false;
 };
@@ -39,7 +39,8 @@ class Suspects {
 
  private:
   PackedRow ExpectedRow(const Placement& placement, const Change& change) const;
-  void Apply(size_t server, const Effect& effect, int64_t offset);
+  void Apply(size_t server, const Effect& effect, Position::Reach reach);
+  void ApplyStep(const Step& step, const Placement& placement);
 
   Stores& stores_;
   const Model& model_;

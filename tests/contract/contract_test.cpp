@@ -3,7 +3,10 @@
 #include <gmock/gmock.h>
 
 #include <functional>
+#include <numeric>
 
+#include "core/redis/id_writer.h"
+#include "daemon/stores/fetching.h"
 #include "daemon/stores/stores.h"
 #include "tests/contract/rig.h"
 #include "tests/unit/planning.h"
@@ -91,6 +94,69 @@ TEST_P(Contract, RedisKeepsWhatIsWrittenAndDropsEmptyKeys) {
   EXPECT_EQ(Send(*redis, "HSET @g f v; HSCAN @g 0 COUNT 9"), "[0 [f v]]");
   EXPECT_EQ(Send(*redis, "ZADD @z 1 m 2.5 m; ZSCORE @z m"), "2.5");
   EXPECT_EQ(Send(*redis, "MSET @a 1 @b 2; INCRBY @a 4; UNLINK @b; MGET @a @b @z"), "[5 nil nil]");
+}
+
+TEST_P(Contract, RedisSplitsAndJoinsSortedSetsByScore) {
+  const auto redis = servers.NewRedis(scope, 0);
+  Send(*redis, "ZADD @z 1 a 5 b 4294967295 c; ZADD @y 9 old");
+  EXPECT_EQ(Send(*redis, "ZRANGESTORE @y @z 5 +inf BYSCORE; ZRANGEBYSCORE @y 0 +inf"), "[b c]");
+  EXPECT_EQ(Send(*redis, "ZREMRANGEBYSCORE @z 5 +inf; ZRANGEBYSCORE @z 0 +inf"), "[a]");
+  EXPECT_EQ(Send(*redis, "ZUNIONSTORE @z 2 @z @y; ZRANGEBYSCORE @z 1 5"), "[a b]");
+  EXPECT_EQ(Send(*redis, "ZRANGESTORE @y @none 0 +inf BYSCORE; GET @y"), "nil");
+}
+
+TEST_P(Contract, InfoCountsAnExecOnceItIsOver) {
+  const auto redis = servers.NewRedis(scope, 0);
+  Commands commands{"MULTI"};
+  commands.Add({"INFO", "commandstats"});
+  for (int i = 0; i < 100; ++i) commands.Add({"INCRBY", config.wanted.prefix() + "n", "1"});
+  commands.Add({"EXEC"});
+  commands.Add({"INFO", "commandstats"});
+  const Replies replies = rig->Await(redis->Send(commands)).value();
+  EXPECT_GT(ExecTime(replies.at(2).text), ExecTime(replies.at(1).elements.at(0).text));
+}
+
+// Redis may be at any number of ids between two that the planner knows.
+TEST_P(Contract, AnIdIsFoundWhileItsBucketIsHalvedOrJoined) {
+  constexpr size_t kIds = 1000;
+  const auto stores = Stores::Open(servers, scope, config).value();
+  Redis& common = stores->followers[config.topology.common]->Reader();
+  Model model = SmallModel();
+  model.prefix = config.wanted.prefix();
+  const Placement placement(config.topology,
+                            Buckets(kBuckets, config.topology.cells.begin()->first));
+  const auto id_of = [](size_t seq) { return fmt::format("id-{}", seq); };
+  const auto known_seqs = [&](IdCounts counts) {
+    Facts facts(model, 0);
+    for (size_t seq = 1; seq <= kIds; ++seq) facts.Ask(FactRef::OfId(id_of(seq)));
+    const Fetch fetch(model, placement, facts.TakeReads(), counts);
+    const StandingTest any = [](const Standing&) { return true; };
+    EXPECT_EQ(rig->Await(FetchFacts(*stores, fetch, any, facts)), OkStatus());
+    std::vector<size_t> seqs;
+    for (size_t seq = 1; seq <= kIds; ++seq) {
+      if (facts.GetText(FactRef::OfId(id_of(seq))) == std::to_string(seq)) seqs.push_back(seq);
+    }
+    return seqs;
+  };
+  IdWriter ids(model, 0, absl::Minutes(1));
+  size_t forgotten = 0;
+  size_t remembered = 0;
+  for (const auto& [forget, remember] : std::vector<std::pair<size_t, size_t>>{
+           {0, 39}, {0, 1}, {0, 492}, {400, 68}, {10, 400}, {590, 0}}) {
+    Entry entry;
+    while (entry.forgotten.size() < forget)
+      entry.forgotten.push_back({.id = id_of(forgotten + 1), .seq = ++forgotten});
+    while (entry.outcomes.size() < remember)
+      entry.outcomes.push_back({.id = id_of(remembered + 1), .seq = ++remembered});
+    Commands writes;
+    ids.WritePart(PartsOf(entry).at(0), writes);
+    ASSERT_TRUE(rig->Await(common.Send(writes)).ok());
+    std::vector<size_t> expected(remembered - forgotten);
+    std::iota(expected.begin(), expected.end(), forgotten + 1);
+    EXPECT_EQ(known_seqs({.least = ids.Count(), .most = ids.Count()}), expected);
+    EXPECT_EQ(known_seqs({.least = 0, .most = 5 * kIds}), expected);
+  }
+  EXPECT_EQ(Shown(rig->Await(common.Send({"GET", Keys(model).IdBucket(0)})).value().at(0)), "nil");
 }
 
 TEST_P(Contract, AFailedCommandInsideExecUndoesNothing) {
@@ -198,6 +264,26 @@ TEST_P(Contract, AFlushIsConditionalAndASnapshotStandsStill) {
   EXPECT_TRUE(IsSurprise(rig->Await(database.ReadSequences(model, first.to)).status()));
   EXPECT_EQ(rig->Await(database.ReadOutcomes(0, 10)).value().at(0).id, "x");
   EXPECT_TRUE(IsSurprise(rig->Await(database.OpenSnapshot(model, 0)).status()));
+}
+
+TEST_P(Contract, AnOwedOutcomeOutlastsItsIdUntilItIsAnswered) {
+  const auto stores = Stores::Open(servers, scope, config).value();
+  Database& database = *stores->database;
+  const Installation installation = rig->Await(ReadInstallation(*stores)).value();
+  Flush first = FlushOf(installation.model, installation.stored.position,
+                        {R"({"id": "x"})", R"({"id": "y"})"});
+  first.owed = {2, 2};
+  first.forgotten_through = 2;
+  ASSERT_EQ(rig->Await(database.Store(installation.model, first)), OkStatus());
+  EXPECT_THAT(rig->Await(database.ReadOutcomes(0, 10)).value(), testing::IsEmpty());
+  const std::vector<Remembered> owed = rig->Await(database.ReadOwed()).value();
+  ASSERT_EQ(owed.size(), 1U);
+  EXPECT_EQ(owed[0].id, "y");
+  EXPECT_EQ(owed[0].outcome, first.outcomes[1].outcome);
+  Flush second = FlushOf(installation.model, first.to, {});
+  second.answered = {2};
+  ASSERT_EQ(rig->Await(database.Store(installation.model, second)), OkStatus());
+  EXPECT_THAT(rig->Await(database.ReadOwed()).value(), testing::IsEmpty());
 }
 
 TEST_P(Contract, NothingGoesOnOnceItsScopeHasEnded) {

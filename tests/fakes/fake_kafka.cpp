@@ -66,11 +66,12 @@ class FakeKafka::FakeConsumer final : public Consumer {
         return Surprise("the offset is out of range");
       if (place.next > std::max(place.first, log.start) && kafka_.world_.Fault(4)) --place.next;
       for (; records.size() < most && place.next < std::ssize(log.records); ++place.next) {
-        const auto& [bytes, time] = log.records[place.next];
+        const auto& [bytes, time, key_hash] = log.records[place.next];
         records.push_back({.topic = place.topic,
                            .partition = place.partition,
                            .offset = place.next,
                            .published_ms = absl::ToUnixMillis(time),
+                           .key_hash = key_hash,
                            .payload = bytes});
       }
       if (records.size() < most && std::exchange(place.end_told, place.next) != place.next) {
@@ -118,8 +119,7 @@ class FakeKafka::FakeCluster final : public Cluster {
       if (!kafka.topics.contains(topic)) return Unsafe("Kafka has no topic {}", topic);
       std::vector<int64_t> offsets;
       for (const Log& log : kafka.topics[topic]) {
-        const auto first = std::ranges::lower_bound(
-            log.records, time, {}, [](const auto& record) { return record.second; });
+        const auto first = std::ranges::lower_bound(log.records, time, {}, &Log::Record::time);
         offsets.push_back(std::max(log.start, first - log.records.begin()));
       }
       return offsets;
@@ -156,9 +156,10 @@ class FakeKafka::FakeMembership final : public Membership {
   std::shared_ptr<Member> member_;
 };
 
-int64_t FakeKafka::Append(const std::string& topic, size_t partition, std::string bytes) {
+int64_t FakeKafka::Append(const std::string& topic, size_t partition, std::string bytes,
+                          uint64_t key_hash) {
   auto& records = topics.at(topic).at(partition).records;
-  records.emplace_back(std::move(bytes), world_.Now());
+  records.push_back({.bytes = std::move(bytes), .time = world_.Now(), .key_hash = key_hash});
   world_.At(world_.Latency(), [this] { WakeConsumers(); });
   return std::ssize(records) - 1;
 }

@@ -15,12 +15,18 @@ class FakeKafka {
  public:
   struct Log {
     int64_t start = 0;
-    std::vector<std::pair<std::string, absl::Time>> records;
+    struct Record {
+      std::string bytes;
+      absl::Time time;
+      uint64_t key_hash = 0;
+    };
+    std::vector<Record> records;
   };
 
   explicit FakeKafka(World& world) : world_(world) { WatchGroup(); }
 
-  int64_t Append(const std::string& topic, size_t partition, std::string bytes);
+  int64_t Append(const std::string& topic, size_t partition, std::string bytes,
+                 uint64_t key_hash = 0);
   // As an unclean election does. Consumers go on by offset, with doubt.
   void Truncate(const std::string& topic, size_t partition, size_t end);
   // The group tells a second member that it leads, and the first only later that it does not.

@@ -32,6 +32,9 @@ class FakePostgres::FakeSnapshot final : public Snapshot {
 
   const Stored& State() const override { return data_->stored; }
   const std::vector<int64_t>& Sequences() const override { return data_->sequences; }
+  absl::Time LastDecided() const override {
+    return absl::FromUnixMillis(data_->outcomes.empty() ? 0 : data_->outcomes.back().decided_ms);
+  }
   int64_t ExpectedRows() const override { return 0; }
 
   Task<StatusOr<std::vector<Row>>> NextRows(const Table& table) override {
@@ -88,6 +91,15 @@ class FakePostgres::Client final : public Database {
         [=](const DataPtr& now) { return OutcomesAfter(*now, after_seq, most); });
   }
 
+  Task<Outcomes> ReadOwed() override {
+    return Read<std::vector<Remembered>>([](const DataPtr& now) {
+      std::vector<Remembered> owed;
+      for (const auto& [seq, outcome] : now->repeats) {
+        if (owed.size() < kChunkRows) owed.push_back(outcome);
+      }
+      return owed;
+    });
+  }
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override {
     return Read<WantedMoves>([&server = server_](const DataPtr&) { return server.wanted_moves; });
   }
@@ -147,6 +159,11 @@ Status FakePostgres::Store(const Flush& flush) {
   for (const auto& [sequence, last] : flush.sequences)
     next->sequences[sequence] = std::max(next->sequences[sequence], last);
   next->outcomes.insert(next->outcomes.end(), flush.outcomes.begin(), flush.outcomes.end());
+  for (const uint64_t seq : flush.answered) next->repeats.erase(seq);
+  for (const Remembered& outcome : next->outcomes) {
+    if (std::ranges::count(flush.owed, outcome.seq) > 0)
+      next->repeats.emplace(outcome.seq, outcome);
+  }
   std::erase_if(next->outcomes,
                 [&](const Remembered& outcome) { return outcome.seq <= flush.forgotten_through; });
   for (const auto& [bucket, cell] : flush.moved) next->stored.buckets[bucket] = cell;

@@ -22,6 +22,7 @@ class FakePostgres {
     Tables tables;
     std::vector<int64_t> sequences;
     std::vector<Remembered> outcomes;
+    std::map<uint64_t, Remembered> repeats;
     size_t rejected = 0;
   };
 

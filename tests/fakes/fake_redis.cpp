@@ -65,10 +65,16 @@ std::unique_ptr<Redis> FakeRedisServer::Connect(Process& process, Scope& scope,
 void FakeRedisServer::Replace(Data replacement) {
   data = std::move(replacement);
   ++incarnation_;
+  has_lost_data = true;
 }
 
 void FakeRedisServer::FlushAll() {
   for (const auto& [name, key] : std::exchange(data, {})) ++versions_[name];
+  has_lost_data = true;
+}
+
+void FakeRedisServer::Expire() {
+  std::erase_if(data, [](const auto& item) { return item.second.expires; });
 }
 
 void FakeRedisServer::Write(const Commands& commands) {
@@ -91,7 +97,9 @@ StatusOr<Replies> FakeRedisServer::Serve(Session& session, const Commands& comma
       reply = intact ? Array({}) : Reply();
       for (size_t next = 0; intact && next < queued->size(); ++next)
         reply.elements.push_back(Execute((*queued)[next]));
+      exec_micros_ += micros_for_command * std::ssize(reply.elements);
       queued.reset();
+      if (after_exec) after_exec();
     } else if (queued) {
       queued->push_back(words);
       replies.pop_back();
@@ -110,7 +118,15 @@ StatusOr<Replies> FakeRedisServer::Serve(Session& session, const Commands& comma
 
 Reply FakeRedisServer::Execute(const std::vector<std::string_view>& words) {
   const std::string_view name = words[0];
-  if (name == "INFO") return Text("maxmemory_policy:noeviction\r\n");
+  if (name == "INFO")
+    return Text(fmt::format("maxmemory_policy:noeviction\r\ncmdstat_exec:calls=1,usec={}\r\n",
+                            exec_micros_));
+  if (name == "SET" && words.size() > 3) {
+    Reply reply = Change({words.begin(), words.begin() + 3});
+    data.at(std::string(words[1])).expires = true;
+    return reply;
+  }
+  if (name.ends_with("BYSCORE") || name.ends_with("STORE")) return OnScores(words);
   if (name == "DBSIZE") return Integer(data.size());
   if (name == "PUBLISH" && on_publish) on_publish(words[1], words[2]);
   if (name == "MGET") {
@@ -162,6 +178,36 @@ Reply FakeRedisServer::ReadMembers(const std::vector<std::string_view>& words) c
   const auto member = members.find(name == "GET" ? "" : std::string(words[2]));
   if (name == "SISMEMBER") return Integer(member == members.end() ? 0 : 1);
   return member == members.end() ? Reply() : Text(member->second);
+}
+
+// ZRANGEBYSCORE, ZREMRANGEBYSCORE, ZRANGESTORE with BYSCORE, and ZUNIONSTORE of two sets.
+Reply FakeRedisServer::OnScores(const std::vector<std::string_view>& words) {
+  using Members = std::map<std::string, std::string>;
+  const auto between = [&](std::string_view key, std::string_view least, std::string_view most) {
+    const auto number = [](std::string_view text) { return std::stod(std::string(text)); };
+    const auto found = data.find(std::string(key));
+    Members members = found != data.end() ? found->second.members : Members();
+    std::erase_if(members, [&](const auto& member) {
+      return number(member.second) < number(least) || number(member.second) > number(most);
+    });
+    return members;
+  };
+  const std::string_view name = words[0];
+  const std::string_view key = words[1];
+  if (name.ends_with("BYSCORE")) {
+    Replies found;
+    for (const auto& [member, score] : between(key, words[2], words[3])) {
+      found.push_back(Text(member));
+      if (name == "ZREMRANGEBYSCORE") Change({"ZREM", key, member});
+    }
+    return name == "ZRANGEBYSCORE" ? Array(std::move(found)) : Integer(found.size());
+  }
+  Members stored = name == "ZRANGESTORE" ? between(words[2], words[3], words[4])
+                                         : between(words[3], "-inf", "+inf");
+  if (name == "ZUNIONSTORE") stored.merge(between(words[4], "-inf", "+inf"));
+  Change({"DEL", key});
+  for (const auto& [member, score] : stored) Change({"ZADD", key, score, member});
+  return Integer(stored.size());
 }
 
 // A write's reply says only whether it failed.

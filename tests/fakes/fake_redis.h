@@ -17,6 +17,8 @@ class FakeRedisServer {
   struct Key {
     Atom::Shape shape = Atom::Shape::kString;
     std::map<std::string, std::string> members;
+    bool expires = false;
+
     bool operator==(const Key&) const = default;
   };
   using Data = std::map<std::string, Key>;
@@ -26,11 +28,18 @@ class FakeRedisServer {
   // A restart or a failover: every connection is lost.
   void Replace(Data replacement);
   void FlushAll();
+  // The time of every key that has one runs out.
+  void Expire();
   // Outside any connection.
   void Write(const Commands& commands);
 
   Data data;
   bool up = true;
+  bool has_lost_data = false;
+  // What INFO says that a command inside an EXEC takes.
+  int64_t micros_for_command = 1;
+  // Where a reader could look.
+  std::function<void()> after_exec;
   std::function<void(std::string_view channel, std::string_view message)> on_publish;
 
  private:
@@ -45,9 +54,11 @@ class FakeRedisServer {
   Reply Execute(const std::vector<std::string_view>& words);
   Reply ReadMembers(const std::vector<std::string_view>& words) const;
   Reply Change(const std::vector<std::string_view>& words);
+  Reply OnScores(const std::vector<std::string_view>& words);
   bool Apply(const Effect& effect);
 
   uint64_t incarnation_ = 0;
+  int64_t exec_micros_ = 0;
   std::map<std::string, uint64_t> versions_;
 };
 

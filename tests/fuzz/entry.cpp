@@ -3,6 +3,7 @@
 #include "core/flush/schedule.h"
 #include "core/journal/chain.h"
 #include "core/journal/codec.h"
+#include "core/redis/id_writer.h"
 #include "core/redis/writer.h"
 #include "tests/fuzz/every_type.h"
 
@@ -19,7 +20,12 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   if (!entry.ok()) return 0;
   const Topology topology{.cells = {{"1", {}}}};
   const Placement placement(topology, DealBuckets({"1"}));
-  if (topology.CanApply(entry->move)) Writer(model, placement).WriteEntry(*entry);
+  IdWriter ids(model, 0, absl::Minutes(1));
+  Commands commands;
+  for (const Part& part : PartsOf(*entry)) {
+    if (topology.CanApply(entry->move)) Writer(model, placement).WritePart(part);
+    ids.WritePart(part, commands);
+  }
   Dirty dirty(model, {});
   dirty.Add({.from = {}, .to = {}, .entry = std::make_shared<const Entry>(*std::move(entry))});
   const Flush flush = dirty.Take();

@@ -17,6 +17,6 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     Require(parser.Parse(remembered.outcome).ok());
   const Topology topology{.cells = {{"1", {}}}};
   const Placement placement(topology, DealBuckets({"1"}));
-  Writer(model, placement).WriteEntry(entry);
+  for (const Part& part : PartsOf(entry)) Writer(model, placement).WritePart(part);
   return 0;
 }

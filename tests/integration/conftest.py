@@ -16,6 +16,8 @@ INSERT INTO account (gold) SELECT 0 FROM generate_series(1, 100);
 SANITIZED = {
     "test_chaos.py",
     "test_exactly_once.py",
+    "test_ids.py",
+    "test_large_entries.py",
     "test_monitoring.py",
     "test_parked_rows.py",
     "test_recovery.py",

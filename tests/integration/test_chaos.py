@@ -9,6 +9,7 @@ import random
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -21,6 +22,16 @@ from support.oracle import Oracle
 SECONDS = float(os.environ.get("CELLSYNC_CHAOS_SECONDS", "0"))
 SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 REDIS_SERVERS = ("common", "finder", "cell1", "cell2")
+
+
+# Beside the trades, bursts of events on these make large entries of many parts.
+PLAYERS = 20_000
+BURST = 4000
+SCHEMA = f"""{load.SCHEMA}
+CREATE TABLE player (id int PRIMARY KEY, score bigint NOT NULL);
+INSERT INTO player SELECT n, 0 FROM generate_series(1, {PLAYERS}) n;
+"""
+TABLES = load.TABLES + '[tables.player]\nindexes.by_score = { order = "score" }'
 
 
 def note(what):
@@ -135,13 +146,34 @@ def watch(d, trades, done, totals, outcomes):
             outcomes.update(pair for pair in zip(ids, read, strict=True) if pair[1])
 
 
+def send_bursts(d, done):
+    """Returns each player's score, and how often a cell was seen partway through an entry."""
+    dice, scores, partway = random.Random(SEED), Counter(), 0
+    producer = d.producer(**{"message.timeout.ms": 0, "reconnect.backoff.max.ms": 500})
+    while not done.wait(1.5):
+        for player in dice.sample(range(1, PLAYERS + 1), BURST):
+            scores[player] += (amount := dice.randint(1, 100))
+            event = {"op": "update", "table": "player", "key": player, "incr": {"score": amount}}
+            producer.produce(d.topic, json.dumps(event), key=str(player))
+        assert producer.flush(300) == 0
+        for _ in range(100):
+            with suppress(redis.RedisError):
+                partway += (d.cells["1"].get("cellsync::position") or "").count("/") > 5
+            if done.wait(0.003):
+                break
+    return scores, partway
+
+
 def test_nothing_is_lost_or_doubled(deploy):
     print(f"CELLSYNC_SEED={SEED} CELLSYNC_CHAOS_SECONDS={SECONDS:g}")
-    d = deploy(load.SCHEMA, load.TABLES)
+    d = deploy(
+        SCHEMA, TABLES, limits={"exec_time": "200us"}, postgres={"idle_flushes_per_second": 10}
+    )
     print(f"the daemons' logs are in {d.directory}")
     faults = Faults(d, random.Random(SEED))
     done, totals, seen, struck = threading.Event(), Counter(), set(), Counter()
-    with load.Trades(d, per_second=150) as trades:
+    with load.Trades(d, per_second=150) as trades, ThreadPoolExecutor() as pool:
+        bursts = pool.submit(send_bursts, d, done)
         watcher = threading.Thread(target=watch, args=(d, trades, done, totals, seen))
         watcher.start()
         try:
@@ -155,6 +187,9 @@ def test_nothing_is_lost_or_doubled(deploy):
             watcher.join()
     d.verify()
     assert list(totals) == [load.TOTAL_GOLD]
+    scores, partway = bursts.result()
+    assert dict(d.sql("SELECT id, score FROM player WHERE score > 0")) == scores
+    assert partway > 0, "no entry had parts"
 
     stored = d.sql("SELECT id, outcome FROM cellsync.outcomes ORDER BY seq")
     assert sorted(event_id for event_id, _ in stored) == sorted(trades.sent)

@@ -241,7 +241,8 @@ def test_a_misplaced_url_is_not_repeated(deploy):
 def test_a_missing_table_is_blamed_on_its_line(deploy):
     d = deploy(tables="[tables.acount]", migrate=False)
     error = d.cli("migrate", code=2).stderr
-    assert "cellsync.toml:12: table acount" in error
+    line = d.config.read_text().splitlines().index("[tables.acount]") + 1
+    assert f"cellsync.toml:{line}: table acount" in error
     assert 'did you mean "account"' in error
 
 

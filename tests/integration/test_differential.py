@@ -6,12 +6,13 @@ CELLSYNC_EVENTS sets how many events each of the larger schemas gets, and CELLSY
 
 import os
 import random
+import uuid
 from collections import Counter
 
 import psycopg
 import pytest
 from support.catalog import read_tables
-from support.deployment import STEADY, example
+from support.deployment import STEADY, example, loads
 from support.events import insert
 from support.expected_keys import ExpectedKeys, documented
 from support.oracle import Oracle
@@ -24,11 +25,14 @@ SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 ROUNDS = EVENTS // max(1000, EVENTS // 40)
 QUERIES_A_ROUND = int(os.environ.get("CELLSYNC_QUERIES", "60"))
 
-# Rounds take turns: all facts cached, none cached in small batches, and flushes of a whole round.
+# Rounds take turns: all facts cached, none cached in small batches, flushes of a whole round, and a
+# backlog that makes entries of many parts.
+IN_PARTS = {"limits": {"cache_mb": 1, "batch_ops": 500_000}, "postgres": {"flush_interval": "1s"}}
 MODES = [
     {"limits": {"cache_mb": 64, "batch_ops": 2000}, "postgres": {"flush_interval": "0s"}},
     {"limits": {"cache_mb": 0, "batch_ops": 7}, "postgres": {"flush_interval": "20ms"}},
     {"limits": {"cache_mb": 0, "batch_ops": 300}, "postgres": {"flush_interval": "1h"}},
+    IN_PARTS,
 ]
 
 # Each schema, and its share of the events and queries.
@@ -93,6 +97,20 @@ def assert_same_answer(d, oracle, query):
     return len(answer)
 
 
+def outcomes_of_backlog(d, events):
+    """With no Kafka key, only their rows tie them together. One partition keeps their order."""
+    start = uuid.uuid4().hex
+    ids = [f"{start}-{number}" for number in range(len(events))]
+    outcomes = d.common.pubsub()
+    outcomes.psubscribe(f"cellsync::outcome:{start}-*")
+    assert outcomes.get_message(timeout=30)["type"] == "psubscribe"
+    d.produce((0, f'{{"id": "{i}", {event[1:]}') for i, event in zip(ids, events, strict=True))
+    messages = [outcomes.get_message(timeout=120) for _ in ids]
+    outcomes.close()
+    by_id = {message["channel"].rpartition(":")[2]: message["data"] for message in messages}
+    return [loads(by_id[event_id]) for event_id in ids]
+
+
 @pytest.mark.parametrize(("name", "share"), SCHEMAS)
 def test_events_have_the_effect_of_sql_transactions(deploy, name, share):
     events_a_round = int(EVENTS // ROUNDS * share)
@@ -106,7 +124,9 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name, share):
     codes = Counter()
     answered = 0
     for number in range(ROUNDS):
-        d.configure(**MODES[number % len(MODES)])
+        mode = MODES[number % len(MODES)]
+        d.configure(**mode)
+        d.configure(limits={"exec_time": "300us" if mode is IN_PARTS else "2ms"})
         daemon = d.spawn()
         events, verdicts = [], []
         for _ in range(events_a_round):
@@ -114,7 +134,8 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name, share):
             events.append(json_text(ops[0] if len(ops) == 1 else {"ops": ops}))
             verdicts.append(oracle.run(ops))
         daemon.becomes("active")
-        for event, verdict, outcome in zip(events, verdicts, d.outcomes(*events), strict=True):
+        outcomes = outcomes_of_backlog(d, events) if mode is IN_PARTS else d.outcomes(*events)
+        for event, verdict, outcome in zip(events, verdicts, outcomes, strict=True):
             assert verdict.matches(outcome), f"{event}\nSQL: {verdict}\ncellsync: {outcome}"
             codes[outcome.get("code", "applied")] += 1
         daemon.stop()

@@ -134,7 +134,7 @@ def test_ids_and_rejected_events_expire(deploy):
     d.publish(gold() | {"id": "x"}, gold(999))
     d.sync()
     assert d.one("SELECT seq FROM cellsync.state") == 2
-    eventually(lambda: not d.common.exists("cellsync::outcome:x", "cellsync::ids"))
+    eventually(lambda: not d.common.exists("cellsync::outcome:x", "cellsync::id:count"))
     eventually(lambda: d.one("SELECT count(*) FROM cellsync.outcomes") == 0)
     eventually(lambda: d.one("SELECT count(*) FROM cellsync.rejected") == 0)
     d.publish(gold() | {"id": "x"})

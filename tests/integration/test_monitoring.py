@@ -73,7 +73,8 @@ def test_metrics_count_what_happened(deploy, stack, proxy):
     d = deploy(http={"listen": http.address}, redis={"cells": {"1": cell.url}}, kafka=STEADY)
     d.sql("ALTER TABLE account ADD CONSTRAINT polite CHECK (note !~ 'rude')")
     d.tables += '\nunenforced = ["polite"]'
-    d.configure()
+    # Or a few entries would take all the events that are to lag behind.
+    d.configure(limits={"batch_ops": 1000})
     d.cli("migrate")
     d.start()
     with flushes_held(d):

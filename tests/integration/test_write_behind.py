@@ -1,9 +1,11 @@
 import json
+import time
 
 import pytest
 from support.deployment import STEADY
 from support.events import gold, update
 from support.holding import await_held_flush, flushes_held
+from support.monitoring import Endpoint
 from support.stack import eventually
 
 
@@ -45,6 +47,18 @@ def test_events_that_await_a_flush_are_stored_once(deploy, ending):
     d.sync()
     assert d.one("SELECT gold FROM account WHERE id = 1") == 100
     assert d.row("account", 1)["gold"] == "100"
+
+
+def test_an_idle_daemon_flushes_at_once_but_only_so_often(deploy):
+    http = Endpoint()
+    settings = {"flush_interval": "1h", "idle_flushes_per_second": 2}
+    d = deploy(postgres=settings, http={"listen": http.address})
+    d.start()
+    began = time.monotonic()
+    for _ in range(30):
+        d.apply(gold())
+    eventually(lambda: d.one("SELECT sum(gold) FROM account") == 30)
+    assert http.metric("flush_seconds_count") <= 1 + 2 * (time.monotonic() - began)
 
 
 def test_hot_rows_coalesce_while_postgres_is_slow(deploy):
@@ -136,8 +150,11 @@ def test_few_events_wait_to_share_an_entry_rather_than_queue_as_several(deploy, 
     with stack.frozen("finder"):
         d.publish(gold())
         eventually(lambda: d.one("SELECT sum(gold) FROM account") == 1)
+        for expected in (2, 3):
+            d.publish(gold())
+            eventually(lambda n=expected: d.one("SELECT sum(gold) FROM account") == n)
         for _ in range(5):
             d.publish(gold())
-        assert d.one("SELECT sum(gold) FROM account") == 1
+        assert d.one("SELECT sum(gold) FROM account") == 3
     d.verify()
-    assert d.one("SELECT sum(gold) FROM account") == 6
+    assert d.one("SELECT sum(gold) FROM account") == 8

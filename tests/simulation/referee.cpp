@@ -6,6 +6,7 @@
 
 #include "core/model/fingerprint.h"
 #include "core/plan/totals.h"
+#include "core/redis/id_writer.h"
 #include "core/redis/writer.h"
 #include "daemon/stores/follower.h"
 #include "tests/unit/planning.h"
@@ -14,10 +15,6 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kItems = 2;
-
-// Events without an id have no outcome to tell their order by. So each only adds its offset + 1 to
-// its partition's item of account 1, which nothing else touches.
-std::string TallyKey(size_t partition) { return fmt::format("1:p{}", partition); }
 
 uint64_t SeqOf(const std::string& outcome) {
   return std::stoull(outcome.substr(outcome.find("seq") + 5));
@@ -31,7 +28,7 @@ std::string WithoutSeq(std::string outcome) {
 }  // namespace
 
 Referee::Referee(World& world, FakeServers& servers)
-    : world_(world), servers_(servers), ids_(FakeServers::kPartitions) {
+    : world_(world), servers_(servers), onlooker_(world, servers), ids_(FakeServers::kPartitions) {
   auto data = std::make_shared<FakePostgres::Data>(*servers.postgres.data);
   data->tables[0]["1"] = {"1", std::nullopt, "0", std::nullopt};
   data->sequences = {1};
@@ -39,7 +36,10 @@ Referee::Referee(World& world, FakeServers& servers)
   servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
   servers.redis[servers.config.topology.common].on_publish = [this](std::string_view channel,
                                                                     std::string_view outcome) {
-    Observe(std::string(channel.substr(channel.rfind(':') + 1)), std::string(outcome));
+    const std::string id(channel.substr(channel.rfind(':') + 1));
+    Observe(id, std::string(outcome));
+    unanswered_.erase(id);
+    onlooker_.NoteOutcome();
   };
 }
 
@@ -87,21 +87,33 @@ std::string Referee::RandomOp() {
 }
 
 void Referee::PublishOne() {
-  const size_t partition = world_.Below(ids_.size());
-  std::string id;
-  std::string event = fmt::format(
-      R"({{"op": "upsert", "table": "item", "key": {{"account_id": 1, "kind": "p{}"}}, "incr": {{"quantity": {}}}}})",
-      partition, ids_[partition].size() + 1);
-  if (world_.Below(4) > 0) {
-    // Now and then a producer sends an earlier event again.
-    id = std::to_string(world_.Below(6) == 0 ? world_.Below(events_.size() + 1) : events_.size());
-    std::string ops = RandomOp();
-    if (world_.Below(3) == 0) ops += "," + RandomOp();
-    event = events_.try_emplace(id, fmt::format(R"({{"id": "{}", "ops": [{}]}})", id, ops))
-                .first->second;
+  if (world_.Below(4) == 0) {
+    const size_t partition = world_.Below(ids_.size());
+    ids_[partition].emplace_back();
+    return onlooker_.Publish(partition);
   }
+  // Now and then a producer sends an earlier event again.
+  const bool repeats = RemembersAll() && world_.Below(6) == 0;
+  const std::string id =
+      std::to_string(repeats ? world_.Below(events_.size() + 1) : events_.size());
+  std::string ops = RandomOp();
+  if (world_.Below(3) == 0) ops += "," + RandomOp();
+  events_.try_emplace(id, fmt::format(R"({{"id": "{}", "ops": [{}]}})", id, ops));
+  Send(id);
+}
+
+void Referee::Send(const std::string& id) {
+  const size_t partition = world_.Below(ids_.size());
   ids_[partition].push_back(id);
-  servers_.kafka.Append("events", partition, event);
+  servers_.kafka.Append("events", partition, events_.at(id));
+}
+
+void Referee::RepeatSome() {
+  for (size_t count = RemembersAll() ? world_.Below(8) : 0; count > 0; --count) {
+    const std::string id = std::to_string(world_.Below(events_.size()));
+    unanswered_.insert(id);
+    Send(id);
+  }
 }
 
 void Referee::Observe(const std::string& id, const std::string& outcome) {
@@ -111,6 +123,7 @@ void Referee::Observe(const std::string& id, const std::string& outcome) {
 }
 
 bool Referee::Settled() const {
+  if (!unanswered_.empty() || !servers_.postgres.data->repeats.empty()) return false;
   const Stored& stored = servers_.postgres.data->stored;
   for (int32_t partition = 0; partition < std::ssize(ids_); ++partition) {
     const auto cursor = stored.cursors.find({.topic = "events", .number = partition});
@@ -123,7 +136,7 @@ bool Referee::Settled() const {
   return std::ranges::all_of(servers_.redis, [&](const FakeRedisServer& server) {
     const auto position = server.data.find("cellsync::position");
     return server.data.contains("cellsync::ready") && position != server.data.end() &&
-           position->second.members.at("").find(stored.position.Text()) != std::string::npos;
+           position->second.members.at("").find(stored.position.Text() + " ") != std::string::npos;
   });
 }
 
@@ -173,15 +186,12 @@ void Referee::JudgePrefix(const FakePostgres::Data& commit,
   Tables expected = last->second;
   std::set<std::string> consumed;
   for (const auto& [partition, cursor] : commit.stored.cursors) {
-    int64_t tally = 0;
     for (int64_t offset = 0; offset < cursor.next; ++offset) {
       const std::string& id = ids_[partition.number][offset];
-      tally += id.empty() ? offset + 1 : 0;
       if (!id.empty()) consumed.insert(id);
     }
-    if (tally > 0)
-      expected[kItems][TallyKey(partition.number)] = {"1", fmt::format("p{}", partition.number),
-                                                      std::to_string(tally)};
+    for (const auto& [kind, quantity] : onlooker_.ItemsBefore(partition.number, cursor.next))
+      expected[kItems]["1:" + kind] = {"1", kind, quantity};
   }
   const bool is_prefix = std::ssize(consumed) == std::distance(states.begin(), last) &&
                          std::ranges::all_of(consumed, [&](const std::string& id) {
@@ -220,17 +230,21 @@ void Referee::JudgeRedis() {
   for (const auto& [key, row] : data.tables[0])
     AddDifferences(account, account.counters[0], {}, row, totals);
   for (const auto& [group, total] : totals) writer.WriteTally({.group = group, .total = total});
-  for (const Remembered& remembered : data.outcomes) writer.Remember(remembered);
   writer.WriteSequence(0, data.sequences[0]);
   writer.WriteBuckets(data.stored.buckets);
   writer.WriteDescription(SchemaToJson(data.stored.schema));
-  const std::vector<Commands> writes = writer.Finish();
+  std::vector<Commands> writes = writer.Finish();
+  IdWriter(SmallModel(), 0, absl::Minutes(1))
+      .Load(data.outcomes, std::nullopt, writes[servers_.config.topology.common]);
   for (size_t server = 0; server < writes.size(); ++server) {
     FakeRedisServer expected;
     expected.Write(writes[server]);
     FakeRedisServer::Data actual = servers_.redis[server].data;
     actual.erase("cellsync::position");
     actual.erase("cellsync::ready");
+    std::erase_if(expected.data, [&](const auto& item) {
+      return item.second.expires && !actual.contains(item.first);
+    });
     if (actual != expected.data)
       world_.Fail(ServerName(servers_.config, server) + " differs from PostgreSQL");
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tests/fakes/fake_servers.h"
+#include "tests/simulation/onlooker.h"
 
 namespace cellsync {
 
@@ -15,6 +16,9 @@ class Referee {
   Referee(World& world, FakeServers& servers);
 
   void PublishOne();
+  // Sends some earlier events again. Each must be answered before the stores count as settled.
+  void RepeatSome();
+  int PartwaySightings() const { return onlooker_.PartwaySightings(); }
   // Whether every store has got to the end of the events.
   bool Settled() const;
   void Judge();
@@ -23,6 +27,8 @@ class Referee {
 
  private:
   std::string RandomOp();
+  void Send(const std::string& id);
+  bool RemembersAll() const { return servers_.config.remember >= absl::Hours(1); }
   void Observe(const std::string& id, const std::string& outcome);
   // The tables after each event with an id, by `seq`.
   std::map<uint64_t, Tables> RunOneAtATime();
@@ -32,6 +38,8 @@ class Referee {
 
   World& world_;
   FakeServers& servers_;
+  Onlooker onlooker_;
+  std::set<std::string> unanswered_;
   std::map<std::string, std::string> events_;
   std::vector<std::vector<std::string>>
       ids_;  // By partition and offset; empty for an event without one.

@@ -19,14 +19,17 @@ constexpr int kEvents = 120;
 Config RandomConfig(World& world) {
   Config config = FakeConfig(
       std::array{"abcd", "abcd", "aabc", "abac", "aaaa", "abcc", "abcb"}.at(world.Below(7)));
-  config.batch_ops = 1 + world.Below(20);
+  config.batch_ops = 1 + world.Below(world.Below(2) == 0 ? 20 : 200);
+  config.exec_time = absl::Microseconds(4 << world.Below(5));
+  if (world.Below(4) == 0) config.remember = absl::Seconds(3);
   config.cache_bytes = world.Below(3) * 1000;
-  config.dirty_bytes = 2000 << world.Below(8);
-  config.journal_sizes = {.part_bytes = size_t{100} << world.Below(6),
+  config.dirty_bytes = 2000 << world.Below(10);
+  config.journal_sizes = {.record_bytes = size_t{100} << world.Below(6),
                           .whole_row_bytes = 1024 * world.Below(2)};
   config.unread_bytes = 500 << world.Below(8);
   config.most_churn = 1 << world.Below(8);
   config.flush_interval = world.UpTo(absl::Seconds(3));
+  config.idle_flushes_per_second = world.Below(3) == 0 ? 10 : 0;
   if (world.Below(3) == 0) config.keep_journal = absl::Seconds(1);
   return config;
 }
@@ -41,12 +44,15 @@ class Simulation {
 
   SimulationResult Run() {
     world_.one_fault_in = 40 << world_.Below(6);
+    for (FakeRedisServer& redis : servers_.redis)
+      redis.micros_for_command = static_cast<int64_t>(1 + world_.Below(2));
     for (size_t daemons = 1 + world_.Below(3); daemons > 0; --daemons) StartDaemon();
     // In bursts, so that batches have more than one event.
     for (int sent = 0; sent < kEvents;) {
       const absl::Duration start = world_.UpTo(kStorm);
-      for (size_t burst = 1 + world_.Below(12); burst > 0; --burst, ++sent) {
-        world_.At(start + world_.UpTo(absl::Milliseconds(100)), [this] { referee_.PublishOne(); });
+      const absl::Duration spread = absl::Milliseconds(100) * static_cast<int64_t>(world_.Below(2));
+      for (size_t burst = 1 + world_.Below(24); burst > 0; --burst, ++sent) {
+        world_.At(start + world_.UpTo(spread), [this] { referee_.PublishOne(); });
       }
     }
     for (size_t faults = world_.Below(25); faults > 0; --faults)
@@ -57,15 +63,17 @@ class Simulation {
     world_.one_fault_in = 0;
     // Requests that are still on their way arrive first.
     world_.RunUntil([] { return false; }, absl::Seconds(10));
-    if (world_.RunUntil([this] { return referee_.Settled(); }, kTimeToSettle)) {
-      referee_.Judge();
-    } else {
-      world_.Fail("the stores never settled");
-    }
+    Settle();
+    servers_.redis[config_.topology.common].Expire();
+    referee_.RepeatSome();
+    Settle();
     ending_ = true;
     for (Host& host : hosts_) Crash(host);
     Require(world_.RunUntil([this] { return running_ == 0; }, kTimeToSettle));
-    return {.failures = world_.failures, .trace = world_.TraceHash(), .terms = terms_};
+    return {.failures = world_.failures,
+            .trace = world_.TraceHash(),
+            .terms = terms_,
+            .partway_sightings = referee_.PartwaySightings()};
   }
 
  private:
@@ -79,6 +87,13 @@ class Simulation {
     std::function<void()> stop;
     bool asked_to_stop = false;
   };
+
+  void Settle() {
+    if (!world_.failures.empty()) return;
+    if (!world_.RunUntil([this] { return referee_.Settled(); }, kTimeToSettle))
+      return world_.Fail("the stores never settled");
+    referee_.Judge();
+  }
 
   Host& NewHost() {
     Host& host = hosts_.emplace_back(world_, servers_);
@@ -174,7 +189,7 @@ class Simulation {
   void Strike() {
     const size_t server = world_.Below(servers_.redis.size());
     FakeRedisServer& redis = servers_.redis[server];
-    switch (world_.Below(13)) {
+    switch (world_.Below(15)) {
       case 0: return redis.FlushAll();
       case 1: return redis.Replace({});
       case 2:
@@ -187,6 +202,8 @@ class Simulation {
       case 7: return RestorePostgres();
       case 8: return servers_.kafka.SplitGroup();
       case 9: RunReplay(NewHost(), server); return;
+      case 10:
+      case 11: return servers_.redis[config_.topology.common].Expire();
       default: return StrikeHost();
     }
   }

@@ -12,6 +12,7 @@ struct SimulationResult {
   std::vector<std::string> failures;
   uint64_t trace = 0;
   int terms = 0;
+  int partway_sightings = 0;  // Of a Redis server that had some parts of an entry.
 };
 
 SimulationResult Simulate(uint64_t seed);

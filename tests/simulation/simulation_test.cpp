@@ -17,29 +17,39 @@ uint64_t Setting(const char* name, uint64_t otherwise) {
 
 uint64_t SeedCount() { return Setting("CELLSYNC_SEEDS", 500); }
 
-// Returns the terms of all runs, up to the first that fails.
-uint64_t RunSeeds(SimulationResult (*simulate)(uint64_t)) {
+struct Totals {
+  uint64_t terms = 0;
+  uint64_t partway_sightings = 0;
+};
+
+// Of all runs, up to the first that fails.
+Totals RunSeeds(SimulationResult (*simulate)(uint64_t)) {
   const uint64_t first = Setting("CELLSYNC_SEED", 1);
   spdlog::set_level(SeedCount() == 1 ? spdlog::level::info : spdlog::level::off);
-  uint64_t terms = 0;
+  Totals totals;
   for (uint64_t seed = first; seed < first + SeedCount() && !testing::Test::HasFailure(); ++seed) {
     const SimulationResult result = simulate(seed);
     EXPECT_TRUE(result.failures.empty())
         << result.failures[0] << "\nTo repeat it: CELLSYNC_SEED=" << seed
         << " CELLSYNC_SEEDS=1 build/tests/simulation_tests";
-    terms += result.terms;
+    totals.terms += result.terms;
+    totals.partway_sightings += result.partway_sightings;
   }
-  return terms;
+  return totals;
 }
 
 TEST(Simulation, KeepsEveryPromiseWhateverFails) {
-  const uint64_t terms = RunSeeds(Simulate);
-  std::cout << SeedCount() << " seeds, " << terms << " terms\n";
+  const auto [terms, partway] = RunSeeds(Simulate);
+  std::cout << SeedCount() << " seeds, " << terms << " terms, " << partway
+            << " times partway through an entry\n";
   EXPECT_GE(terms, SeedCount());
+  if (SeedCount() >= 100) {
+    EXPECT_GE(partway, SeedCount());
+  }
 }
 
 TEST(Simulation, SkipsNoEventOfATopicThatIsCutShort) {
-  const uint64_t went_on = RunSeeds(SimulateTruncation);
+  const uint64_t went_on = RunSeeds(SimulateTruncation).terms;
   // Both endings must be tried.
   if (SeedCount() >= 100) {
     EXPECT_THAT(went_on, testing::AllOf(testing::Gt(0U), testing::Lt(SeedCount())));

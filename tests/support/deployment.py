@@ -132,7 +132,10 @@ class Deployment:
                 "topics": [self.topic],
                 "group": self.name,
             },
-            "postgres": {"url": self.url, "flush_interval": "100ms"},
+            # So that a test can keep changes from PostgreSQL with a long interval.
+            "postgres": {"url": self.url, "flush_interval": "100ms", "idle_flushes_per_second": 0},
+            # So that no key goes between two looks at a server.
+            "events": {"keep_outcome": "1h"},
             "redis": {
                 "common": stack.url("common"),
                 "finder": stack.url("finder"),
@@ -169,6 +172,11 @@ class Deployment:
             lines += [f"[{section}]", *(f"{k} = {as_toml(v)}" for k, v in values.items())]
         self.config.write_text("\n".join([*lines, self.tables]))
 
+    def use_default_settings(self) -> None:
+        self.settings["postgres"] = {"url": self.url}
+        del self.settings["events"]
+        self.configure()
+
     def command(self, *arguments: str) -> list[str]:
         return [BINARY, "-c", str(self.config), *arguments]
 
@@ -191,9 +199,10 @@ class Deployment:
             )
         return result
 
-    def spawn(self, *arguments: str) -> Daemon:
+    def spawn(self, *arguments: str, binary: str | None = None) -> Daemon:
         log_path = self.directory / f"daemon{len(self.daemons)}.log"
-        self.daemons.append(Daemon(self.command("run", *arguments), log_path, self.env))
+        program, *rest = self.command("run", *arguments)
+        self.daemons.append(Daemon([binary or program, *rest], log_path, self.env))
         return self.daemons[-1]
 
     def start(self) -> Daemon:

@@ -43,7 +43,7 @@ class ChainTest : public testing::Test {
 };
 
 TEST_F(ChainTest, AnEntryCountsWithItsLastRecord) {
-  const Framed framed = FrameEntry(SmallModel(), BusyEntry(), 101, kStart, {.part_bytes = 50});
+  const Framed framed = FrameEntry(SmallModel(), BusyEntry(), 101, kStart, {.record_bytes = 50});
   ASSERT_GT(framed.records.size(), 2U);
   EXPECT_EQ(Feed({framed.records.begin(), framed.records.end() - 1}), 0);
   EXPECT_EQ(chain.Reached(), kStart);
@@ -52,7 +52,7 @@ TEST_F(ChainTest, AnEntryCountsWithItsLastRecord) {
 }
 
 TEST_F(ChainTest, NothingOfAnEarlierTermCountsAfterAClaim) {
-  const Framed late = FrameEntry(SmallModel(), BusyEntry(), 101, kStart, {.part_bytes = 50});
+  const Framed late = FrameEntry(SmallModel(), BusyEntry(), 101, kStart, {.record_bytes = 50});
   Feed({late.records[0], ClaimRecord(1, 11)});
   EXPECT_EQ(Feed({late.records.begin() + 1, late.records.end()}), 0);
   EXPECT_EQ(Feed(FrameEntry(SmallModel(), BusyEntry(), 102, chain.Reached()).records), 1);

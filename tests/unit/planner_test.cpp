@@ -21,7 +21,7 @@ TEST(Planner, FindsTheReadsOfAWholeBatchInAFewRounds) {
   const Entry entry = planning.Plan(sign_ups);
   EXPECT_EQ(entry.changes.size(), 2000U);
   EXPECT_EQ(entry.sequences.at(0), 1000);
-  EXPECT_EQ(planning.Rounds(), 1);
+  EXPECT_EQ(planning.Rounds(), 2) << "the names, and then the items of the new ids";
 }
 
 TEST(Planner, TakesARejectedEventBackWhole) {
@@ -56,7 +56,7 @@ TEST(Planner, ForgetsIdsAsFastAsAFloodBringsThem) {
 
 TEST(Facts, KeepsChangesUntilEveryFollowerHasThem) {
   Facts facts(SmallModel(), 0);
-  const FactId id = FactId::OfEvent(FactId::Kind::kOutcome, "x");
+  const FactId id = FactId::Of(FactId::Kind::kId, 0, 0, "x");
   facts.BeginEntry(0);
   facts.Put(id, TextFact("new"));
   for (int i = 0; i < 3; ++i) facts.BeginEntry(0);

@@ -18,10 +18,14 @@ class Planning {
         planner_(model, {.topics = {"events"}, .batch_ops = batch_ops, .random = std::mt19937_64()},
                  {.cursors = {}, .sequences = std::vector<int64_t>(model.sequences.size())}) {}
 
-  Entry Plan(const std::vector<std::string>& events) {
-    for (const std::string& event : events)
-      planner_.Add(ParseEvent(model_, parser_, {.offset = offset_++, .payload = event}));
-    planner_.Begin(absl::UnixEpoch(), 0);
+  // `keys` are the hashes of the events' Kafka keys, as far as they have any.
+  Entry Plan(const std::vector<std::string>& events, std::vector<uint64_t> keys = {}) {
+    keys.resize(events.size());
+    for (size_t i = 0; i < events.size(); ++i)
+      planner_.Add(ParseEvent(model_, parser_,
+                              {.offset = offset_++, .key_hash = keys[i], .payload = events[i]}));
+    planner_.Begin(0, part_weight);
+    planner_.SetTime(absl::UnixEpoch());
     rounds_ = 0;
     for (auto reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance(), ++rounds_) {
       for (const Read& read : reads) {
@@ -35,10 +39,12 @@ class Planning {
     return planner_.Finish();
   }
 
-  void Forget(std::vector<Remembered> expired) { planner_.Forget(std::move(expired)); }
+  void Forget(std::vector<Remembered> expired) { planner_.Ids().Forget(std::move(expired)); }
 
   // How often the last batch asked for facts.
   int Rounds() const { return rounds_; }
+
+  size_t part_weight = 1'000'000;
 
  private:
   const Model& model_;

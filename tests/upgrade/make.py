@@ -285,6 +285,9 @@ def main(stack_directory: str, fixtures: str) -> None:
         stack.empty_redis()
         with tempfile.TemporaryDirectory() as directory:
             d = Deployment(stack, Path(directory), schema + PICKY, TABLES)
+            # The old release would refuse these.
+            del d.settings["events"]["keep_outcome"]
+            del d.settings["postgres"]["idle_flushes_per_second"]
             try:
                 make(d, schema, Path(fixtures) / name)
             finally:

@@ -1,0 +1,89 @@
+#include "core/plan/foresight.h"
+
+#include <algorithm>
+
+#include "core/model/row_keys.h"
+
+namespace cellsync {
+namespace {
+
+using FactKind = FactId::Kind;
+
+constexpr size_t kFactsAtOnce = 32;
+
+// What an insert's `set` has to be tested against: the key, unique values and parents that it
+// gives.
+void AskForConstraints(const Model& model, const Op& op, Facts& facts) {
+  const Table& table = *op.table;
+  const auto is_set = [&](size_t column) {
+    const auto assignment = std::ranges::find(op.assignments, column, &Assignment::column);
+    return assignment != op.assignments.end() && assignment->how == Assignment::How::kSet;
+  };
+  PackedRow given;
+  const auto gives = [&](const Columns& columns) {
+    if (!std::ranges::all_of(columns, is_set)) return false;
+    if (given) return true;
+    ValueViews values(table.columns.size());
+    for (const Assignment& assignment : op.assignments) {
+      if (assignment.how == Assignment::How::kSet) values[assignment.column] = assignment.value;
+    }
+    given = PackedRow(values);
+    return true;
+  };
+  if (const Value key = gives(table.key) ? JoinColumns(table, table.key, given) : std::nullopt)
+    facts.Ask(FactRef::OfRow(table, *key));
+  for (size_t i = 0; i < table.uniques.size(); ++i) {
+    const Unique& unique = table.uniques[i];
+    if (const Value value = gives(unique.inputs) ? UniqueValue(table, unique, given) : std::nullopt)
+      facts.Ask({FactKind::kUniqueOwner, table.id, i, *value});
+  }
+  for (const size_t id : table.foreign_keys) {
+    const ForeignKey& key = model.foreign_keys[id];
+    const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
+    if (const Value parent = gives(key.columns) ? Reference(model, key, given) : std::nullopt)
+      facts.Ask({kind, key.parent, key.parent_unique.value_or(0), *parent});
+  }
+}
+
+template <typename Visit>
+void ForEachHint(const Event& event, Visit visit) {
+  if (event.id) visit(event.id_hint);
+  for (const Op& op : event.ops) visit(op.address.hint);
+}
+
+}  // namespace
+
+void AskAhead(const Model& model, std::deque<Event>& events, size_t first, Facts& facts) {
+  std::vector<FactRef> refs;
+  std::vector<FactHint*> hints;
+  for (auto event = events.begin() + static_cast<ptrdiff_t>(first); event != events.end();
+       ++event) {
+    if (event->id) {
+      refs.push_back(FactRef::OfId(*event->id));
+      hints.push_back(&event->id_hint);
+    }
+    for (Op& op : event->ops) {
+      if (op.verb == Op::Verb::kInsert) {
+        AskForConstraints(model, op, facts);
+        continue;
+      }
+      refs.push_back(FactRef::At(*op.table, op.address));
+      hints.push_back(&op.address.hint);
+    }
+    if (refs.size() < kFactsAtOnce && event + 1 != events.end()) continue;
+    facts.AskAll(refs);
+    for (size_t i = 0; i < refs.size(); ++i) *hints[i] = refs[i].hint;
+    refs.clear();
+    hints.clear();
+  }
+}
+
+void WarmAhead(const std::deque<Event>& events, Facts& facts) {
+  constexpr size_t kStep = 3;
+  if (events.size() <= 3 * kStep) return;
+  Prefetch(events[3 * kStep].ops.data());
+  ForEachHint(events[2 * kStep], [&](FactHint hint) { facts.Warm(hint); });
+  ForEachHint(events[kStep], [&](FactHint hint) { facts.WarmValue(hint); });
+}
+
+}  // namespace cellsync

@@ -1,0 +1,38 @@
+// The commands for common's remembered ids and outcomes. It follows one server, in order.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <span>
+
+#include "core/journal/parts.h"
+#include "core/keyspace/id_records.h"
+#include "core/keyspace/keys.h"
+#include "core/resp/commands.h"
+
+namespace cellsync {
+
+class IdWriter {
+ public:
+  // `count` is how many ids the server has.
+  IdWriter(const Model& model, uint64_t count, absl::Duration keep_outcome)
+      : keys_(model.prefix), count_(count), keep_outcome_(keep_outcome) {}
+
+  void WritePart(const Part& part, Commands& commands);
+  // For a rebuild. An outcome gets its key for what is left of its time at `now`; without that, for
+  // all of it.
+  void Load(std::span<const Remembered> outcomes, std::optional<absl::Time> now,
+            Commands& commands);
+  uint64_t Count() const { return count_; }
+
+ private:
+  void Forget(std::span<const Remembered* const> expired, Commands& commands);
+  void Recount(uint64_t count, Commands& commands);
+  void AddRecord(const Remembered& outcome, Commands& commands) const;
+
+  const OwnKeys keys_;
+  uint64_t count_;
+  const absl::Duration keep_outcome_;
+};
+
+}  // namespace cellsync
