@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import hiredis
 from support.deployment import Deployment
 
-BATCH = 500  # The events in one entry, at the default batch_ops.
+BATCH = 100_000  # About the events in one entry under a backlog.
+PART = 400  # About the rows in one EXEC.
 CHUNK = 2000
 STATEMENT_ROWS = 5000
 CELLS = ("cell1", "cell2")
@@ -106,29 +107,22 @@ def increments(
             for player, amount in batch:
                 amounts[player % 2][player] += amount
             for cell, some in zip(CELLS, amounts, strict=True):
-                script.transaction(
-                    cell,
-                    [
-                        ("HGETALL", f"{prefix}player:{player}")
-                        for player in some
-                        if player not in now
-                    ],
-                )
+                for unread in pieces([player for player in some if player not in now], PART):
+                    script.transaction(
+                        cell, [("HGETALL", f"{prefix}player:{player}") for player in unread]
+                    )
                 now |= {
                     player: now.get(player, scores[player]) + amount
                     for player, amount in some.items()
                 }
-                ranked = sorted((now[player], player) for player in some)
-                adds = (
-                    ("HINCRBY", f"{prefix}player:{player}", "score", amount)
-                    for player, amount in some.items()
-                )
-                script.transaction(
-                    cell,
-                    [("ZADD", f"{prefix}player::index:by_score", *flat(ranked)), *adds]
-                    if some
-                    else [],
-                )
+                for ranked in pieces(sorted((now[player], player) for player in some), PART):
+                    adds = (
+                        ("HINCRBY", f"{prefix}player:{player}", "score", some[player])
+                        for _, player in ranked
+                    )
+                    script.transaction(
+                        cell, [("ZADD", f"{prefix}player::index:by_score", *flat(ranked)), *adds]
+                    )
         script.sql.append("BEGIN")
         for ids in pieces(sorted(before), STATEMENT_ROWS):
             arrays = [

@@ -2,16 +2,17 @@
 
 import json
 import random
+import uuid
 
 from bench.harness import servers
-from bench.results import RUNS, Results, require
-from bench.running import Pgbench, require_redis_agrees, run_cellsync
+from bench.results import Results, require
+from bench.running import Pgbench, Record, require_redis_agrees, run_cellsync
 from support.deployment import example
 from support.events import Op, gold, insert
 
 NAME = "Game mix"
 ROWS = 1_000_000
-EVENTS = 150_000
+EVENTS = 400_000
 GOLD = 1_000_000
 PRICE = 10
 FILL = f"INSERT INTO account (id, name, gold) SELECT n, 'player' || n, {GOLD} FROM generate_series(1, {ROWS}) n;"
@@ -34,8 +35,7 @@ SCRIPTS = {
 }
 
 
-def ops(dice: random.Random, number: int, name: str) -> list[Op]:
-    player = dice.randint(1, ROWS)
+def ops(dice: random.Random, number: int, player: int, name: str) -> list[Op]:
     if number % 10 < 4:
         return [gold(player, -5), gold(dice.randint(1, ROWS), 5)]
     if number % 10 < 9:
@@ -50,6 +50,17 @@ def ops(dice: random.Random, number: int, name: str) -> list[Op]:
     ]
 
 
+def events(run: int) -> list[Record]:
+    dice = random.Random(run)
+    records = []
+    for number in range(EVENTS):
+        player = dice.randint(1, ROWS)
+        event_id = str(uuid.UUID(int=dice.getrandbits(128)))
+        event = {"id": event_id, "ops": ops(dice, number, player, f"new{run}-{number}")}
+        records.append((player, json.dumps(event)))
+    return records
+
+
 def measure(results: Results, with_peers: bool) -> None:
     schema, tables = example("game")
     with servers() as deploy:
@@ -57,13 +68,8 @@ def measure(results: Results, with_peers: bool) -> None:
         d.cli("migrate")
         extras = "CREATE TABLE seen (id uuid PRIMARY KEY); CREATE INDEX ON account (gold)"
         alone = Pgbench(deploy(schema + FILL + extras, ""), SCRIPTS) if with_peers else None
-        for run in range(RUNS):
-            dice = random.Random(run)
-            events = [
-                json.dumps({"id": f"{run}-{n}", "ops": ops(dice, n, f"new{run}-{n}")})
-                for n in range(EVENTS)
-            ]
-            run_cellsync(results, NAME, d, events)
+        for run, build in enumerate(results.builds()):
+            run_cellsync(results, NAME, d, events(run), build)
             require(d.one(WEALTH) == ROWS * GOLD, "the gold")
             require(
                 d.one("SELECT sum(quantity) FROM inven") == (run + 1) * EVENTS * 6 // 10,

@@ -18,8 +18,7 @@ def servers() -> Iterator[Callable[[str, str], Deployment]]:
 
         def deploy(schema: str, tables: str) -> Deployment:
             deployment = Deployment(stack, Path(directory), schema, tables)
-            del deployment.settings["postgres"]["flush_interval"]
-            deployment.configure()
+            deployment.use_default_settings()
             deployments.append(deployment)
             return deployment
 

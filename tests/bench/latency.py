@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from bench import leaderboard
 from bench.harness import servers
-from bench.results import RUNS, Results, require
+from bench.results import Results, require
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 from confluent_kafka.cimpl import NewTopic
 from support.deployment import Deployment
@@ -75,7 +75,7 @@ def measure(results: Results, _: bool) -> None:
             record = consumer.poll(60)
             return ((record.value() if record else None) or b"").split(b'"')[3].decode()
 
-        for run in range(RUNS):
+        for run in range(results.times):
             time_arrivals(results, "Kafka", d, "bare", next_record)
             time_arrivals(
                 results, "cellsync", d, d.topic, lambda: next(channels).rpartition(":")[2]

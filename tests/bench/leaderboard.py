@@ -12,13 +12,14 @@ from pathlib import Path
 
 from bench import floor
 from bench.harness import servers
-from bench.results import RUNS, Results, require
-from bench.running import Pgbench, run_cellsync, send, settle
+from bench.results import Results, require
+from bench.running import Pgbench, Record, run_cellsync, send, settle
 from confluent_kafka.cimpl import NewTopic
 from support.deployment import Deployment
 
 ROWS = 1_000_000
-EVENTS = 800_000
+EVENTS = 2_000_000
+PEER_BATCHES = (2000, 10_000, 50_000, 200_000)
 SCHEMA = """
 CREATE TABLE player (id int PRIMARY KEY, score bigint NOT NULL);
 INSERT INTO player SELECT n, n * 7919::bigint % 1000003 FROM generate_series(1, {}) n;
@@ -44,9 +45,9 @@ def increments(workload: str, seed: int, rows: int = ROWS) -> Increments:
     return [(1 + rank * 611_953 % rows, dice.randint(1, 100)) for rank in ranks]
 
 
-def as_events(amounts: Increments) -> list[str]:
+def as_events(amounts: Increments) -> list[Record]:
     return [
-        f'{{"op":"update","table":"player","key":{player},"incr":{{"score":{amount}}}}}'
+        (player, f'{{"op":"update","table":"player","key":{player},"incr":{{"score":{amount}}}}}')
         for player, amount in amounts
     ]
 
@@ -85,17 +86,37 @@ class Peer:
                 [*command, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
             )
         )
+        self.batch = PEER_BATCHES[0]
         self._hear("ready")
 
     def _hear(self, word: str) -> None:
         if not self.process.stdout or self.process.stdout.readline().strip() != word:
             raise AssertionError(f"{self.process.args!r} failed")
 
+    def choose_batch(self, amounts: Increments) -> None:
+        rates = {}
+        for self.batch in PEER_BATCHES:
+            rates[self.batch] = self.rate(amounts)
+        print("  rates by batch:", {batch: round(rate) for batch, rate in rates.items()})
+        self.batch = max(rates, key=rates.__getitem__)
+
+    def run(self, results: Results, workload: str, name: str, amounts: Increments) -> None:
+        cells = [self.d.cells[cell] for cell in "12"]
+        for cell in cells:
+            cell.config_resetstat()
+        rate = self.rate(amounts)
+        results.add(workload, name, rate)
+        results.add(workload, f"{name}: batch", self.batch)
+        results.add(workload, f"{name}: ms a batch", 1000 * self.batch / rate)
+        # Nobody can read a cell while it runs one of these.
+        ranking = (cell.info("latencystats")["latency_percentiles_usec_zadd"] for cell in cells)
+        results.add(workload, f"{name}: ZADD p99", max(float(z["p99"]) for z in ranking) / 1000)
+
     def rate(self, amounts: Increments) -> float:
         send(self.d, as_events(amounts))
         settle(self.d)
         began = time.monotonic()
-        print(len(amounts), file=self.process.stdin, flush=True)
+        print(len(amounts), self.batch, file=self.process.stdin, flush=True)
         self._hear("done")
         seconds = time.monotonic() - began
         self.board.check(amounts)
@@ -163,19 +184,23 @@ def measure(results: Results, with_peers: bool) -> None:
                 exits, mapped, java, f"jdbc:{mapped.d.url.replace('postgres@', '')}?user=postgres"
             )
             # The JVM takes about this many events to reach its speed.
-            peers["Redisson"].rate(increments(UNIFORM, RUNS))
+            peers["Redisson"].rate(increments(UNIFORM, -1)[: EVENTS // 2])
         for workload in (UNIFORM, ZIPF):
             alone = alone_on(deploy, workload) if with_peers else None
-            for run in range(RUNS):
+            for peer in peers.values():
+                peer.choose_batch(increments(workload, -2)[: EVENTS // 2])
+            for run, build in enumerate(results.builds()):
                 amounts = increments(workload, run)
-                flushes = run_cellsync(results, workload, d, as_events(amounts))
+                flushes = run_cellsync(results, workload, d, as_events(amounts), build)
                 ours.check(amounts)
+                if not with_peers:
+                    continue
                 script = floor.increments(plain.d, "byhand:", plain.scores, amounts, flushes)
                 settle(plain.d)
                 results.add(workload, "Floor", len(amounts) / script.seconds())
                 plain.check(amounts)
                 for name, peer in peers.items():
-                    results.add(workload, name, peer.rate(amounts))
+                    peer.run(results, workload, name, amounts)
                 if alone:
                     alone.run(results, workload)
                     require(

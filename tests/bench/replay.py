@@ -5,7 +5,7 @@ import time
 
 from bench import floor, leaderboard
 from bench.harness import servers
-from bench.results import RUNS, Results, require
+from bench.results import Results, require
 from bench.running import run_cellsync, settle
 from support.deployment import Deployment
 
@@ -40,7 +40,7 @@ def measure(results: Results, with_peers: bool) -> None:
         d.cli("migrate")
         settle(d)
         script = floor.loading(d, "", leaderboard.first_scores()) if with_peers else None
-        for _ in range(RUNS):
+        for _ in range(results.times):
             if script:
                 d.stack.empty_redis()
                 results.add(NAME, "Floor", rows / script.seconds())
@@ -56,11 +56,11 @@ def measure_large(results: Results, _: bool) -> None:
         d.cli("migrate")
         d.unguarded(leaderboard.SCHEMA.format(rows).partition(";")[2])
         settle(d)
-        for _run in range(RUNS):
+        for _run in range(results.times):
             replay(results, LARGE, d, rows)
         total = d.one("SELECT sum(score) FROM player")
-        for run in range(RUNS):
+        for run, build in enumerate(results.builds()):
             amounts = leaderboard.increments(leaderboard.UNIFORM, run, rows)
-            run_cellsync(results, LARGE_BOARD, d, leaderboard.as_events(amounts))
+            run_cellsync(results, LARGE_BOARD, d, leaderboard.as_events(amounts), build)
             total += sum(amount for _player, amount in amounts)
             require(d.one("SELECT sum(score) FROM player") == total, "the scores")

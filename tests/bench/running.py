@@ -10,14 +10,25 @@ from support.deployment import Deployment
 from support.monitoring import Endpoint
 from support.stack import REDIS_SERVERS, cpu_seconds, eventually, postgres_program
 
-PGBENCH_SECONDS = 5
+PGBENCH_SECONDS = 8
 
 
-def send(d: Deployment, events: Iterable[str]) -> None:
-    lines = "".join(event + "\n" for event in events)
-    subprocess.run(
-        ["kcat", "-P", "-b", d.stack.kafka, "-t", d.topic], input=lines, text=True, check=True
-    )
+OTHER = "{}, other build"
+
+# A Kafka key and a value.
+Record = tuple[int, str]
+
+
+def producer_command(d: Deployment) -> list[str]:
+    return ["kcat", "-P", "-K", "|", "-b", d.stack.kafka, "-t", d.topic]
+
+
+def as_lines(records: Iterable[Record]) -> str:
+    return "".join(f"{key}|{value}\n" for key, value in records)
+
+
+def send(d: Deployment, records: Iterable[Record]) -> None:
+    subprocess.run(producer_command(d), input=as_lines(records), text=True, check=True)
 
 
 def settle(d: Deployment) -> None:
@@ -34,8 +45,11 @@ def server_cpu(d: Deployment) -> dict[str, float]:
     }
 
 
-def run_cellsync(results: Results, workload: str, d: Deployment, events: list[str]) -> int:
+def run_cellsync(
+    results: Results, workload: str, d: Deployment, events: list[Record], build: str | None = None
+) -> int:
     """Times a daemon on a backlog, from the moment it is active. Returns its number of flushes."""
+    workload = OTHER.format(workload) if build else workload
     send(d, events)
     settle(d)
     goal = d.one("SELECT seq FROM cellsync.state") + len(events)
@@ -43,7 +57,7 @@ def run_cellsync(results: Results, workload: str, d: Deployment, events: list[st
     for cell in cells:
         cell.config_resetstat()
     http = Endpoint()
-    daemon = d.spawn("--listen", http.address).becomes("active")
+    daemon = d.spawn("--listen", http.address, binary=build).becomes("active")
     began, cpu_before = time.monotonic(), server_cpu(d) | {"daemon": daemon.cpu_seconds()}
     eventually(lambda: d.one("SELECT seq FROM cellsync.state") == goal, "the flush", 900)
     position = d.one("SELECT position FROM cellsync.state")
@@ -70,7 +84,9 @@ def require_redis_agrees(d: Deployment, table: str, key: str, column: str, keys:
 class Pgbench:
     """PostgreSQL alone. Each script comes with its weight; with none it runs its own TPC-B."""
 
-    def __init__(self, d: Deployment, scripts: dict[str, int]) -> None:
+    def __init__(
+        self, d: Deployment, scripts: dict[str, int], clients: tuple[int, ...] = (4, 8, 16, 32)
+    ) -> None:
         self.d = d
         self.command = [postgres_program("pgbench"), "-n", "-M", "prepared", "-j", "2"]
         for script, weight in scripts.items():
@@ -78,7 +94,7 @@ class Pgbench:
             path.write_text(script)
             self.command += ["-f", f"{path}@{weight}"]
         self.transactions = 0
-        self.clients = max((4, 8, 16, 32), key=lambda clients: self._run(clients, 2))
+        self.clients = max(clients, key=lambda number: self._run(number, 2))
         print(f"  pgbench is fastest with {self.clients} clients")
 
     def _run(self, clients: int, seconds: int) -> float:
@@ -87,6 +103,9 @@ class Pgbench:
         self.transactions += int(re.findall(r"actually processed: (\d+)", output)[0])
         return float(re.findall(r"tps = ([\d.]+)", output)[0])
 
-    def run(self, results: Results, workload: str) -> None:
+    def rate(self) -> float:
         settle(self.d)
-        results.add(workload, "PostgreSQL alone", self._run(self.clients, PGBENCH_SECONDS))
+        return self._run(self.clients, PGBENCH_SECONDS)
+
+    def run(self, results: Results, workload: str) -> None:
+        results.add(workload, "PostgreSQL alone", self.rate())

@@ -1,6 +1,6 @@
 // The leaderboard on Redisson's write-behind map.
-// Arguments: BROKERS TOPIC JDBC_URL CELL_URL... For each number on standard input it applies that
-// many events, waits until PostgreSQL has them, and prints "done".
+// Arguments: BROKERS TOPIC JDBC_URL CELL_URL... For each line "EVENTS BATCH" on standard input it
+// applies that many events, merging each batch, waits until PostgreSQL has them, and prints "done".
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
@@ -116,15 +116,20 @@ public class RedissonConsumer {
     System.out.println("ready");
     for (Scanner input = new Scanner(System.in); input.hasNextLong(); ) {
       CompletableFuture<?> applying = CompletableFuture.completedFuture(null);
-      for (long left = input.nextLong(); left > 0; ) {
+      long left = input.nextLong();
+      long batch = input.nextLong();
+      while (left > 0) {
         List<Map<Long, Long>> amounts = new ArrayList<>();
         cells.forEach(cell -> amounts.add(new HashMap<>()));
-        for (var record : consumer.poll(Duration.ofMillis(100))) {
-          JsonNode event = json.readTree(record.value());
-          long id = event.get("key").asLong();
-          long amount = event.get("incr").get("score").asLong();
-          amounts.get((int) (id % cells.size())).merge(id, amount, Long::sum);
-          left--;
+        long leftAfterBatch = Math.max(left - batch, 0);
+        while (left > leftAfterBatch) {
+          for (var record : consumer.poll(Duration.ofMillis(100))) {
+            JsonNode event = json.readTree(record.value());
+            long id = event.get("key").asLong();
+            long amount = event.get("incr").get("score").asLong();
+            amounts.get((int) (id % cells.size())).merge(id, amount, Long::sum);
+            left--;
+          }
         }
         applying.join();
         var calls = new CompletableFuture<?>[cells.size()];

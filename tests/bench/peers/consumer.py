@@ -1,7 +1,7 @@
 """The leaderboard as a good team would write it by hand: batched, merged, and flushed on a thread.
 
-Arguments: BROKERS TOPIC POSTGRES_URL CELL_URL... For each number on standard input it applies that
-many events, waits until PostgreSQL has them, and prints "done".
+Arguments: BROKERS TOPIC POSTGRES_URL CELL_URL... For each line "EVENTS BATCH" on standard input it
+applies that many events, merging each batch, waits until PostgreSQL has them, and prints "done".
 """
 
 import json
@@ -47,18 +47,23 @@ def main() -> None:
         options="-c enable_hashjoin=off -c enable_mergejoin=off -c jit=off",
     )
     consumer = Consumer(
-        {"bootstrap.servers": brokers, "group.id": topic, "fetch.queue.backoff.ms": 10}
+        {
+            "bootstrap.servers": brokers,
+            "group.id": topic,
+            "fetch.queue.backoff.ms": 10,
+            "queued.min.messages": 500_000,
+        }
     )
     consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(4)])
     flusher = ThreadPoolExecutor(1)
     print("ready", flush=True)
     for line in sys.stdin:
-        left = int(line)
+        left, batch = map(int, line.split())
         dirty: dict[int, int] = {}
         flushing, due = flusher.submit(flush, database, {}), time.monotonic() + 1
         while left > 0:
             amounts: list[dict[int, int]] = [defaultdict(int) for _ in cells]
-            for record in consumer.consume(min(left, 2000), 0.1):
+            for record in consumer.consume(min(left, batch), 1):
                 event = json.loads(record.value() or b"")
                 amounts[event["key"] % len(cells)][event["key"]] += event["incr"]["score"]
                 left -= 1
