@@ -14,6 +14,7 @@
 namespace cellsync {
 namespace {
 
+constexpr size_t kGuilds = 1;
 constexpr size_t kItems = 2;
 
 uint64_t SeqOf(const std::string& outcome) {
@@ -31,6 +32,10 @@ Referee::Referee(World& world, FakeServers& servers)
     : world_(world), servers_(servers), onlooker_(world, servers), ids_(FakeServers::kPartitions) {
   auto data = std::make_shared<FakePostgres::Data>(*servers.postgres.data);
   data->tables[0]["1"] = {"1", std::nullopt, "0", std::nullopt};
+  // No event names these. A rebuild reads them in several chunks, and adds them up to one total.
+  data->tables[kGuilds]["9"] = {"9", std::nullopt, std::nullopt};
+  for (const char* id : {"-1", "-2", "-3", "-4", "-5", "-6"})
+    data->tables[0][id] = {id, std::nullopt, "1", "9"};
   data->sequences = {1};
   commits_.push_back(servers.postgres.data = data);
   servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
