@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "core/events/parse.h"
 #include "core/model/prefetch.h"
 #include "daemon/stores/fetching.h"
 
@@ -28,13 +27,12 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
-      feed_(feed),
+      feed_(stores, model_, feed),
       committer_(committer),
       flusher_(flusher),
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
-
                 .cache_bytes = stores.config.cache_bytes,
                 .batch_ops = stores.config.batch_ops,
                 .batch_bytes = std::min(Planner::kMostBatchBytes,
@@ -54,10 +52,10 @@ Task<Status> Intake::Run() {
       continue;
     }
     if (!planner_.HasWholePart()) Fill();
-    flusher_.SetIdle(planner_.Idle() && committer_.Uncommitted() == 0);
+    const bool is_idle = planner_.Idle() && committer_.Uncommitted() == 0;
+    flusher_.SetIdle(is_idle);
     if (planner_.Idle() || !HasRoom()) {
-      Signal& awaited =
-          planner_.Idle() && committer_.Uncommitted() == 0 ? feed_.Arrivals() : progress_;
+      Signal& awaited = is_idle ? feed_.Arrivals() : progress_;
       CO_RETURN_IF_ERROR(co_await Pause(awaited));
       continue;
     }
@@ -108,41 +106,12 @@ Task<Status> Intake::Answer(std::vector<Remembered> owed) {
   co_return OkStatus();
 }
 
-std::optional<Event> Intake::ParseNext() {
-  std::optional<EventRecord> record = feed_.Next();
-  if (!record) return std::nullopt;
-  const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record->topic]);
-  return ParseEvent(model_, parser_, *std::move(record), allowed);
-}
-
-// One at a time, since an event can be a thousand times its record's size once it is read.
 void Intake::Fill() {
-  for (; !parsed_.empty() && !planner_.Full(); parsed_.pop_front()) {
-    parsed_bytes_ -= parsed_.front().bytes;
-    planner_.Add(std::move(parsed_.front()));
-  }
   while (!planner_.Full()) {
-    std::optional<Event> event = ParseNext();
+    std::optional<Event> event = feed_.Next();
     if (!event) return;
     planner_.Add(*std::move(event));
   }
-}
-
-// Under a backlog, so that the daemon does not stand idle while Redis answers.
-Task<Status> Intake::ParseAhead(const Future<Status>& fetched) {
-  constexpr size_t kMostParsedBytes = size_t{3} << 20U;
-  constexpr size_t kBytesInOneTurn = size_t{256} << 10U;
-  while (parsed_bytes_ < kMostParsedBytes) {
-    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
-    if (fetched.IsSet()) break;
-    for (const size_t goal = parsed_bytes_ + kBytesInOneTurn; parsed_bytes_ < goal;) {
-      std::optional<Event> event = ParseNext();
-      if (!event) co_return OkStatus();
-      parsed_bytes_ += event->bytes;
-      parsed_.push_back(*std::move(event));
-    }
-  }
-  co_return OkStatus();
 }
 
 Task<StatusOr<size_t>> Intake::MoveBucket(size_t bucket, std::string cell) {
@@ -161,7 +130,7 @@ Task<Status> Intake::Learn(std::vector<Read> reads) {
   const Future<Status> fetched =
       Start(stores_.scope.Clock(), FetchFacts(stores_, fetch, in_step, planner_.Known()));
   Status status;
-  if (planner_.HasWholePart()) status = co_await ParseAhead(fetched);
+  if (planner_.HasWholePart()) status = co_await feed_.ParseAhead(fetched);
   const Status of_fetch = co_await fetched;
   status.Update(of_fetch);
   CO_RETURN_IF_ERROR(status);

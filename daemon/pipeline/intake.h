@@ -1,14 +1,12 @@
 // Fetch and plan: turns events into entries, as fast as the followers take them.
 #pragma once
 
-#include <deque>
 #include <map>
 #include <set>
 
 #include "core/plan/planner.h"
-#include "core/values/json.h"
 #include "daemon/pipeline/committer.h"
-#include "daemon/pipeline/event_feed.h"
+#include "daemon/pipeline/parsed_feed.h"
 
 namespace cellsync {
 
@@ -35,9 +33,7 @@ class Intake : public Pinned {
   const Cursors& Consumed() const { return planner_.Consumed(); }
 
  private:
-  std::optional<Event> ParseNext();
   void Fill();
-  Task<Status> ParseAhead(const Future<Status>& fetched);
   bool HasRoom() const;
   Task<Status> Pause(Signal& signal);
   Task<Status> Learn(std::vector<Read> reads);
@@ -53,14 +49,11 @@ class Intake : public Pinned {
   Stores& stores_;
   const Model& model_;
   const Placement& placement_;
-  EventFeed& feed_;
+  ParsedFeed feed_;
   Committer& committer_;
   Flusher& flusher_;
   Signal& progress_;
-  JsonParser parser_;
   Planner planner_;
-  std::deque<Event> parsed_;  // While facts were being fetched. They come after the planner's.
-  size_t parsed_bytes_ = 0;
 
   BucketRows* noted_ = nullptr;
   std::optional<Move> move_;

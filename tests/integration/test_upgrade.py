@@ -100,6 +100,26 @@ def test_an_old_pipeline_goes_on_where_it_crashed(deploy, name, first):
     assert_final_state(d, expected)
 
 
+@pytest.mark.parametrize("first", ["migrate", "replay"])
+def test_old_ids_guard_from_compact_records_once_their_keys_have_gone(deploy, first):
+    d, expected = opened(deploy, "plain")
+    # Everybody's rights stand for those of the daemon's role, which was granted the old tables.
+    d.sql("GRANT SELECT, INSERT, DELETE ON ALL TABLES IN SCHEMA cellsync TO PUBLIC")
+    d.cli(first)
+    daemon = d.start()
+    finish_old_work(d)
+    daemon.stop()
+    assert d.one("SELECT has_table_privilege('public', 'cellsync.repeats', 'INSERT')")
+    assert not d.one("SELECT has_table_privilege('public', 'cellsync.repeats', 'UPDATE')")
+    assert not d.common.exists("cellsync::ids")
+    assert int(d.common.get("cellsync::id:count")) == len(expected["decided"] | expected["unread"])
+    keys = d.common.keys("cellsync::outcome:*")
+    assert all(d.common.ttl(key) > 0 for key in keys)
+    d.common.delete(*keys)
+    d.start()
+    assert_ids_are_remembered(d, expected)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_commands_read_an_old_pipeline_and_leave_it_as_it_is(deploy, stack, name):
     d, expected = opened(deploy, name)

@@ -1,0 +1,43 @@
+#include "daemon/pipeline/parsed_feed.h"
+
+#include "core/events/parse.h"
+
+namespace cellsync {
+namespace {
+
+constexpr size_t kMostAheadBytes = size_t{3} << 20U;
+constexpr size_t kBytesInOneTurn = size_t{256} << 10U;
+
+}  // namespace
+
+std::optional<Event> ParsedFeed::Next() {
+  if (ahead_.empty()) return Parse();
+  std::optional<Event> event = std::move(ahead_.front());
+  ahead_.pop_front();
+  ahead_bytes_ -= event->bytes;
+  return event;
+}
+
+std::optional<Event> ParsedFeed::Parse() {
+  std::optional<EventRecord> record = records_.Next();
+  if (!record) return std::nullopt;
+  const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record->topic]);
+  return ParseEvent(model_, parser_, *std::move(record), allowed);
+}
+
+Task<Status> ParsedFeed::ParseAhead(const Future<Status>& awaited) {
+  while (ahead_bytes_ < kMostAheadBytes) {
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(absl::ZeroDuration()));
+    if (awaited.IsSet()) break;
+    const size_t goal = ahead_bytes_ + kBytesInOneTurn;
+    while (ahead_bytes_ < goal) {
+      std::optional<Event> event = Parse();
+      if (!event) co_return OkStatus();
+      ahead_bytes_ += event->bytes;
+      ahead_.push_back(*std::move(event));
+    }
+  }
+  co_return OkStatus();
+}
+
+}  // namespace cellsync

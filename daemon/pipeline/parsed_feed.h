@@ -1,0 +1,35 @@
+// The feed's records as events. They are parsed one at a time, since an event can be a thousand
+// times its record's size once it is read.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "core/values/json.h"
+#include "daemon/pipeline/event_feed.h"
+
+namespace cellsync {
+
+class ParsedFeed : public Pinned {
+ public:
+  ParsedFeed(Stores& stores, const Model& model, EventFeed& records)
+      : stores_(stores), model_(model), records_(records) {}
+
+  std::optional<Event> Next();
+  // Notified when there may be a next one.
+  Signal& Arrivals() { return records_.Arrivals(); }
+  // Parses a limited amount for Next, for as long as the daemon would only wait for `awaited`.
+  Task<Status> ParseAhead(const Future<Status>& awaited);
+
+ private:
+  std::optional<Event> Parse();
+
+  Stores& stores_;
+  const Model& model_;
+  EventFeed& records_;
+  JsonParser parser_;
+  std::deque<Event> ahead_;
+  size_t ahead_bytes_ = 0;
+};
+
+}  // namespace cellsync
