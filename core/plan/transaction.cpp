@@ -84,11 +84,14 @@ Fault Transaction::Write(const Table& table, std::string key, PackedRow before, 
   return fault;
 }
 
+// PostgreSQL makes these tests in the order of the changes, and a change's foreign keys first.
 Fault Transaction::Commit() {
-  if (Fault fault = SettleDeferredUniques()) return fault;
+  auto [duplicate, duplicating_change] = SettleDeferredUniques();
   for (const Trigger& trigger : deferred_) {
+    if (duplicate && trigger.change > duplicating_change) break;
     if (Fault fault = Fire(trigger)) return fault;
   }
+  if (duplicate) return std::move(duplicate);
   ledger_.NoteEmptiedCollections(first_change_);
   return std::nullopt;
 }
@@ -136,17 +139,33 @@ Fault Transaction::ClaimUniqueValues(const Change& change, bool deferred) {
 }
 
 // Only each row's first and last state matter, so values can be swapped.
-Fault Transaction::SettleDeferredUniques() {
-  if (!has_deferred_uniques_) return std::nullopt;
-  std::map<std::pair<size_t, std::string>, Change> rows;
-  for (const Change& change : std::span(ledger_.Changes()).subspan(first_change_)) {
-    rows.try_emplace({change.table, change.key}, change).first->second.after = change.after;
+std::pair<Fault, size_t> Transaction::SettleDeferredUniques() {
+  if (!has_deferred_uniques_) return {};
+  struct NetChange {
+    Change change;
+    size_t last_of_values = 0;  // The row's last change to a value that is tested now.
+  };
+  std::map<std::pair<size_t, std::string>, NetChange> rows;
+  for (size_t i = first_change_; i < ledger_.Changes().size(); ++i) {
+    const Change& change = ledger_.Changes()[i];
+    NetChange& net = rows.try_emplace({change.table, change.key}, NetChange{change}).first->second;
+    net.change.after = change.after;
+    for (const Unique& unique : model_.tables[change.table].uniques) {
+      if (unique.deferred && Touches(change.before, change.after, unique.inputs))
+        net.last_of_values = i;
+    }
   }
-  for (const auto& [row, change] : rows) ReleaseUniqueValues(change, true);
-  for (const auto& [row, change] : rows) {
-    if (Fault fault = ClaimUniqueValues(change, true)) return fault;
+  std::vector<const NetChange*> in_order;
+  for (const auto& [row, net] : rows) {
+    ReleaseUniqueValues(net.change, true);
+    in_order.push_back(&net);
   }
-  return std::nullopt;
+  std::ranges::stable_sort(in_order, {}, &NetChange::last_of_values);
+  for (const NetChange* net : in_order) {
+    if (Fault fault = ClaimUniqueValues(net->change, true))
+      return {std::move(fault), net->last_of_values};
+  }
+  return {};
 }
 
 void Transaction::QueueTriggers(size_t index) {

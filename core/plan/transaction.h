@@ -53,7 +53,8 @@ class Transaction {
   StatusOr<PackedRow> ChildAfter(const ForeignKey& key, RowView parent,
                                  const PackedRow& child) const;
   bool ParentExists(const ForeignKey& key, const std::string& reference);
-  Fault SettleDeferredUniques();
+  // A fault comes with the change whose test finds it.
+  std::pair<Fault, size_t> SettleDeferredUniques();
 
   const Model& model_;
   Facts& facts_;
