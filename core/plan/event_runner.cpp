@@ -1,5 +1,7 @@
 #include "core/plan/event_runner.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/events/parse.h"
