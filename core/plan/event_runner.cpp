@@ -35,16 +35,30 @@ Fault EventRunner::Run() {
 Fault EventRunner::RunOp(const Op& op) {
   if (op.verb == Verb::kInsert) return Insert(op);
   const Table& table = *op.table;
-  auto [key, row] = transaction_.Find(table, op.address);
+  auto found = transaction_.Find(table, op.address);
   if (Fault fault = transaction_.TestBytes()) return fault;
-  if (!row && op.verb == Verb::kUpsert) return Insert(op);
-  Fault unmet = row ? TestConditions(table, op.conditions, row)
-                    : Reject(Code::kNotFound, "{} has no row {}", table.name,
-                             Quoted(AsField(op.address.text)));
-  if (unmet) return op.optional ? std::nullopt : std::move(unmet);
-  rows_.back() = row;
+  if (found.empty()) {
+    if (op.verb == Verb::kUpsert) return Insert(op);
+    if (op.optional) return std::nullopt;
+    return Reject(Code::kNotFound, "{} has no row {}", table.name,
+                  Quoted(AsField(op.address.text)));
+  }
+  Fault unmet;
+  for (auto& [key, row] : found) {
+    // What the op did to the row before may have cascaded to this one.
+    if (rows_.back()) row = facts_.Get(FactRef::OfRow(table, key));
+    if (!row) continue;
+    unmet = TestConditions(table, op.conditions, row);
+    if (unmet) continue;
+    if (!rows_.back()) rows_.back() = row;
+    if (Fault fault = RunOn(op, std::move(key), std::move(row))) return fault;
+  }
+  return rows_.back() || op.optional ? std::nullopt : std::move(unmet);
+}
+
+Fault EventRunner::RunOn(const Op& op, std::string key, PackedRow row) {
   if (op.verb == Verb::kDelete)
-    return transaction_.Write(table, std::move(key), std::move(row), {});
+    return transaction_.Write(*op.table, std::move(key), std::move(row), {});
   return op.assignments.empty() ? std::nullopt : Update(op, std::move(key), std::move(row));
 }
 

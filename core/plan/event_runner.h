@@ -29,6 +29,7 @@ class EventRunner {
 
  private:
   Fault RunOp(const Op& op);
+  Fault RunOn(const Op& op, std::string key, PackedRow row);
   Fault Insert(const Op& op);
   Fault Update(const Op& op, std::string key, PackedRow before);
   Fault FillDefault(const Table& table, size_t column, Value& value);

@@ -50,26 +50,32 @@ Fault Transaction::TestBytes() const {
                 kMaxTouchedBytes);
 }
 
-std::pair<std::string, PackedRow> Transaction::Find(const Table& table, const Address& address) {
+absl::InlinedVector<Transaction::Found, 1> Transaction::Find(const Table& table,
+                                                             const Address& address) {
+  absl::InlinedVector<Found, 1> found;
   // An op that finds its work done by an earlier event must not show before that one.
   facts_.RestOn(FactRef::At(table, address));
-  if (!address.unique) return {address.text, Read(FactRef::At(table, address))};
+  if (!address.unique) {
+    if (PackedRow row = Read(FactRef::At(table, address)))
+      found.push_back({address.text, std::move(row)});
+    return found;
+  }
   const Unique& unique = table.uniques[*address.unique];
-  std::vector<std::string> candidates;
+  std::set<std::string> candidates;
   if (Value owner = facts_.GetText(FactRef::At(table, address))) {
-    candidates.push_back(*std::move(owner));
+    candidates.insert(*std::move(owner));
   }
   // A deferred constraint learns of this event's changes only at its end.
   for (size_t i = first_change_; unique.deferred && i < ledger_.Changes().size(); ++i) {
-    if (ledger_.Changes()[i].table == table.id) candidates.push_back(ledger_.Changes()[i].key);
+    if (ledger_.Changes()[i].table == table.id) candidates.insert(ledger_.Changes()[i].key);
   }
-  for (std::string& key : candidates) {
+  for (const std::string& key : candidates) {
     facts_.RestOn(FactRef::OfRow(table, key));
     PackedRow row = Read(FactRef::OfRow(table, key));
     if (row && (!unique.deferred || UniqueValue(table, unique, row) == address.text))
-      return {std::move(key), std::move(row)};
+      found.push_back({key, std::move(row)});
   }
-  return {};
+  return found;
 }
 
 Fault Transaction::Write(const Table& table, std::string key, PackedRow before, PackedRow after) {

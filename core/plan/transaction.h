@@ -21,8 +21,12 @@ class Transaction {
         circumstances_(circumstances),
         first_change_(ledger.Changes().size()) {}
 
-  // The key at `address`, and its row if there is one.
-  std::pair<std::string, PackedRow> Find(const Table& table, const Address& address);
+  struct Found {
+    std::string key;
+    PackedRow row;
+  };
+  // The rows at `address`, by key. Only a deferred constraint lets several have one value.
+  absl::InlinedVector<Found, 1> Find(const Table& table, const Address& address);
 
   // One statement, with all that it cascades to. After a fault the caller rolls the ledger back.
   Fault Write(const Table& table, std::string key, PackedRow before, PackedRow after);

@@ -202,7 +202,10 @@ class Oracle:
         )
         if not found and op["op"] == "upsert":
             return self.insert(table, op, keys)
-        if not found or not found[0][1]:
+        # Until a deferred constraint is tested, several rows can have one value.
+        meeting = sorted(key for key, meets in found if meets)
+        where = f"({where}) AND ({self.condition(table, op)})"
+        if not meeting:
             if op.get("optional"):
                 return None
             raise Unmet("condition" if found else "not_found")
@@ -215,7 +218,7 @@ class Oracle:
                 f"{table.columns[name].sql} = {value}" for name, value in values.items()
             )
             self.query(f"UPDATE {table.sql} SET {changes} WHERE {where}")
-        return loads(found[0][0])
+        return loads(meeting[0])
 
     @staticmethod
     def key_json(table: Table) -> str:
