@@ -19,7 +19,7 @@ from support.deployment import Deployment
 
 ROWS = 1_000_000
 EVENTS = 2_000_000
-PEER_BATCHES = (2000, 10_000, 50_000, 200_000)
+PEER_BATCHES = (2000, 50_000, 200_000, 500_000)
 SCHEMA = """
 CREATE TABLE player (id int PRIMARY KEY, score bigint NOT NULL);
 INSERT INTO player SELECT n, n * 7919::bigint % 1000003 FROM generate_series(1, {}) n;
