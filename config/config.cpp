@@ -173,8 +173,8 @@ void ReadTables(const Section& tables, Config& config) {
       tables.Refuse(name,
                     "is a name that cellsync's own keys have; choose another and set `source`");
     const Section table = tables.Child(name);
-    table.Allow(
-        {"source", "place", "layout", "owner", "indexes", "counters", "exclude", "unenforced"});
+    table.Allow({"source", "key", "place", "layout", "owner", "indexes", "counters", "exclude",
+                 "unenforced"});
     schema::Table& wanted = *config.wanted.add_tables();
     wanted.set_name(name);
     schema::Settings& settings = *wanted.mutable_settings();
@@ -183,6 +183,7 @@ void ReadTables(const Section& tables, Config& config) {
     settings.set_layout(table.Has("layout") ? table.OneOf("layout", {"hash", "json", "map", "set"})
                                             : "hash");
     settings.set_owner(table.Text("owner"));
+    for (const std::string& column : table.List("key")) settings.add_key(column);
     ReadGroupings(table.Child("indexes"), "order", *settings.mutable_indexes());
     ReadGroupings(table.Child("counters"), "sum", *settings.mutable_counters());
     ReadNameSet(table, "exclude", *settings.mutable_exclude());
@@ -198,6 +199,11 @@ void ReadTuning(const Section& root, Config& config) {
     events.Refuse("keep_outcome", "must be at least 1ms, or no client could read an outcome");
   config.remember = events.Duration("remember", config.remember);
   config.keep_rejected = events.Duration("keep_rejected", config.keep_rejected);
+  const Section turns = root.Child("turns");
+  turns.Allow({"limit"});
+  config.turn_limit = turns.Duration("limit", config.turn_limit);
+  if (config.turn_limit < absl::Milliseconds(10) || config.turn_limit > kLongestTurn)
+    turns.Refuse("limit", "must be from 10ms to 24h");
   const Section journal = root.Child("journal");
   journal.Allow({"keep"});
   config.keep_journal = journal.Duration("keep", config.keep_journal);
@@ -226,20 +232,6 @@ void ReadHttp(const Section& http, Config& config) {
 
 }  // namespace
 
-StatusOr<absl::Duration> ParseDuration(std::string_view text) {
-  // Abseil's units stop at hours.
-  const bool in_days = text.ends_with('d');
-  const std::string spelt =
-      in_days ? std::string(text.substr(0, text.size() - 1)) + "h" : std::string(text);
-  absl::Duration duration;
-  if (!absl::ParseDuration(spelt, &duration) || duration < absl::ZeroDuration() ||
-      duration > absl::Hours(1'000'000) ||
-      (in_days && !ToNumber<double>(text.substr(0, text.size() - 1)))) {
-    return Invalid(R"(must be a length of time, such as "250ms", "90s", "1h30m" or "30d")");
-  }
-  return in_days ? duration * 24 : duration;
-}
-
 StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   // toml++ limits how deep values nest, but recurses on a dotted key without a limit.
   size_t number = 0;
@@ -259,7 +251,8 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   }
   Section::File file{.path = path};
   const Section root(file, &document, "");
-  root.Allow({"kafka", "postgres", "redis", "http", "events", "journal", "limits", "tables"});
+  root.Allow(
+      {"kafka", "postgres", "redis", "http", "events", "turns", "journal", "limits", "tables"});
   root.Need({"kafka", "redis"});
   Config config;
   ReadKafka(root.Child("kafka"), config);

@@ -9,12 +9,14 @@
 #include <vector>
 
 #include "config/urls.h"
+#include "core/base/duration.h"
 #include "core/base/errors.h"
 #include "core/flush/dirty.h"
 #include "core/journal/chain.h"
 #include "core/model/schema.pb.h"
 #include "core/placement/placement.h"
 #include "core/resp/address.h"
+#include "core/turns/held_events.h"
 
 namespace cellsync {
 
@@ -42,6 +44,7 @@ struct Config {
   absl::Duration keep_rejected = absl::Hours(30 * 24);
   absl::Duration keep_journal = absl::Hours(24);
 
+  absl::Duration turn_limit = absl::Seconds(5);
   size_t dirty_bytes = size_t{128} << 20U;
   size_t cache_bytes = size_t{128} << 20U;
   size_t batch_ops = 500'000;
@@ -50,6 +53,7 @@ struct Config {
   JournalSizes journal_sizes;
   size_t unread_bytes = size_t{32} << 20U;  // Of events that wait to be parsed.
   uint32_t most_churn = Dirty::kMostChurn;
+  HeldEvents::Limits held_limits;
 
   std::optional<Endpoint> http_listen;
 
@@ -70,8 +74,5 @@ struct Config {
 
 StatusOr<Config> LoadConfig(const std::string& path);
 StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path);
-
-// "250ms", "90s", "1h30m" or "30d".
-StatusOr<absl::Duration> ParseDuration(std::string_view text);
 
 }  // namespace cellsync

@@ -55,7 +55,8 @@ int Run(const Invocation& invocation) {
   if (invocation.database) config->postgres_url = *invocation.database;
   Loop loop;
   Context context(loop, *config, invocation.json);
-  return ExitSoon(Report(invocation, loop.Run(context.scope.Run(invocation.command(context)))));
+  const int code = Report(invocation, loop.Run(context.scope.Run(invocation.command(context))));
+  return ExitSoon(context.exit_status != 0 ? context.exit_status : code);
 }
 
 }  // namespace

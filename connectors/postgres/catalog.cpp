@@ -1,5 +1,6 @@
 #include "connectors/postgres/catalog.h"
 
+#include "connectors/postgres/particulars.h"
 #include "core/base/text.h"
 #include "core/model/fingerprint.h"
 #include "core/model/table_problems.h"
@@ -79,6 +80,11 @@ LATERAL (
       OR EXISTS (SELECT FROM types WHERE typnotnull AND arrays = 0),
     'default_sql', preset.sql,
     'generated', a.attgenerated <> '',
+    'is_virtual', a.attgenerated = 'v',
+    'structured', CASE WHEN typtype = 'c' OR arrays > 0 OR EXISTS (
+      SELECT FROM pg_cast WHERE castsource = stored.oid AND casttarget = 'json'::regtype AND castsource >= 16384) THEN true END,
+    'equality_schema', (SELECT oprnamespace::regnamespace::text FROM pg_operator WHERE arrays = 0 AND oprname = '='
+      AND oprleft = stored.oid AND oprright = stored.oid AND oprnamespace <> 'pg_catalog'::regnamespace LIMIT 1),
     'always_identity', a.attidentity = 'a',
     'sequence', (
       SELECT jsonb_build_object('sql_name', seqrelid::regclass::text, 'start', seqstart::text,
@@ -124,7 +130,7 @@ SELECT jsonb_agg(jsonb_build_object(
   'predicate', pg_get_expr(indpred, indrelid)) ORDER BY r.relname)
 FROM pg_index i JOIN pg_class r ON r.oid = indexrelid JOIN pg_am m ON m.oid = r.relam
 LEFT JOIN pg_constraint k ON conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u')
-WHERE indrelid = t.oid AND indisready AND amname = 'btree' AND NOT {spare})sql";
+WHERE indisready AND NOT {spare})sql";
 
 // A row that fits no partition is refused like one that fails a CHECK, so it becomes one.
 constexpr std::string_view kChecks = R"sql(
@@ -169,7 +175,7 @@ constexpr std::string_view kObstacles = R"sql(
 SELECT jsonb_agg(jsonb_build_object('name', name, 'what', what) ORDER BY name) FROM (
   SELECT name, min(what) FROM (
     SELECT tgname, 'a trigger' FROM pg_trigger
-    WHERE tgrelid = ANY (t.tree) AND NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgtype & 28 <> 0 AND tgname <> 'cellsync_guard'
+    WHERE tgrelid = ANY (t.tree) AND NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgtype & 28 <> 0 AND tgname NOT IN ('cellsync_guard', 'cellsync_capture')
     UNION ALL
     SELECT rulename, 'a rule' FROM pg_rewrite WHERE ev_class = t.oid
     UNION ALL
@@ -194,17 +200,19 @@ SELECT jsonb_agg(jsonb_build_object('name', name, 'what', what) ORDER BY name) F
 ) obstacles(name, what))sql";
 
 const std::string& DescribeQuery() {
-  static const std::string kQuery =
-      fmt::format(R"sql(
+  static const std::string kAnyIndexes = fmt::format(kIndexes, fmt::arg("spare", kIsSpareCopy));
+  static const std::string kQuery = fmt::format(
+      R"sql(
     WITH unknown(catalog, what) AS MATERIALIZED ({}), zone(name) AS MATERIALIZED (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone')
     SELECT jsonb_build_object('postgres_version', current_setting('server_version_num')::int, 'time_zone', (SELECT name FROM zone),
                               'tables', jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
-      'sql_name', t.oid::regclass::text, 'oid', t.oid::bigint, 'columns', ({}), 'indexes', ({}), 'checks', ({}), 'foreign_keys', ({}), 'obstacles', ({}),
+      'sql_name', t.oid::regclass::text, 'oid', t.oid::bigint, 'columns', ({}), 'indexes', ({} AND indrelid = t.oid AND amname = 'btree'),
+  'checks', ({}), 'foreign_keys', ({}), 'obstacles', ({}), 'particulars', {},
       'partitions', (SELECT jsonb_agg(p::regclass::text ORDER BY p::regclass::text COLLATE "C") FROM unnest(t.tree) p WHERE p <> t.oid))) ORDER BY t.n))
     FROM (SELECT oid, n, oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(oid))
           FROM unnest($1::oid[]) WITH ORDINALITY u(oid, n)) t(oid, n, tree))sql",
-                  kUnknown, kColumns, fmt::format(kIndexes, fmt::arg("spare", kIsSpareCopy)),
-                  kChecks, kForeignKeys, fmt::format(kObstacles, fmt::arg("spare", kIsSpareCopy)));
+      kUnknown, kColumns, kAnyIndexes, kChecks, kForeignKeys,
+      fmt::format(kObstacles, fmt::arg("spare", kIsSpareCopy)), ParticularsSql(kAnyIndexes));
   return kQuery;
 }
 
@@ -216,7 +224,8 @@ ours AS MATERIALIZED (SELECT array_agg(oid) AS oids FROM tree),
 versions(version) AS (
   SELECT xmin FROM pg_class WHERE relkind IN ('r', 'p', 'i', 'I', 'S') AND relpersistence = 'p'
   UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = ANY ((SELECT oids FROM ours)::oid[]) AND attnum > 0
-  UNION ALL SELECT xmin FROM pg_attrdef WHERE adrelid = ANY ((SELECT oids FROM ours)::oid[])
+  UNION ALL SELECT xmin FROM pg_attrdef WHERE adrelid IN (SELECT oid FROM pg_class WHERE relpersistence <> 't')
+  UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
   UNION ALL SELECT xmin FROM pg_index WHERE indrelid = ANY ((SELECT oids FROM ours)::oid[])
   UNION ALL SELECT xmin FROM pg_trigger WHERE tgrelid = ANY ((SELECT oids FROM ours)::oid[])
   UNION ALL SELECT xmin FROM pg_rewrite WHERE ev_class = ANY ((SELECT oids FROM ours)::oid[])
@@ -284,8 +293,9 @@ StatusOr<schema::Schema> ReadCatalogWithin(Sql& sql, const schema::Schema& wante
   // With no search path every name is printed with its schema, the same for every role.
   ASSIGN_OR_RETURN(const Value path, sql.One("SHOW search_path"));
   RETURN_IF_ERROR(sql.Do("SET LOCAL search_path = pg_catalog"));
-  ASSIGN_OR_RETURN(const Value json,
-                   sql.One(DescribeQuery(), {ArrayLiteral(oids), ArrayLiteral(oids)}));
+  ASSIGN_OR_RETURN(
+      const Value json,
+      sql.One(DescribeQuery(), {ArrayLiteral(oids), ArrayLiteral(oids), sql.OwnSchema()}));
   RETURN_IF_ERROR(sql.Do("SELECT set_config('search_path', $1, true)", {path.value_or("")}));
   ASSIGN_OR_RETURN(const schema::Schema found, SchemaFromJson(json.value_or("")));
   if (std::ranges::any_of(found.tables(), HasVanishedIndex))
@@ -295,6 +305,7 @@ StatusOr<schema::Schema> ReadCatalogWithin(Sql& sql, const schema::Schema& wante
   described.set_time_zone(found.time_zone());
   for (int i = 0; i < found.tables_size(); ++i)
     described.mutable_tables(i)->MergeFrom(found.tables(i));
+  RETURN_IF_ERROR(JudgeUnenforcedTriggers(sql, described));
   return described;
 }
 

@@ -9,6 +9,7 @@
 #include "core/flush/dirty.h"
 #include "core/model/schema.pb.h"
 #include "core/placement/placement.h"
+#include "core/turns/hand_over.h"
 
 namespace cellsync {
 
@@ -22,9 +23,18 @@ struct Stored {
   schema::Schema schema;
   // Earlier schemas, whose keys may still be in Redis.
   std::vector<schema::Schema> former;
+  std::optional<Turn> turn;
+
+  // With the events that the turn has run.
+  Cursors CursorsPastTurn() const {
+    Cursors all = turn ? turn->events.cursors : Cursors();
+    all.insert(cursors.begin(), cursors.end());
+    return all;
+  }
 };
 
-// The tables at one position, with parked rows laid over them. After an error it is of no more use.
+// The tables at one position: with the inbox undone, and parked rows laid over them. After an error
+// it is of no more use.
 class Snapshot : public Pinned {
  public:
   virtual const Stored& State() const = 0;
@@ -66,8 +76,29 @@ class Database : public Pinned {
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOwed() = 0;
   virtual Task<StatusOr<WantedMoves>> ReadWantedMoves() = 0;
 
-  // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`.
+  // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`. It
+  // closes any turn, and writes an absorbed one again if PostgreSQL has lost it.
   virtual Task<Status> Store(const Model& model, const Flush& flush) = 0;
+
+  // Each of these is one transaction, and safe to repeat. A turn starts only at the given position,
+  // and only if there is no other; it goes on only on the server that it started on. Anything else
+  // is a surprise.
+
+  // Runs events, as a whole turn. It takes fewer than all if they are slow, or one meets a lock.
+  // Postponed if it failed before its commit.
+  virtual Task<StatusOr<HandedOver>> HandOver(const Model& model,
+                                              const HandOverRequest& request) = 0;
+  // Admits sessions, each for `limit` unless it asks for more.
+  virtual Task<Status> OpenTurn(const Model& model, const TurnStart& start,
+                                absl::Duration limit) = 0;
+  virtual Task<Status> StopAdmitting(uint64_t turn) = 0;
+  // No session can commit a write afterwards.
+  virtual Task<StatusOr<Turn>> CloseTurn(uint64_t turn) = 0;
+  // What follows `absorbed_through`. `sequences` are the planner's, or none to have them all read.
+  virtual Task<StatusOr<InboxPage>> ReadInbox(const Model& model, const Turn& turn,
+                                              const std::vector<int64_t>& sequences) = 0;
+  // It also ends the sessions that are well past their limits, where it may.
+  virtual Task<StatusOr<std::vector<Visitor>>> ReadVisitors() = 0;
   // Offers some parked rows to PostgreSQL again, and returns how many it took.
   virtual Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) = 0;
   // Drops some of those that are older, and returns how many.

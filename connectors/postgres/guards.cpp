@@ -1,19 +1,10 @@
 #include "connectors/postgres/guards.h"
 
+#include "connectors/postgres/capture.h"
 #include "core/values/array.h"
 
 namespace cellsync {
 namespace {
-
-constexpr std::string_view kGuardBody = R"sql(
-BEGIN
-  IF lower(current_setting('cellsync.unguarded', true)) IN ('on', 'true', 'yes', '1') THEN
-    RETURN NULL;
-  END IF;
-  RAISE insufficient_privilege USING
-    MESSAGE = format('table %I is written only by cellsync; publish an event instead', TG_TABLE_NAME),
-    HINT = 'For a data migration: stop the daemons, SET cellsync.unguarded = on, write, and run "cellsync replay".';
-END)sql";
 
 // A statement on a partition does not fire its parent's trigger.
 std::string GuardedTables(const schema::Schema& schema) {
@@ -38,17 +29,20 @@ StatusOr<std::vector<std::string>> FindUnguarded(Sql& sql, const schema::Schema&
 }
 
 std::string WeakGuard::Remedy() const {
-  return fmt::format("ALTER TABLE ONLY {} ENABLE ALWAYS TRIGGER cellsync_guard", table);
+  return fmt::format("ALTER TABLE ONLY {} {}", table, enabling);
 }
 
 StatusOr<std::vector<WeakGuard>> FindWeakGuards(Sql& sql) {
   ASSIGN_OR_RETURN(const auto rows, sql.Rows(R"(
-    SELECT tgrelid::regclass, pg_has_role(relowner, 'USAGE') FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
-    WHERE tgfoid = to_regproc($1) AND tgenabled = 'O' ORDER BY 1)",
+    SELECT tgrelid::regclass, pg_has_role(relowner, 'USAGE'), string_agg('ENABLE ALWAYS TRIGGER ' || tgname, ', ' ORDER BY tgname)
+FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_proc p ON p.oid = tgfoid
+WHERE pronamespace = (SELECT pronamespace FROM pg_proc WHERE oid = to_regproc($1)) AND tgname LIKE 'cellsync\_%' AND tgenabled = 'O'
+GROUP BY 1, 2 ORDER BY 1)",
                                              {sql.Own("guard")}));
   std::vector<WeakGuard> guards;
   for (const Row& row : rows)
-    guards.push_back({.table = row[0].value_or(""), .is_ours = row[1] == "t"});
+    guards.push_back(
+        {.table = row[0].value_or(""), .is_ours = row[1] == "t", .enabling = row[2].value_or("")});
   return guards;
 }
 
@@ -69,9 +63,6 @@ Status SetGuards(Sql& sql, const schema::Schema& schema) {
               wanted));
   if (taken)
     return Unsafe("another cellsync pipeline writes {}; `cellsync release` it there first", *taken);
-  RETURN_IF_ERROR(sql.Do(fmt::format(
-      "CREATE OR REPLACE FUNCTION {}() RETURNS trigger LANGUAGE plpgsql AS $body${}$body$",
-      sql.Own("guard"), kGuardBody)));
   ASSIGN_OR_RETURN(const auto stale,
                    sql.Rows("SELECT tgrelid::regclass FROM pg_trigger WHERE tgfoid = $2::regproc "
                             "AND (tgrelid <> ALL ($1::regclass[]) OR tgenabled NOT IN ('O', 'A'))",
@@ -85,6 +76,7 @@ Status SetGuards(Sql& sql, const schema::Schema& schema) {
                            "TRUNCATE ON {} FOR EACH STATEMENT EXECUTE FUNCTION {}()",
                            table, sql.Own("guard"))));
   }
+  RETURN_IF_ERROR(SetCapture(sql, schema));
   return StrengthenGuards(sql);
 }
 

@@ -17,6 +17,7 @@ StatusOr<std::vector<std::string>> FindUnguarded(Sql& sql, const schema::Schema&
 struct WeakGuard {
   std::string table;
   bool is_ours = false;
+  std::string enabling;  // For the guard, and the triggers that fill the inbox.
 
   std::string Remedy() const;
 };
@@ -24,8 +25,8 @@ StatusOr<std::vector<WeakGuard>> FindWeakGuards(Sql& sql);
 // Those that this role can.
 Status StrengthenGuards(Sql& sql);
 
-// Guards exactly the schema's tables; an empty schema removes every guard. Waits for their current
-// writers, so what is read afterwards is complete.
+// Guards and captures exactly the schema's tables; an empty schema removes every guard. Waits for
+// their current writers, so what is read afterwards is complete.
 Status SetGuards(Sql& sql, const schema::Schema& schema);
 
 }  // namespace cellsync

@@ -3,8 +3,11 @@
 #include <utility>
 
 #include "connectors/postgres/batch.h"
+#include "connectors/postgres/capture.h"
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/progress.h"
+#include "connectors/postgres/turn_schema.h"
+#include "connectors/postgres/turn_table.h"
 #include "core/model/fingerprint.h"
 #include "core/sql/syntax.h"
 #include "core/values/array.h"
@@ -67,14 +70,24 @@ Status CheckFormat(const Sql& sql, const Value& format) {
       sql.Name(), format.value_or("none"), kFormat);
 }
 
-Status Upgrade(Sql& sql) {
-  const Status status = sql.Do(fmt::format(kFromFormat1, QuoteIdentifier(sql.OwnSchema())));
-  if (IsUnsafe(status))
-    return Within("cellsync's tables need an upgrade; run `cellsync migrate` as their owner",
-                  status);
-  RETURN_IF_ERROR(status);
-  RETURN_IF_ERROR(GrantAlike(sql, "outcomes", "repeats"));
+Status ToFormat2(Sql& sql) {
+  RETURN_IF_ERROR(sql.Do(fmt::format(kFromFormat1, QuoteIdentifier(sql.OwnSchema()))));
+  RETURN_IF_ERROR(CreateTurnSchema(sql));
+  for (const char* table : {"repeats", "turn", "inbox", "visits", "lost_entries", "handed_over"})
+    RETURN_IF_ERROR(GrantAlike(sql, "outcomes", table));
+  // New tables have no state yet.
+  ASSIGN_OR_RETURN(const Value json, sql.One("SELECT schema FROM " + sql.Own("state")));
+  ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(json.value_or("{}")));
+  RETURN_IF_ERROR(SetCapture(sql, schema));
   return StrengthenGuards(sql);
+}
+
+Status Upgrade(Sql& sql) {
+  const Status status = ToFormat2(sql);
+  return IsUnsafe(status)
+             ? Within("cellsync's tables need an upgrade; run `cellsync migrate` as their owner",
+                      status)
+             : status;
 }
 
 StatusOr<Position> ToPosition(const Value& text) {
@@ -153,6 +166,9 @@ StatusOr<std::optional<Stored>> FindStored(Sql& sql) {
         .last_published_ms = IntegerOf(offset[4]),
         .last_checksum = IntegerOf(offset[5])};
   }
+  if (!stored.has_old_format) {
+    ASSIGN_OR_RETURN(stored.turn, ReadTurn(sql));
+  }
   return stored;
 }
 
@@ -207,7 +223,7 @@ StatusOr<Position> BeginWriting(Sql& sql) {
   // The idle timeout misses a daemon that froze halfway through sending a statement.
   RETURN_IF_ERROR(sql.RollBack());
   sql.Do(R"(SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-            WHERE relation = $1::regclass AND datname = current_database() AND application_name = 'cellsync flush'
+            WHERE relation = $1::regclass AND datname = current_database() AND application_name IN ('cellsync flush', 'cellsync hand-over')
               AND wait_event_type = 'Client' AND state_change < now() - interval '3s')",
          {sql.Own("state")})
       .IgnoreError();

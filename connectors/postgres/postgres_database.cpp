@@ -3,14 +3,19 @@
 #include <spdlog/spdlog.h>
 
 #include "connectors/postgres/catalog.h"
+#include "connectors/postgres/inbox.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/progress.h"
+#include "connectors/postgres/run_events.h"
 #include "connectors/postgres/sequences.h"
+#include "connectors/postgres/settle_turn.h"
 #include "connectors/postgres/snapshot.h"
 #include "connectors/postgres/statements.h"
 #include "connectors/postgres/time_zone.h"
+#include "connectors/postgres/turn_table.h"
 #include "core/flush/condense.h"
+#include "core/turns/rules.h"
 
 namespace cellsync {
 namespace {
@@ -70,6 +75,7 @@ Status StoreFlush(Sql& sql, const Model& model, const Flush& flush, bool keeps_f
   if (position != flush.from)
     return Surprise("PostgreSQL is at journal offset {}, not {}", position.offset,
                     flush.from.offset);
+  RETURN_IF_ERROR(SettleTurn(sql, model, flush));
   RETURN_IF_ERROR(sql.Do("SAVEPOINT rows"));
   Status written;
   for (const Care care : {Care::kAllOrNothing, Care::kParkRefused, Care::kParkRefusedAtOnce}) {
@@ -87,12 +93,31 @@ StatusOr<size_t> RetryLongestWaiting(Sql& sql, const Model& model, uint64_t epoc
   if (!any) return 0;
   ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
   if (position.epoch != epoch) return Surprise("a `migrate` or `reset` has run meanwhile");
+  // A retry can cascade to rows that a turn has changed, and nothing would capture that.
+  ASSIGN_OR_RETURN(const std::optional<Turn> turn, ReadTurn(sql));
+  if (turn) {
+    RETURN_IF_ERROR(sql.RollBack());
+    return 0;
+  }
   ASSIGN_OR_RETURN(ParkedRows waiting, ReadLongestWaiting(sql, model));
   Parking parking(sql, model);
   RETURN_IF_ERROR(parking.Retry(std::move(waiting), false));
   RETURN_IF_ERROR(parking.Save());
   RETURN_IF_ERROR(sql.Commit());
   return parking.Released();
+}
+
+StatusOr<InboxPage> ReadNextPage(Sql& sql, const Model& model, const Turn& turn,
+                                 const std::vector<int64_t>& sequences) {
+  RETURN_IF_ERROR(sql.Begin(Sql::Isolation::kSnapshot));
+  ASSIGN_OR_RETURN(const std::optional<Turn> now, ReadTurn(sql));
+  RETURN_IF_ERROR(CheckStillClosed(turn, now));
+  ASSIGN_OR_RETURN(InboxPage page, ReadInboxPage(sql, model, turn.id, turn.absorbed_through));
+  if (page.is_last) {
+    ASSIGN_OR_RETURN(page.sequences, ReadMovedSequences(sql, model, sequences, true));
+  }
+  RETURN_IF_ERROR(sql.Commit());
+  return page;
 }
 
 }  // namespace
@@ -157,6 +182,40 @@ Task<Status> PostgresDatabase::Store(const Model& model, const Flush& flush) {
     const bool in_trigger = absl::IsUnavailable(status) && sql.LastFailure().has_context;
     failures_in_triggers_ = in_trigger ? failures_in_triggers_ + 1 : 0;
     return status;
+  });
+}
+
+Task<StatusOr<HandedOver>> PostgresDatabase::HandOver(const Model& model,
+                                                      const HandOverRequest& request) {
+  return Run<StatusOr<HandedOver>>(
+      [&model, &request](Sql& sql) { return RunEvents(sql, model, request); });
+}
+
+Task<Status> PostgresDatabase::OpenTurn(const Model& model, const TurnStart& start,
+                                        absl::Duration limit) {
+  return Run<Status>(
+      [&model, &start, limit](Sql& sql) { return cellsync::OpenTurn(sql, model, start, limit); });
+}
+
+Task<Status> PostgresDatabase::StopAdmitting(uint64_t turn) {
+  return Run<Status>([turn](Sql& sql) { return cellsync::StopAdmitting(sql, turn); });
+}
+
+Task<StatusOr<Turn>> PostgresDatabase::CloseTurn(uint64_t turn) {
+  return Run<StatusOr<Turn>>([turn](Sql& sql) { return cellsync::CloseTurn(sql, turn); });
+}
+
+Task<StatusOr<InboxPage>> PostgresDatabase::ReadInbox(const Model& model, const Turn& turn,
+                                                      const std::vector<int64_t>& sequences) {
+  return Run<StatusOr<InboxPage>>(
+      [&model, &turn, &sequences](Sql& sql) { return ReadNextPage(sql, model, turn, sequences); });
+}
+
+Task<StatusOr<std::vector<Visitor>>> PostgresDatabase::ReadVisitors() {
+  return Run<StatusOr<std::vector<Visitor>>>([](Sql& sql) {
+    auto visitors = cellsync::ReadVisitors(sql);
+    if (visitors.ok()) EndOverstayers(sql, *visitors);
+    return visitors;
   });
 }
 

@@ -22,6 +22,13 @@ class PostgresDatabase final : public Database {
   Task<StatusOr<std::vector<Remembered>>> ReadOwed() override;
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override;
   Task<Status> Store(const Model& model, const Flush& flush) override;
+  Task<StatusOr<HandedOver>> HandOver(const Model& model, const HandOverRequest& request) override;
+  Task<Status> OpenTurn(const Model& model, const TurnStart& start, absl::Duration limit) override;
+  Task<Status> StopAdmitting(uint64_t turn) override;
+  Task<StatusOr<Turn>> CloseTurn(uint64_t turn) override;
+  Task<StatusOr<InboxPage>> ReadInbox(const Model& model, const Turn& turn,
+                                      const std::vector<int64_t>& sequences) override;
+  Task<StatusOr<std::vector<Visitor>>> ReadVisitors() override;
   Task<StatusOr<size_t>> RetryParked(const Model& model, uint64_t epoch) override;
   Task<StatusOr<size_t>> DropRejected(absl::Time before) override;
   Task<StatusOr<std::unique_ptr<Snapshot>>> OpenSnapshot(const Model& model,

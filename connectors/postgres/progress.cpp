@@ -80,6 +80,18 @@ Status WriteCursors(Sql& sql, const Cursors& cursors) {
   return batch.Send();
 }
 
+Status WriteVerdicts(Sql& sql, const std::vector<Verdict>& verdicts, uint64_t& seq) {
+  Flush flush;
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.is_repeat) continue;
+    ++seq;
+    if (verdict.id) flush.outcomes.push_back(verdict.AsRemembered(seq));
+    if (verdict.fault) flush.rejected.push_back(verdict.AsRejected(seq));
+  }
+  RETURN_IF_ERROR(WriteOutcomes(sql, flush));
+  return WriteRejected(sql, flush.rejected);
+}
+
 Status WriteProgress(Sql& sql, const Model& model, const Flush& flush) {
   RETURN_IF_ERROR(WriteCursors(sql, flush.cursors));
   for (const auto& [bucket, cell] : flush.moved) {

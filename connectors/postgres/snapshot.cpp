@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "connectors/postgres/inbox.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parked_rows.h"
 #include "connectors/postgres/sequences.h"
@@ -21,12 +22,23 @@ class PostgresSnapshot final : public Snapshot {
 
   Task<Status> Begin(uint64_t epoch) {
     return connection_->Run<Status>([this, epoch](Sql& sql) -> Status {
-      RETURN_IF_ERROR(sql.Begin(Sql::Isolation::kSnapshot));
+      std::vector<std::string> tables;
+      for (const Table& table : model_.tables) {
+        if (!table.sql_name.empty()) tables.push_back(table.sql_name);
+      }
+      RETURN_IF_ERROR(sql.Begin(Sql::Isolation::kSnapshot, tables));
       connection_->NeverReconnect();
-      RETURN_IF_ERROR(sql.Do("SET LOCAL idle_in_transaction_session_timeout = '10min'"));
+      RETURN_IF_ERROR(
+          sql.Do("SET LOCAL idle_in_transaction_session_timeout = '10min'; SET LOCAL search_path = "
+                 "pg_catalog"));
       ASSIGN_OR_RETURN(state_, RequireStored(sql));
       if (state_.position.epoch != epoch)
         return Surprise("a `migrate` or `reset` has run meanwhile");
+      if (state_.turn && state_.turn->phase == Turn::Phase::kLost)
+        return Unavailable("{} has lost a turn, which a daemon has yet to write again", sql.Name());
+      if (state_.turn) {
+        ASSIGN_OR_RETURN(tables_in_inbox_, ReadInboxTables(sql, state_.turn->id));
+      }
       ASSIGN_OR_RETURN(sequences_, ReadLastValues(sql, model_));
 
       ASSIGN_OR_RETURN(const Value decided_ms,
@@ -56,7 +68,7 @@ class PostgresSnapshot final : public Snapshot {
   }
 
  private:
-  enum class Stage : uint8_t { kIdle, kTable, kParked };
+  enum class Stage : uint8_t { kIdle, kInbox, kTable, kParked };
 
   static std::string SelectParked(const Sql& sql, const Table& table, std::string_view column) {
     return fmt::format("SELECT {0} FROM {1} WHERE table_name = {2} AND {0} IS NOT NULL", column,
@@ -64,17 +76,39 @@ class PostgresSnapshot final : public Snapshot {
   }
 
   Status ReadParkedKeys(Sql& sql, const Table& table) {
-    parked_keys_.clear();
     RETURN_IF_ERROR(sql.Stream(SelectParked(sql, table, "row_key")));
     for (;;) {
       ASSIGN_OR_RETURN(const std::vector<Row> keys, sql.NextRows());
       if (keys.empty()) return OkStatus();
-      for (const Row& key : keys) parked_keys_.insert(key[0].value_or(""));
+      for (const Row& key : keys) overlaid_keys_.insert(key[0].value_or(""));
     }
+  }
+
+  // Some of the rows that the turn has changed, as they were before it. None at the end.
+  Rows ReadUndone(Sql& sql, const Table& table) {
+    std::vector<Row> rows;
+    while (state_.turn && inbox_after_ && rows.empty()) {
+      ASSIGN_OR_RETURN(InboxPage page,
+                       ReadInboxPage(sql, model_, state_.turn->id, *inbox_after_, &table));
+      inbox_after_ = page.is_last ? std::nullopt : std::optional(page.through);
+      for (Change& change : page.changes) {
+        if (change.before) rows.push_back(change.before.Unpacked());
+        overlaid_keys_.insert(std::move(change.key));
+      }
+    }
+    return rows;
   }
 
   Rows Read(Sql& sql, const Table& table) {
     if (stage_ == Stage::kIdle) {
+      overlaid_keys_.clear();
+      if (state_.turn && tables_in_inbox_.contains(table.name))
+        inbox_after_ = state_.turn->absorbed_through;
+      stage_ = Stage::kInbox;
+    }
+    if (stage_ == Stage::kInbox) {
+      ASSIGN_OR_RETURN(std::vector<Row> undone, ReadUndone(sql, table));
+      if (!undone.empty()) return undone;
       RETURN_IF_ERROR(ReadParkedKeys(sql, table));
       RETURN_IF_ERROR(sql.Stream(SelectRows(table)));
       stage_ = Stage::kTable;
@@ -85,9 +119,9 @@ class PostgresSnapshot final : public Snapshot {
         RETURN_IF_ERROR(sql.Stream(SelectParked(sql, table, "wanted")));
         stage_ = Stage::kParked;
       }
-      if (!parked_keys_.empty())
+      if (!overlaid_keys_.empty())
         std::erase_if(rows,
-                      [&](const Row& row) { return parked_keys_.contains(RowKey(table, row)); });
+                      [&](const Row& row) { return overlaid_keys_.contains(RowKey(table, row)); });
       if (!rows.empty()) return rows;
     }
     ASSIGN_OR_RETURN(std::vector<Row> rows, sql.NextRows());
@@ -103,7 +137,10 @@ class PostgresSnapshot final : public Snapshot {
   const Model& model_;
   Stored state_;
   std::vector<int64_t> sequences_;
-  TextSet parked_keys_;  // Of the table that is being read.
+  std::set<std::string> tables_in_inbox_;
+  // Of the table that is being read.
+  std::optional<int64_t> inbox_after_;
+  TextSet overlaid_keys_;
   absl::Time last_decided_;
   int64_t expected_rows_ = 0;
   Stage stage_ = Stage::kIdle;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/ranges.h>
 #include "core/base/text.h"
 #include "core/sql/syntax.h"
 
@@ -18,8 +19,7 @@ constexpr size_t kPageBytes = size_t{4} << 20U;
 // keys must act, row security must fail rather than hide rows, no work may be cut short, and a
 // frozen daemon must not keep its locks. A setting that this version lacks reads as NULL.
 constexpr std::string_view kSettings = R"(
-  SET LOCAL statement_timeout = 0;
-  SELECT set_config(name, value, true) FROM (VALUES
+SELECT set_config(name, value, true) FROM (VALUES
     ('transaction_timeout', '0'), ('lock_timeout', '{}'), ('idle_in_transaction_session_timeout', '5s'),
     ('timezone', 'UTC'), ('datestyle', 'ISO, YMD'), ('intervalstyle', 'postgres'), ('bytea_output', 'hex'),
     ('extra_float_digits', '1'), ('standard_conforming_strings', 'on'), ('array_nulls', 'on'),
@@ -43,19 +43,34 @@ bool InClass(const std::string& state, const std::array<const char*, N>& classes
 
 }  // namespace
 
-Status Sql::Begin(Isolation isolation) {
+StatusOr<SqlResult> Sql::ExecuteOnLiveConnection(const std::string& sql) {
   Require(!in_transaction_);
-  const std::string begin = fmt::format(
-      "BEGIN ISOLATION LEVEL {};{}",
-      isolation == Isolation::kSnapshot ? "REPEATABLE READ READ ONLY" : "READ COMMITTED",
-      fmt::format(kSettings,
-                  absl::ToInt64Milliseconds(settings_.patience.value_or(absl::ZeroDuration()))));
-  // The server may have closed a connection that stood idle.
-  if (session_.IsConnected() && !Judge(session_.Execute(begin, {})).ok()) Disconnect();
-  if (!session_.IsConnected()) {
-    RETURN_IF_ERROR(Connect());
-    RETURN_IF_ERROR(Judge(session_.Execute(begin, {})).status());
+  if (session_.IsConnected()) {
+    auto result = Judge(session_.Execute(sql, {}));
+    if (result.ok()) return result;
+    // The server may have closed a connection that stood idle.
+    Disconnect();
   }
+  RETURN_IF_ERROR(Connect());
+  return Judge(session_.Execute(sql, {}));
+}
+
+StatusOr<std::vector<Row>> Sql::Glance(const std::string& query) {
+  ASSIGN_OR_RETURN(SqlResult result,
+                   ExecuteOnLiveConnection("SET LOCAL statement_timeout = 0; " + query));
+  return std::move(result.rows);
+}
+
+Status Sql::Begin(Isolation isolation, const std::vector<std::string>& tables) {
+  const int64_t patience_ms =
+      absl::ToInt64Milliseconds(settings_.patience.value_or(absl::ZeroDuration()));
+  std::string begin = fmt::format(
+      "BEGIN ISOLATION LEVEL {}; SET LOCAL statement_timeout = 0;",
+      isolation == Isolation::kSnapshot ? "REPEATABLE READ READ ONLY" : "READ COMMITTED");
+  if (!tables.empty())
+    begin += fmt::format("SET LOCAL lock_timeout = {}; LOCK {} IN ACCESS SHARE MODE;", patience_ms,
+                         fmt::join(tables, ", "));
+  RETURN_IF_ERROR(ExecuteOnLiveConnection(begin + fmt::format(kSettings, patience_ms)).status());
   in_transaction_ = true;
   return OkStatus();
 }

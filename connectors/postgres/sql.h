@@ -34,7 +34,9 @@ class Sql {
   enum class Isolation : uint8_t { kReadCommitted, kSnapshot };
 
   // A statement outside these is a transaction of its own.
-  Status Begin(Isolation isolation = Isolation::kReadCommitted);
+  // `tables` are locked against TRUNCATE and rewrites first, which no snapshot is proof against.
+  Status Begin(Isolation isolation = Isolation::kReadCommitted,
+               const std::vector<std::string>& tables = {});
   Status Commit() { return End("COMMIT"); }
   Status RollBack() { return End("ROLLBACK"); }
   // The next transaction gets a new session, and so the settings that one has now.
@@ -50,6 +52,8 @@ class Sql {
     return Execute(sql, parameters).status();
   }
 
+  // Outside a transaction, in one round trip. For a query that none of the settings matter to.
+  StatusOr<std::vector<Row>> Glance(const std::string& query);
   // Inside a transaction, which can do nothing else until NextRows has given none. It gives a few
   // megabytes at a time, however the rows' sizes vary.
   Status Stream(const std::string& query);
@@ -71,6 +75,7 @@ class Sql {
  private:
   friend class PostgresConnection;
   Status Connect();
+  StatusOr<SqlResult> ExecuteOnLiveConnection(const std::string& sql);
   Status End(const std::string& how);
   StatusOr<SqlResult> Judge(SqlResult result);
 

@@ -28,12 +28,7 @@ constexpr std::string_view kJsonArrayAsText =
 
 std::string AsText(const Column& column) {
   if (column.stored_name.empty()) return "NULL";
-  const std::string name = "t." + QuoteIdentifier(column.stored_name);
-  const Type& type = column.type;
-  if (type.array && type.Element().IsJson()) return fmt::format(kJsonArrayAsText, name);
-  if (type.array || type.kind == Kind::kJson) return fmt::format("to_jsonb({})", name);
-  if (type.IsMoment() || type.IsFloat()) return fmt::format("to_jsonb({}) #>> '{{}}'", name);
-  return type.kind == Kind::kBoolean ? name + "::text" : name;
+  return TextOf(column.type, "t." + QuoteIdentifier(column.stored_name));
 }
 
 std::string AllAsText(const Table& table) {
@@ -65,19 +60,23 @@ class Source {
     const size_t number = fields_.size();
     // An array of arrays would be flattened, so those are cast one by one.
     std::string array =
-        fmt::format("${}::{}[]", number, column.type.array ? "text" : column.cast_type);
-    if (number > kMostUnnested) return fmt::format("({})[v.place]::{}", array, column.cast_type);
+        fmt::format("${}::{}[]", number,
+                    column.type.array || column.type.IsOpaque() ? "text" : column.cast_type);
+    if (number > kMostUnnested) return FromText(column, fmt::format("({})[v.place]", array));
     arrays_.push_back(std::move(array));
     names_.push_back(fmt::format("c{}", number));
-    return fmt::format("v.c{}::{}", number, column.cast_type);
+    return FromText(column, fmt::format("v.c{}", number));
   }
 
   std::string MatchBefore(const Columns& others) {
     std::vector<std::string> tests;
     for (const size_t index : table_.key)
-      tests.push_back(fmt::format("t.{} = {}", Name(index), Add(index, &RowWrite::before)));
+      tests.push_back(
+          Comparing(table_.columns[index], "t." + Name(index), "=", Add(index, &RowWrite::before)));
     for (const size_t index : others) {
       const Type& type = table_.columns[index].type;
+      // Such a type need not have equality.
+      if (type.IsOpaque()) continue;
       const std::string value = Add(index, &RowWrite::before);
       // `json` has no equality, and entries of format 1 can have NULL in place of JSON's null.
       tests.push_back(
@@ -108,7 +107,7 @@ class Source {
     for (size_t bytes = 0; count < most && bytes < kChunkBytes; ++count) {
       PrefetchAhead(count, rows.size(), [&](size_t i) -> const RowWrite& { return *rows[i]; });
       // Such a row comes back whole, and there is no telling the size of a partial one.
-      if (table_.has_triggers)
+      if (table_.has_unenforced_triggers)
         bytes += rows[count]->partial ? kChunkBytes : rows[count]->after.Bytes();
       for (size_t i = 0; i < fields_.size(); ++i) {
         const auto [column, side] = fields_[i];
@@ -139,7 +138,9 @@ class Source {
 // The columns besides the key that the statement names. Values of dropped ones go with them.
 Columns ColumnsOf(const Table& table, const Statement& statement) {
   Columns columns = statement.verb == Statement::Verb::kUpdate ? statement.columns : table.others;
-  std::erase_if(columns, [&](size_t column) { return table.columns[column].stored_name.empty(); });
+  std::erase_if(columns, [&](size_t column) {
+    return table.columns[column].stored_name.empty() || table.columns[column].is_generated;
+  });
   return columns;
 }
 
@@ -150,6 +151,7 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
     std::vector<std::string> values;
     columns.insert(columns.end(), table.key.begin(), table.key.end());
     for (const size_t index : columns) {
+      if (table.columns[index].is_generated) continue;
       names.push_back(source.Name(index));
       values.push_back(source.Add(index, &RowWrite::after));
     }
@@ -186,10 +188,12 @@ Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
     for (const size_t index : table.others) {
       const Column& column = table.columns[index];
       const ValueView kept = (*found->second)[index];
-      if (column.stored_name.empty() || SameValue(column.type, kept, after[index])) continue;
+      if (column.stored_name.empty() || column.type.IsOpaque() ||
+          SameValue(column.type, kept, after[index]))
+        continue;
       return absl::OutOfRangeError(
           fmt::format("a trigger makes column {} {}, which Redis would not have; publish that "
-                      "value, or add the column to `exclude`",
+                      "value, or take the trigger out of `unenforced`",
                       Quoted(column.name), kept ? Quoted(*kept) : "NULL"));
     }
   }
@@ -197,6 +201,37 @@ Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
 }
 
 }  // namespace
+
+std::string TextOf(const Type& type, const std::string& value) {
+  if (type.array && type.Element().IsJson()) return fmt::format(kJsonArrayAsText, value);
+  if (type.array || type.kind == Kind::kJson || type.kind == Kind::kStructured)
+    return fmt::format("to_jsonb({})", value);
+  if (type.IsMoment() || type.IsFloat() || type.IsOpaque())
+    return fmt::format("to_jsonb({}) #>> '{{}}'", value);
+  return type.kind == Kind::kBoolean ? value + "::text" : value;
+}
+
+std::string FromText(const Column& column, const std::string& text) {
+  if (!column.type.Is(Kind::kStructured)) return fmt::format("{}::{}", text, column.cast_type);
+  // to_jsonb makes an object of an hstore, which is not among its own spellings.
+  const std::string json =
+      column.cast_type.ends_with("hstore")
+          ? fmt::format(
+                "CASE jsonb_typeof({0}::jsonb) WHEN 'object' THEN to_jsonb({1}.hstore(ARRAY(SELECT "
+                "unnest(ARRAY[key, value]) "
+                "FROM jsonb_each_text({0}::jsonb)))::text) ELSE {0}::jsonb END",
+                text, column.equality_schema)
+          : text + "::jsonb";
+  return fmt::format(
+      "(SELECT value FROM jsonb_to_record(jsonb_build_object('value', {})) r(value {}))", json,
+      column.cast_type);
+}
+
+std::string Comparing(const Column& column, std::string_view left, std::string_view sign,
+                      std::string_view right) {
+  if (column.equality_schema.empty()) return fmt::format("{} {} {}", left, sign, right);
+  return fmt::format("{} OPERATOR({}.{}) {}", left, column.equality_schema, sign, right);
+}
 
 bool SameValue(const Type& type, ValueView left, ValueView right) {
   return left == right || (left && right && FieldText(type, *left) == FieldText(type, *right));
@@ -234,9 +269,10 @@ StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, std::string_view row_k
   std::vector<std::string> tests;
   Sql::Parameters key;
   for (const size_t index : table.key) {
-    key.push_back(like[index].value_or(""));
-    tests.push_back(fmt::format("t.{} = ${}::{}", QuoteIdentifier(table.columns[index].stored_name),
-                                key.size(), table.columns[index].cast_type));
+    const Column& column = table.columns[index];
+    key.push_back(SqlText(column.type, like[index].value_or("")));
+    tests.push_back(Comparing(column, "t." + QuoteIdentifier(column.stored_name), "=",
+                              FromText(column, fmt::format("${}", key.size()))));
   }
   ASSIGN_OR_RETURN(
       std::vector<Row> rows,
@@ -252,7 +288,8 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
       (statement.verb == Statement::Verb::kUpdate && ColumnsOf(table, statement).empty()))
     return OkStatus();
   Source source(table);
-  const bool looks_back = table.has_triggers && statement.verb != Statement::Verb::kDelete;
+  const bool looks_back =
+      table.has_unenforced_triggers && statement.verb != Statement::Verb::kDelete;
   const std::string text =
       Compose(table, statement, source) + (looks_back ? " RETURNING " + AllAsText(table) : "");
   while (!rows.empty()) {

@@ -9,6 +9,14 @@
 
 namespace cellsync {
 
+// In UTC, gives `value`, an expression of the type, in the text that cellsync keeps it in.
+std::string TextOf(const Type& type, const std::string& value);
+// The value of the column's type for an expression of such a text, as SqlText spells it.
+std::string FromText(const Column& column, const std::string& text);
+// `left = right`, by the column's own operator.
+std::string Comparing(const Column& column, std::string_view left, std::string_view sign,
+                      std::string_view right);
+
 // In UTC, gives the table's columns in the text that cellsync keeps them in.
 std::string SelectRows(const Table& table);
 // The first rows of a table: `most`, or fewer if they are large.

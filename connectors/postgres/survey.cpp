@@ -14,7 +14,8 @@ StatusOr<std::vector<FoundTable>> ListTables(Sql& sql) {
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
-      AND NOT (relname IN ('state', 'offsets', 'moves', 'outcomes', 'repeats', 'rejected', 'dead_letters', 'parked')
+      AND NOT (relname IN ('state', 'offsets', 'moves', 'outcomes', 'repeats', 'rejected', 'dead_letters', 'parked',
+      'turn', 'inbox', 'visits', 'lost_entries', 'handed_over')
                AND EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'guard'))
     ORDER BY 4 DESC, 1, 2)"));
   std::vector<FoundTable> tables;
@@ -36,24 +37,6 @@ StatusOr<int64_t> CountRoughly(Sql& sql, const std::string& sql_name) {
   if (IntegerOf(counted) < kMostCounted) return IntegerOf(counted);
   ASSIGN_OR_RETURN(const int64_t estimate, EstimateRows(sql, sql_name));
   return std::max(estimate, kMostCounted);
-}
-
-StatusOr<std::vector<TriggerSource>> ReadTriggers(Sql& sql) {
-  ASSIGN_OR_RETURN(const auto rows, sql.Rows(R"(
-    SELECT DISTINCT tgname, format('%I.%I', nspname, relname), tgtype & 3 = 3,
-           CASE WHEN lanname NOT IN ('c', 'internal') THEN prosrc END, split_part(encode(tgargs, 'escape'), '\000', 1)
-    FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid JOIN pg_language l ON l.oid = prolang
-    JOIN pg_class c ON c.oid = coalesce(pg_partition_root(tgrelid), tgrelid) JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgtype & 28 <> 0 AND tgname <> 'cellsync_guard' ORDER BY 1, 2)"));
-  std::vector<TriggerSource> triggers;
-  for (const Row& row : rows) {
-    triggers.push_back({.name = row[0].value_or(""),
-                        .table = row[1].value_or(""),
-                        .before_each_row = row[2] == "t",
-                        .body = row[3].value_or(""),
-                        .first_argument = row[4].value_or("")});
-  }
-  return triggers;
 }
 
 }  // namespace cellsync

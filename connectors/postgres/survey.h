@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "connectors/postgres/sql.h"
-#include "core/adopt/triggers.h"
 
 namespace cellsync {
 
@@ -21,7 +20,5 @@ struct FoundTable {
 StatusOr<std::vector<FoundTable>> ListTables(Sql& sql);
 // Exact for a small table, whose statistics say little.
 StatusOr<int64_t> CountRoughly(Sql& sql, const std::string& sql_name);
-// Those that writes fire, apart from the guards.
-StatusOr<std::vector<TriggerSource>> ReadTriggers(Sql& sql);
 
 }  // namespace cellsync

@@ -6,6 +6,7 @@
 
 #include "core/adopt/proposal.h"
 #include "core/model/build.h"
+#include "core/model/draft.h"
 #include "core/sql/syntax.h"
 
 namespace cellsync {
@@ -90,7 +91,8 @@ class Chooser {
   // Whether queries look for ranges of it, or sort by it.
   bool IsOrdered(const Table& table, size_t column) const {
     const Kind kind = table.columns[column].type.kind;
-    // The model lacks the keys that are not enforced, such as those to tables that are not cached.
+    // The model lacks the keys that it leaves to PostgreSQL, such as those to tables that are not
+    // cached.
     const auto& keys = proposal_.schema.tables(static_cast<int>(table.id)).foreign_keys();
     const bool refers = std::ranges::any_of(keys, [&](const schema::ForeignKey& key) {
       return std::ranges::count(key.columns(), table.columns[column].name) > 0;
@@ -107,8 +109,9 @@ class Chooser {
     for (const std::string& key : index.keys()) {
       const std::vector<std::string> words = SqlWords(key);
       const auto column = words.size() == 1 ? table.FindColumn(words[0]) : std::nullopt;
-      if (!column || table.columns[*column].type.array || table.columns[*column].type.IsJson())
-        return;
+      if (!column) return;
+      const Type& type = table.columns[*column].type;
+      if (type.array || type.IsJson() || type.IsOpaque()) return;
       columns.push_back(*column);
       name += "_" + words[0];
     }
@@ -131,9 +134,47 @@ class Chooser {
   const Model& model_;
 };
 
+// A number or a time that is neither given out nor a reference, such as a score.
+bool MayChange(const schema::Table& source, const Column& column) {
+  const bool refers =
+      std::ranges::any_of(source.foreign_keys(), [&](const schema::ForeignKey& key) {
+        return std::ranges::count(key.columns(), column.name) > 0;
+      });
+  const bool is_named_as_id = column.name == "id" || column.name.ends_with("_id");
+  return !refers && !is_named_as_id && !column.sequence &&
+         (column.type.IsNumber() || column.type.IsMoment());
+}
+
+// Events cannot change a key. So where the primary key holds a value that they may want to change,
+// a unique index without such values takes its place.
+void ChooseKey(schema::Table& source, const Table& table) {
+  if (table.key.size() == 1) return;
+  const auto changing_in = [&](const Columns& key) {
+    return std::ranges::count_if(
+        key, [&](size_t column) { return MayChange(source, table.columns[column]); });
+  };
+  const auto drawbacks = [&](const Columns& key) {
+    return std::pair(changing_in(key), key.size());
+  };
+  Columns best = table.key;
+  for (const schema::Index& index : source.indexes()) {
+    const Columns key = AsKey(table, index);
+    if (key.empty() || index.deferrable()) continue;
+    const bool is_part_of_primary =
+        std::ranges::all_of(key, [&](size_t column) { return table.IsKey(column); });
+    const bool is_steadier = is_part_of_primary || changing_in(key) < changing_in(table.key);
+    if (is_steadier && drawbacks(key) < drawbacks(best)) best = key;
+  }
+  if (best == table.key) return;
+  for (const size_t column : best) source.mutable_settings()->add_key(table.columns[column].name);
+}
+
 }  // namespace
 
 Status ChooseLayouts(Proposal& proposal) {
+  ASSIGN_OR_RETURN(const Model by_primary_keys, BuildModel(proposal.schema));
+  for (const Table& table : by_primary_keys.tables)
+    ChooseKey(*proposal.schema.mutable_tables(static_cast<int>(table.id)), table);
   ASSIGN_OR_RETURN(const Model model, BuildModel(proposal.schema));
   Chooser(proposal, model).Run();
   return BuildModel(proposal.schema).status();

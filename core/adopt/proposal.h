@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/adopt/triggers.h"
+#include "core/base/errors.h"
 #include "core/model/schema.pb.h"
 
 namespace cellsync {
@@ -15,10 +15,6 @@ struct Proposal {
   struct Remarks {
     int64_t rows = 0;
     std::string layout{};  // Why it has its layout, owner or place.
-    // What follows from each name in the two lists.
-    std::map<std::string, std::string> exclude{};
-    std::map<std::string, std::string> unenforced{};
-    std::map<std::string, std::string> rewritten{};  // By column.
   };
 
   schema::Schema schema;  // Its tables are sorted by name.
@@ -29,11 +25,11 @@ struct Proposal {
 // The framework that keeps its own records in a table of this name, if one does.
 std::optional<std::string> FrameworkOf(const std::string& table);
 
-// Lists what cellsync cannot evaluate. Returns false after leaving tables out: the others' foreign
-// keys are then a different matter, so the caller describes them again, and repeats this.
-bool SettleLimits(Proposal& proposal, const std::vector<TriggerSource>& triggers);
+// Leaves out the tables that cannot be cached, and returns false if there were any. The others'
+// foreign keys are then a different matter, so the caller describes them again, and repeats this.
+bool SettleTables(Proposal& proposal);
 
-// Owners, layouts, places and indexes, for a proposal that is settled.
+// Keys, owners, layouts, places and indexes, for a proposal that is settled.
 Status ChooseLayouts(Proposal& proposal);
 
 // As TOML. `pipeline` names the topic and the group.

@@ -18,12 +18,6 @@ std::vector<std::string> Names(const google::protobuf::RepeatedPtrField<std::str
   return {names.begin(), names.end()};
 }
 
-std::string Comments(const std::map<std::string, std::string>& remarks) {
-  std::string text;
-  for (const auto& [name, remark] : remarks) text += Comment(Quoted(name) + " " + remark);
-  return text;
-}
-
 std::string TableText(const schema::Table& table, const Proposal::Remarks& remarks) {
   const schema::Settings& settings = table.settings();
   std::string text = fmt::format("\n[tables.{}]\n", TomlKey(table.name()));
@@ -31,18 +25,16 @@ std::string TableText(const schema::Table& table, const Proposal::Remarks& remar
     if (!value.empty()) text += fmt::format("{} = {}\n", key, TomlString(value));
   };
   add("source", settings.source());
+  if (!settings.key().empty()) {
+    text += Comment("In place of the primary key, whose other columns events can then change.");
+    text += fmt::format("key = {}\n", TomlList(Names(settings.key())));
+  }
   if (!remarks.layout.empty()) text += Comment(remarks.layout);
   add("place", settings.place());
   add("layout", settings.layout());
   add("owner", settings.owner());
   for (const auto& index : settings.indexes())
     text += IndexSetting(index.name(), Names(index.by()), index.column()) + "\n";
-  text += Comments(remarks.rewritten) + Comments(remarks.exclude);
-  if (!settings.exclude().empty())
-    text += fmt::format("exclude = {}\n", TomlList(Names(settings.exclude())));
-  text += Comments(remarks.unenforced);
-  if (!settings.unenforced().empty())
-    text += fmt::format("unenforced = {}\n", TomlList(Names(settings.unenforced())));
   return text;
 }
 
@@ -50,8 +42,9 @@ std::string TableText(const schema::Table& table, const Proposal::Remarks& remar
 
 std::string ProposalText(const Proposal& proposal, const std::string& pipeline) {
   std::string text = fmt::format(
-      R"(# After `cellsync migrate` these tables refuse every other writer. Remove those that are to stay
-# as they are, or run `cellsync init` again with --tables.
+      R"(# After `cellsync migrate`, other sessions can write these tables only by taking a turn. Remove
+# those that are to stay as they are, or run `cellsync init` again with --tables.
+# `cellsync explain` shows which events PostgreSQL will have to decide.
 
 [kafka]
 brokers = "${{CELLSYNC_KAFKA}}"

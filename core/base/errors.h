@@ -34,6 +34,12 @@ Status Unavailable(fmt::format_string<Args...> format, Args&&... args) {
   return absl::UnavailableError(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// The same, where it is certain that nothing was done: get on with other work, and try again later.
+template <typename... Args>
+Status Postponed(fmt::format_string<Args...> format, Args&&... args) {
+  return absl::DeadlineExceededError(fmt::format(format, std::forward<Args>(args)...));
+}
+
 // A store is not where this term left it: drop everything and start a new term.
 template <typename... Args>
 Status Surprise(fmt::format_string<Args...> format, Args&&... args) {
@@ -54,6 +60,7 @@ Status AnswerIsNo(fmt::format_string<Args...> format, Args&&... args) {
 
 inline bool IsInvalid(const Status& status) { return absl::IsInvalidArgument(status); }
 inline bool IsTooLarge(const Status& status) { return absl::IsResourceExhausted(status); }
+inline bool IsPostponed(const Status& status) { return absl::IsDeadlineExceeded(status); }
 inline bool IsSurprise(const Status& status) { return absl::IsAborted(status); }
 inline bool IsUnsafe(const Status& status) { return absl::IsFailedPrecondition(status); }
 

@@ -60,8 +60,9 @@ struct FactHint {
 
 // Names one row.
 struct Address {
-  std::optional<size_t> unique{};  // Unset: by the primary key.
-  std::string text{};              // The row key or the unique value.
+  std::optional<size_t> unique{};  // Unset: by the key, unless the next is set.
+  const Lookup* by_postgres = nullptr;
+  std::string text{};  // The row key or the unique value.
   FactHint hint{};
 };
 
@@ -81,9 +82,17 @@ struct Event {
   EventRecord record;
   std::optional<std::string> id{};
   FactHint id_hint{};
+  std::optional<int64_t> expires_ms{};  // From `within`.
   std::vector<Op> ops{};
   Fault fault{};     // Found without looking at any row.
   size_t bytes = 0;  // The memory that it takes, roughly.
+
+  // The rejection, if it is too late to decide it.
+  Fault ExpiryAt(int64_t now_ms) const {
+    if (!expires_ms || now_ms <= *expires_ms) return std::nullopt;
+    return Reject(Code::kExpired, "it was not decided within {} ms",
+                  *expires_ms - record.published_ms);
+  }
 };
 
 }  // namespace cellsync

@@ -1,27 +1,76 @@
 #include "core/events/outcome.h"
 
+#include <algorithm>
 #include <array>
 
 #include "core/base/text.h"
 
 namespace cellsync {
+namespace {
 
-std::string_view CodeName(Code code) {
-  constexpr std::array kNames = {"too_large", "malformed", "unknown_table", "unknown_column",
-                                 "bad_value", "not_found", "condition",     "not_null",
-                                 "check",     "unique",    "foreign_key"};
-  return kNames.at(static_cast<size_t>(code));
+struct CodeFacts {
+  std::string_view name;
+  std::string_view sqlstate{};
+};
+
+// In the order of Code.
+constexpr auto kCodes = std::to_array<CodeFacts>({{"too_large"},
+                                                  {"malformed"},
+                                                  {"unknown_table", "42P01"},
+                                                  {"unknown_column", "42703"},
+                                                  {"bad_value"},
+                                                  {"not_found"},
+                                                  {"condition"},
+                                                  {"not_null", "23502"},
+                                                  {"check", "23514"},
+                                                  {"unique", "23505"},
+                                                  {"foreign_key", "23503"},
+                                                  {"exclusion", "23P01"},
+                                                  {"raised"},
+                                                  {"expired"},
+                                                  {"handed_over"}});
+static_assert(kCodes.size() == static_cast<size_t>(Code::kHandOver) + 1);
+
+std::string_view Ending(Decider decider) {
+  return decider == Decider::kPostgres ? R"(, "decided_by": "postgres"})" : "}";
 }
 
-std::string AppliedOutcome(uint64_t seq, std::string_view keys) {
-  return fmt::format(R"({{"status": "applied", "seq": {}, "keys": [{}]}})", seq, keys);
+}  // namespace
+
+std::string_view CodeName(Code code) { return kCodes.at(static_cast<size_t>(code)).name; }
+
+Code CodeNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kCodes, name, &CodeFacts::name);
+  return found != kCodes.end() ? static_cast<Code>(found - kCodes.begin()) : Code::kRaised;
 }
 
-std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection) {
-  return fmt::format(R"({{"status": "rejected", {}{}"code": "{}", "message": {}}})",
-                     seq ? fmt::format(R"("seq": {}, )", *seq) : "",
-                     rejection.op ? fmt::format(R"("op": {}, )", *rejection.op) : "",
-                     CodeName(rejection.code), JsonString(rejection.message));
+std::string_view UsualSqlstate(Code code) { return kCodes.at(static_cast<size_t>(code)).sqlstate; }
+
+Code CodeOfSqlstate(std::string_view state) {
+  // Besides class 22: a row too large for its index, and a value for a generated column.
+  if (state.starts_with("22") || state == "54000" || state == "428C9") return Code::kBadValue;
+  if (state == kRestrictSqlstate) return Code::kForeignKey;
+  const auto* found = std::ranges::find(kCodes, state, &CodeFacts::sqlstate);
+  const bool is_constraint = state.starts_with("23") && found != kCodes.end();
+  return is_constraint ? static_cast<Code>(found - kCodes.begin()) : Code::kRaised;
+}
+
+std::string AppliedOutcome(uint64_t seq, std::string_view keys, Decider decider) {
+  return fmt::format(R"({{"status": "applied", "seq": {}, "keys": [{}]{})", seq, keys,
+                     Ending(decider));
+}
+
+std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection,
+                            Decider decider) {
+  std::string json = R"({"status": "rejected", )";
+  if (seq) json += fmt::format(R"("seq": {}, )", *seq);
+  if (rejection.op) json += fmt::format(R"("op": {}, )", *rejection.op);
+  json += fmt::format(R"("code": "{}", )", CodeName(rejection.code));
+  if (!rejection.sqlstate.empty())
+    json += fmt::format(R"("sqlstate": {}, )", JsonString(rejection.sqlstate));
+  if (!rejection.constraint.empty())
+    json += fmt::format(R"("constraint": {}, )", JsonString(rejection.constraint));
+  return fmt::format(R"({}"message": {}{})", json, JsonString(rejection.message), Ending(decider));
 }
 
 bool IsApplied(std::string_view outcome) { return outcome.starts_with(R"({"status": "applied")"); }

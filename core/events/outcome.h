@@ -22,28 +22,58 @@ enum class Code : uint8_t {
   kCheck,
   kUnique,
   kForeignKey,
+  kExclusion,
+  kRaised,
+  kExpired,
+  // No outcome, but the planner's word that PostgreSQL has to decide. The message is the cause.
+  kHandOver,
 };
 
 std::string_view CodeName(Code code);
+Code CodeNamed(std::string_view name);
 
 struct Rejection {
   Code code = Code::kMalformed;
   std::string message;
   std::optional<size_t> op{};
+  // As PostgreSQL gives them for the same failure. Empty where it has none.
+  std::string sqlstate{};
+  std::string constraint{};
+
+  Rejection&& In(std::string_view state) && {
+    sqlstate = state;
+    return std::move(*this);
+  }
+  Rejection&& Of(std::string name) && {
+    constraint = std::move(name);
+    return std::move(*this);
+  }
 };
 
 // Empty if all is well.
 using Fault = std::optional<Rejection>;
 
+// Empty for a code that has none, or several.
+std::string_view UsualSqlstate(Code code);
+Code CodeOfSqlstate(std::string_view state);
+// What ON DELETE RESTRICT gives since PostgreSQL 18.
+constexpr std::string_view kRestrictSqlstate = "23001";
+
 template <typename... Args>
 Rejection Reject(Code code, fmt::format_string<Args...> format, Args&&... args) {
-  return {.code = code, .message = fmt::format(format, std::forward<Args>(args)...)};
+  return {.code = code,
+          .message = fmt::format(format, std::forward<Args>(args)...),
+          .sqlstate = std::string(UsualSqlstate(code))};
 }
 
+enum class Decider : uint8_t { kCellsync, kPostgres };
+
 // `keys` is the ops' keys as JSON, joined with commas.
-std::string AppliedOutcome(uint64_t seq, std::string_view keys);
+std::string AppliedOutcome(uint64_t seq, std::string_view keys,
+                           Decider decider = Decider::kCellsync);
 // Without `seq` for an event that never reached the daemon.
-std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection);
+std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection,
+                            Decider decider = Decider::kCellsync);
 bool IsApplied(std::string_view outcome);
 
 }  // namespace cellsync

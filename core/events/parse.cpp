@@ -6,7 +6,9 @@
 #include <array>
 #include <span>
 
+#include "core/base/duration.h"
 #include "core/model/row_keys.h"
+#include "core/values/sqlstate.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -32,11 +34,12 @@ enum Field : uint8_t {
   kIf,
   kOptional,
   kId,
+  kWithin,
   kOps
 };
 constexpr auto kFields =
     std::to_array<std::string_view>({"set", "incr", "add", "remove", "ref", "literal", "op",
-                                     "table", "key", "if", "optional", "id", "ops"});
+                                     "table", "key", "if", "optional", "id", "within", "ops"});
 using Fields = std::array<const Json*, kFields.size()>;
 
 constexpr uint32_t SetOf(std::initializer_list<Field> fields) {
@@ -88,6 +91,13 @@ std::optional<size_t> FindUnique(const Table& table, const Columns& columns) {
   return found;
 }
 
+const Lookup* FindLookup(const Table& table, const Columns& columns) {
+  const auto found = std::ranges::find_if(table.lookups, [&](const Lookup& lookup) {
+    return std::ranges::is_permutation(lookup.columns, columns);
+  });
+  return found == table.lookups.end() ? nullptr : &*found;
+}
+
 StatusOr<Value> ParseLiteral(const Type& type, const Json& json) {
   if (!json.IsString()) return Invalid("`literal` takes strings");
   return ParseText(type, json.text);
@@ -113,8 +123,9 @@ StatusOr<Value> ParseFor(const Column& column, const Type& type, const Json& jso
 }
 
 Rejection Unreadable(const Table& table, size_t column, const Status& status) {
+  if (!IsTooLarge(status)) return BadValue(table, column, status);
   Rejection rejection = BadValue(table, column, Message(status));
-  if (IsTooLarge(status)) rejection.code = Code::kTooLarge;
+  rejection.code = Code::kTooLarge;
   return rejection;
 }
 
@@ -150,13 +161,14 @@ class EventReader {
                     kMaxIdBytes));
       }
     }
+    if (fields[kWithin] != nullptr) ReadWithin(*fields[kWithin]);
     if (fields[kOps] == nullptr) {
       event_.ops.reserve(1);
       return ReadOp(fields);
     }
     const Json& ops = *fields[kOps];
-    if (root.children > (fields[kId] != nullptr ? 2U : 1U))
-      Note(Reject(Code::kMalformed, "only `id` may stand beside `ops`"));
+    if (std::any_of(fields.begin(), fields.begin() + kId, std::identity()))
+      Note(Reject(Code::kMalformed, "only `id` and `within` may stand beside `ops`"));
     if (!ops.IsArray() || ops.children == 0)
       return Note(Reject(Code::kMalformed, "`ops` must be an array of at least one op"));
     if (ops.children > kMaxOps)
@@ -166,8 +178,9 @@ class EventReader {
       op_ = event_.ops.size();
       if (!op.IsObject()) return Note(Reject(Code::kMalformed, "an op is a JSON object"));
       const Fields inner = Sort(op);
-      if (inner[kId] != nullptr || inner[kOps] != nullptr)
-        Note(Reject(Code::kMalformed, "`id` and `ops` belong to the event, not to an op"));
+      if (std::any_of(inner.begin() + kId, inner.end(), std::identity()))
+        Note(
+            Reject(Code::kMalformed, "`id`, `within` and `ops` belong to the event, not to an op"));
       ReadOp(inner);
     }
   }
@@ -206,6 +219,15 @@ class EventReader {
       }
     }
     return fields;
+  }
+
+  void ReadWithin(const Json& within) {
+    const auto duration = ParseDuration(within.IsString() ? within.text : "");
+    if (!duration.ok())
+      return Note(Reject(Code::kMalformed, "`within` {}", Message(duration.status())));
+    // A record of Kafka's oldest format has no time.
+    if (event_.record.published_ms >= 0)
+      event_.expires_ms = event_.record.published_ms + absl::ToInt64Milliseconds(*duration);
   }
 
   void ReadOp(const Fields& fields) {
@@ -298,8 +320,9 @@ class EventReader {
       assignment.value =
           ReadValue(table, *column, type, member, field == kLiteral ? ParseLiteral : ParseJson);
     } else if (how == How::kIncr) {
-      if (!type.IsNumber() && !type.Is(Kind::kInterval))
-        Note(BadValue(table, *column, "`incr` needs a column of numbers or intervals"));
+      if (!type.IsNumber() && !type.Is(Kind::kInterval) && !type.Is(Kind::kOpaque))
+        Note(BadValue(table, *column, "`incr` needs a column of numbers or intervals",
+                      sqlstate::kNoSuchOperator));
       if (member.IsNull()) Note(BadValue(table, *column, "an amount cannot be null"));
       assignment.amount = PlainInteger(type, member);
       if (!assignment.amount)
@@ -307,7 +330,9 @@ class EventReader {
     } else if (how == How::kRef) {
       Note(ReadRef(member, table, assignment));
     } else {
-      if (!type.array) Note(BadValue(table, *column, "`add` and `remove` need an array column"));
+      if (!table.columns[*column].cast_type.ends_with("[]") && !type.array)
+        Note(BadValue(table, *column, "`add` and `remove` need an array column",
+                      sqlstate::kNoSuchOperator));
       assignment.value = ReadValue(table, *column, type.Element(), member);
     }
     if (op.verb != Verb::kInsert && table.IsKey(*column) && ChangesKey(op, assignment)) {
@@ -317,7 +342,8 @@ class EventReader {
 
   // Where the row is found by a unique value, only the row can tell.
   bool ChangesKey(const Op& op, const Assignment& assignment) const {
-    if (op.address.unique) return assignment.how != How::kSet && assignment.how != How::kRef;
+    if (op.address.unique || op.address.by_postgres != nullptr)
+      return assignment.how != How::kSet && assignment.how != How::kRef;
     if (assignment.how != How::kSet) return true;
     return !op.address.text.empty() && key_columns_[assignment.column] != assignment.value;
   }
@@ -336,7 +362,8 @@ class EventReader {
       return Reject(Code::kMalformed, "`ref` needs a key of one column, which {} does not have",
                     source->name);
     const Type& from = source->columns[source->key[0]].type;
-    if (CanCast(from, table.columns[assignment.column].type)) return std::nullopt;
+    const Type& to = table.columns[assignment.column].type;
+    if (CanCast(from, to) || from.IsOpaque() || to.IsOpaque()) return std::nullopt;
     return BadValue(table, assignment.column,
                     fmt::format("it cannot hold a key of type {}", from.Name()));
   }
@@ -371,8 +398,14 @@ class EventReader {
 
 }  // namespace
 
-Rejection BadValue(const Table& table, size_t column, std::string_view cause) {
-  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause);
+Rejection BadValue(const Table& table, size_t column, std::string_view cause,
+                   std::string_view state) {
+  return Reject(Code::kBadValue, "{}.{}: {}", table.name, table.columns[column].name, cause)
+      .In(state);
+}
+
+Rejection BadValue(const Table& table, size_t column, const Status& cause) {
+  return BadValue(table, column, Message(cause), SqlstateOf(cause));
 }
 
 bool IsValidId(std::string_view id) {
@@ -398,7 +431,8 @@ Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& c
   }
   if (!std::ranges::is_permutation(named, table.key)) {
     address.unique = FindUnique(table, named);
-    if (!address.unique) {
+    if (!address.unique) address.by_postgres = FindLookup(table, named);
+    if (!address.unique && address.by_postgres == nullptr) {
       return Reject(
           Code::kMalformed,
           "`key` must have the columns of the primary key or of a unique constraint of {}",
@@ -409,10 +443,13 @@ Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& c
   for (const Json& member : key) {
     if (Fault fault = ReadKeyColumn(table, *column++, member, columns)) return fault;
   }
-  address.text =
-      address.unique
-          ? UniqueValue(table, table.uniques[*address.unique], columns, false).value_or("")
-          : RowKey(table, columns);
+  if (address.unique) {
+    address.text = UniqueValue(table, table.uniques[*address.unique], columns, false).value_or("");
+  } else {
+    const Columns& given =
+        address.by_postgres != nullptr ? address.by_postgres->columns : table.key;
+    address.text = JoinColumns(table, given, columns).value_or("");
+  }
   return std::nullopt;
 }
 

@@ -16,7 +16,9 @@ std::string_view EventJson(std::string_view payload);
 // An op's `key`. `columns` becomes the values that it gives, and NULL elsewhere.
 Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& columns);
 
-Rejection BadValue(const Table& table, size_t column, std::string_view cause);
+Rejection BadValue(const Table& table, size_t column, std::string_view cause,
+                   std::string_view state = {});
+Rejection BadValue(const Table& table, size_t column, const Status& cause);
 
 bool IsValidId(std::string_view id);
 

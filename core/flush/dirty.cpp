@@ -47,6 +47,8 @@ size_t Dirty::MostBytesFor(const Entry& entry) {
 
 void Dirty::Add(const Step& step) {
   Require(step.from == flush_.to);
+  const bool absorbs = step.entry && step.entry->absorbed;
+  if (absorbs && flush_.seq) End();
   flush_.to = step.to;
   if (!step.entry) return;
   const Entry& entry = *step.entry;
@@ -55,14 +57,20 @@ void Dirty::Add(const Step& step) {
   for (const auto& [partition, cursor] : entry.cursors) flush_.cursors[partition] = cursor;
   for (const auto& [sequence, last] : entry.sequences) flush_.sequences[sequence] = last;
   flush_.forgotten_through = std::max(flush_.forgotten_through, entry.forgotten_through);
-  flush_.changes += entry.changes.size() + entry.merged;
-  AddChanges(entry.changes);
+  if (absorbs) {
+    flush_.absorbed = step.entry;
+    for (const Change& change : entry.changes) flush_.bytes += BytesOf(change);
+  } else {
+    flush_.changes += entry.changes.size() + entry.merged;
+    AddChanges(entry.changes);
+  }
   flush_.outcomes.insert(flush_.outcomes.end(), entry.outcomes.begin(), entry.outcomes.end());
   flush_.owed.insert(flush_.owed.end(), entry.owed.begin(), entry.owed.end());
   flush_.answered.insert(flush_.answered.end(), entry.answered.begin(), entry.answered.end());
   flush_.rejected.insert(flush_.rejected.end(), entry.rejected.begin(), entry.rejected.end());
   flush_.bytes += BytesBesideChanges(entry);
-  if (worst_churn_ >= most_churn_) End();
+  const bool has_more_to_absorb = absorbs && !entry.absorbed->is_last;
+  if (worst_churn_ >= most_churn_ || has_more_to_absorb) End();
 }
 
 // A few at a time and in passes, so that their waits for memory overlap.

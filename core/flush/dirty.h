@@ -33,6 +33,9 @@ struct Flush {
   Position to;
   std::optional<uint64_t> seq{};
   Cursors cursors{};
+  // An entry whose changes PostgreSQL should have already. It comes before the writes.
+  std::shared_ptr<const Entry> absorbed{};
+  bool accepts_lost_writes = false;  // Those of a lost turn that the journal cannot give back.
   std::vector<RowWrite> writes{};
   size_t changes = 0;  // That the writes stand for.
   size_t rows = 0;
@@ -69,8 +72,10 @@ class Dirty {
   Flush Take();
 
   bool Empty() const { return ended_.empty() && flush_.from == flush_.to; }
+  const Position& Reached() const { return flush_.to; }
   bool HasEnded() const { return !ended_.empty(); }
   bool HasRepeats() const { return flush_.HasRepeats(); }
+  bool HasAbsorbed() const { return flush_.absorbed != nullptr; }
   bool HasMoves() const { return !flush_.moved.empty(); }
   size_t Rows() const { return ended_rows_ + latest_.Size(); }
   size_t Bytes() const { return ended_bytes_ + flush_.bytes; }

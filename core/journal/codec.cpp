@@ -38,7 +38,9 @@ std::map<size_t, ColumnSet> PartialRows(const Model& model, const Entry& entry,
     PrefetchAhead(i, entry.changes);
     const Change& change = entry.changes[i];
     first[i] = change.previous ? first[*change.previous] : i;
-    if (first[i] == i && change.before && change.before.Bytes() > whole_row_bytes)
+    // If PostgreSQL loses a turn, its rows are written again whole.
+    if (first[i] == i && !entry.absorbed && change.before &&
+        change.before.Bytes() > whole_row_bytes)
       partial.emplace(i, ColumnsInUse(model, model.tables[change.table]));
     const auto row = partial.find(first[i]);
     if (row == partial.end()) continue;
@@ -233,6 +235,64 @@ void AppendLongLists(const Model& model, const Entry& entry, size_t whole_row_by
   });
 }
 
+void Encode(const Cursors& cursors, google::protobuf::RepeatedPtrField<journal::Cursor>& out) {
+  for (const auto& [partition, cursor] : cursors) {
+    journal::Cursor& added = *out.Add();
+    added.set_topic(partition.topic);
+    added.set_partition(partition.number);
+    added.set_next(cursor.next);
+    added.set_last(cursor.last);
+    added.set_last_published_ms(cursor.last_published_ms);
+    added.set_last_checksum(cursor.last_checksum);
+  }
+}
+
+Cursors Decode(const google::protobuf::RepeatedPtrField<journal::Cursor>& in) {
+  Cursors cursors;
+  for (const journal::Cursor& cursor : in) {
+    cursors[{.topic = cursor.topic(), .number = cursor.partition()}] = {
+        .next = cursor.next(),
+        .last = cursor.last(),
+        .last_published_ms = cursor.last_published_ms(),
+        .last_checksum = cursor.last_checksum()};
+  }
+  return cursors;
+}
+
+void Encode(const Model& model, const Absorbed& absorbed, journal::Absorbed& out) {
+  out.set_turn(absorbed.turn);
+  out.set_digest(absorbed.digest);
+  out.set_through(absorbed.through);
+  out.set_is_last(absorbed.is_last);
+  for (const std::string& table : absorbed.wrote_elsewhere) out.add_wrote_elsewhere(table);
+  for (const Absorbed::KeptValue& kept : absorbed.kept_values) {
+    journal::KeptValue& added = *out.add_kept_values();
+    added.set_table(static_cast<uint32_t>(kept.table));
+    added.set_label(model.tables[kept.table].uniques[kept.unique].label);
+    added.set_value(kept.value);
+    added.set_owner(kept.owner);
+  }
+}
+
+StatusOr<Absorbed> Decode(const Model& model, const journal::Absorbed& in) {
+  Absorbed absorbed{.turn = in.turn(),
+                    .digest = in.digest(),
+                    .wrote_elsewhere = {in.wrote_elsewhere().begin(), in.wrote_elsewhere().end()},
+                    .through = in.through(),
+                    .is_last = in.is_last()};
+  for (const journal::KeptValue& kept : in.kept_values()) {
+    if (kept.table() >= model.tables.size()) return Damaged();
+    const std::vector<Unique>& uniques = model.tables[kept.table()].uniques;
+    const auto unique = std::ranges::find(uniques, kept.label(), &Unique::label);
+    if (unique == uniques.end()) return Damaged();
+    absorbed.kept_values.push_back({.table = kept.table(),
+                                    .unique = static_cast<size_t>(unique - uniques.begin()),
+                                    .value = kept.value(),
+                                    .owner = kept.owner()});
+  }
+  return absorbed;
+}
+
 Rejected Decode(const journal::Rejected& in) {
   return {.partition = {.topic = in.topic(), .number = in.partition()},
           .offset = in.offset(),
@@ -249,15 +309,8 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
   journal::Entry out;
   out.set_seq(entry.seq);
   out.set_last_part(entry.parts - 1);
-  for (const auto& [partition, cursor] : entry.cursors) {
-    journal::Cursor& added = *out.add_cursors();
-    added.set_topic(partition.topic);
-    added.set_partition(partition.number);
-    added.set_next(cursor.next);
-    added.set_last(cursor.last);
-    added.set_last_published_ms(cursor.last_published_ms);
-    added.set_last_checksum(cursor.last_checksum);
-  }
+  Encode(entry.cursors, *out.mutable_cursors());
+  if (entry.absorbed) Encode(model, *entry.absorbed, *out.mutable_absorbed());
   for (const Tally& tally : entry.tallies) {
     journal::Tally& added = *out.add_tallies();
     added.set_table(static_cast<uint32_t>(tally.table));
@@ -296,12 +349,9 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
   Entry entry;
   entry.seq = in.seq();
   entry.parts = in.last_part() + 1;
-  for (const journal::Cursor& cursor : in.cursors()) {
-    entry.cursors[{.topic = cursor.topic(), .number = cursor.partition()}] = {
-        .next = cursor.next(),
-        .last = cursor.last(),
-        .last_published_ms = cursor.last_published_ms(),
-        .last_checksum = cursor.last_checksum()};
+  entry.cursors = Decode(in.cursors());
+  if (in.has_absorbed()) {
+    ASSIGN_OR_RETURN(entry.absorbed, Decode(model, in.absorbed()));
   }
   for (const journal::Change& encoded : in.changes()) {
     ASSIGN_OR_RETURN(Change change, Decode(model, entry.changes, encoded));
@@ -333,6 +383,53 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
     entry.rejected.push_back(Decode(rejected));
   if (!HasEveryPart(entry)) return Damaged();
   return entry;
+}
+
+std::string EncodeTurnEvents(const TurnEvents& events) {
+  journal::TurnEvents out;
+  out.set_taken(static_cast<uint32_t>(events.taken));
+  out.set_stall(events.stall);
+  Encode(events.cursors, *out.mutable_cursors());
+  for (const Verdict& verdict : events.verdicts) {
+    journal::Verdict& added = *out.add_verdicts();
+    added.set_id(verdict.id.value_or(""));
+    added.set_is_repeat(verdict.is_repeat);
+    added.set_by_postgres(verdict.decider == Decider::kPostgres);
+    added.set_decided_ms(verdict.decided_ms);
+    added.set_keys(verdict.keys);
+    if (!verdict.fault) continue;
+    Encode(verdict.AsRejected(0), *added.mutable_rejected());
+    added.set_op(static_cast<uint32_t>(verdict.fault->op ? *verdict.fault->op + 1 : 0));
+    added.set_sqlstate(verdict.fault->sqlstate);
+    added.set_constraint(verdict.fault->constraint);
+  }
+  return out.SerializeAsString();
+}
+
+StatusOr<TurnEvents> DecodeTurnEvents(const std::string& bytes) {
+  journal::TurnEvents in;
+  if (!in.ParseFromString(bytes)) return Unsafe("the events of the last turn are damaged");
+  TurnEvents events{.taken = in.taken(), .stall = in.stall(), .cursors = Decode(in.cursors())};
+  for (const journal::Verdict& encoded : in.verdicts()) {
+    Verdict& verdict = events.verdicts.emplace_back(
+        Verdict{.id = encoded.id().empty() ? std::nullopt : std::optional(encoded.id()),
+                .is_repeat = encoded.is_repeat(),
+                .decider = encoded.by_postgres() ? Decider::kPostgres : Decider::kCellsync,
+                .decided_ms = encoded.decided_ms(),
+                .keys = encoded.keys()});
+    if (!encoded.has_rejected()) continue;
+    Rejected rejected = Decode(encoded.rejected());
+    verdict.fault =
+        Rejection{.code = CodeNamed(rejected.code),
+                  .message = std::move(rejected.message),
+                  .op = encoded.op() > 0 ? std::optional<size_t>(encoded.op() - 1) : std::nullopt,
+                  .sqlstate = encoded.sqlstate(),
+                  .constraint = encoded.constraint()};
+    verdict.partition = std::move(rejected.partition);
+    verdict.offset = rejected.offset;
+    verdict.payload = std::move(rejected.payload);
+  }
+  return events;
 }
 
 }  // namespace cellsync

@@ -83,7 +83,28 @@ struct Rejected {
   std::optional<std::string> payload;
 };
 
+// Says that an entry's changes are a turn's, which PostgreSQL has already.
+struct Absorbed {
+  // A unique value that a row gives up here, but that an earlier entry has given to another.
+  struct KeptValue {
+    size_t table = 0;
+    size_t unique = 0;
+    std::string value;
+    std::string owner;
+  };
+
+  // As in Turn.
+  uint64_t turn = 0;
+  int64_t digest = 0;
+  std::vector<std::string> wrote_elsewhere{};
+  // As in InboxPage.
+  int64_t through = 0;
+  bool is_last = false;
+  std::vector<KeptValue> kept_values{};
+};
+
 struct Entry {
+  std::optional<Absorbed> absorbed;
   // An entry with a move changes nothing else. The bucket's rows are given as if each were
   // inserted.
   std::optional<Move> move;

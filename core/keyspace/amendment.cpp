@@ -103,7 +103,7 @@ bool TableWork::Any() const {
 StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schema::Schema& after,
                                        const std::vector<std::string>& unguarded) {
   Amendment amendment;
-  ASSIGN_OR_RETURN(amendment.before_, BuildStoredModel(before));
+  ASSIGN_OR_RETURN(amendment.before_, BuildModel(before));
   ASSIGN_OR_RETURN(const Model model, BuildModel(after));
   for (const Table& table : model.tables) {
     const Table* old = amendment.before_.FindTable(table.name);

@@ -5,22 +5,11 @@
 #include <algorithm>
 #include <set>
 
-#include "core/base/setting_text.h"
 #include "core/model/draft.h"
 #include "core/model/table_problems.h"
 
 namespace cellsync {
 namespace {
-
-std::string LineToPaste(const Draft& draft, std::string_view setting,
-                        const google::protobuf::RepeatedPtrField<std::string>& listed,
-                        const std::vector<Unlisted>& missing) {
-  std::set<std::string> names;
-  for (const std::string& name : listed) names.insert(TomlString(name));
-  for (const Unlisted& item : missing) names.insert(TomlString(item.name));
-  return fmt::format("under [tables.{}]:\n    {} = [{}]", TomlKey(draft.table.name), setting,
-                     fmt::join(names, ", "));
-}
 
 void CheckUnenforcedNames(Draft& draft) {
   std::vector<std::string> known;
@@ -31,35 +20,13 @@ void CheckUnenforcedNames(Draft& draft) {
   collect(draft.source.checks());
   collect(draft.source.foreign_keys());
   collect(draft.source.obstacles());
+  collect(draft.source.particulars().other_indexes());
   for (const schema::Column& column : draft.source.columns()) collect(column.domain_checks());
   for (const std::string& name : draft.source.settings().unenforced()) {
     if (std::ranges::count(known, name) > 0) continue;
     draft.problems.push_back(
         fmt::format("`unenforced` names {}, which is no constraint, index or trigger of it{}",
                     Quoted(name), Suggestion(name, known)));
-  }
-}
-
-bool HasTriggers(const schema::Table& table) {
-  return std::ranges::count(table.obstacles(), ObstacleKind::kTrigger, KindOf) > 0;
-}
-
-void Report(const Draft& draft, TableProblems& problems) {
-  const auto add = [&](const std::string& problem) { problems.Add(draft.table.name, problem); };
-  const schema::Settings& settings = draft.source.settings();
-  for (const std::string& problem : draft.problems) add(problem);
-  for (const Unlisted& column : draft.to_exclude)
-    add(fmt::format("column {} {}", Quoted(column.name), column.reason));
-  if (!draft.to_exclude.empty()) {
-    problems.AddAdvice("  To leave such columns to PostgreSQL, put this " +
-                       LineToPaste(draft, "exclude", settings.exclude(), draft.to_exclude));
-  }
-  for (const Unlisted& rule : draft.to_leave_unenforced)
-    add(fmt::format("cannot enforce {}, {}", Quoted(rule.name), rule.reason));
-  if (!draft.to_leave_unenforced.empty()) {
-    problems.AddAdvice(
-        "  To accept events without testing these, put this " +
-        LineToPaste(draft, "unenforced", settings.unenforced(), draft.to_leave_unenforced));
   }
 }
 
@@ -75,10 +42,12 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
                             .sql_name = source.sql_name(),
                             .oid = source.oid(),
                             .id = model.tables.size(),
-                            .has_triggers = HasTriggers(source)});
-    drafts.push_back({{}, source, model.tables.back()});
+                            .is_partitioned = !source.partitions().empty()});
+    drafts.push_back({.source = source, .table = model.tables.back()});
     AddColumns(drafts.back(), model);
-    AddConstraints(drafts.back());
+    AddIndexes(drafts.back());
+    AddChecks(drafts.back());
+    AddObstacles(drafts.back());
     CheckUnenforcedNames(drafts.back());
   }
   AddForeignKeys(drafts, model);
@@ -92,6 +61,8 @@ Vocabulary Draft::Words() const {
   const auto column = [this](const std::vector<std::string>& name) -> StatusOr<Expression> {
     const auto found = table.FindColumn(name.back());
     if (!found) return Invalid("column {} is not cached", Quoted(name.back()));
+    if (table.columns[*found].is_generated)
+      return Invalid("column {} is generated", Quoted(name.back()));
     return table.ColumnExpression(*found);
   };
   return {.column = column, .types = table.own_types};
@@ -112,6 +83,30 @@ bool Draft::IsUnenforced(const std::string& name) const {
   return std::ranges::count(source.settings().unenforced(), name) > 0;
 }
 
+Columns Draft::InputsOf(const std::string& sql) const {
+  const std::vector<std::string> words = SqlWords(sql);
+  const std::array<std::string, 2> whole_row = {".", "*"};
+  const bool names_all = !std::ranges::search(words, whole_row).empty();
+  std::set<size_t> inputs;
+  for (const schema::Column& column : source.columns()) {
+    if (!names_all && std::ranges::count(words, column.name()) == 0) continue;
+    if (const auto cached = table.FindColumn(column.name())) inputs.insert(*cached);
+    // A generated column cannot name another.
+    for (const std::string& word : SqlWords(column.generated() ? column.default_sql() : "")) {
+      if (const auto cached = table.FindColumn(word)) inputs.insert(*cached);
+    }
+  }
+  return {inputs.begin(), inputs.end()};
+}
+
+Hazard& Draft::AddHazardOf(const std::string& name, std::string what, const std::string& sql) {
+  return table.hazards.emplace_back(Hazard{.name = name,
+                                           .what = std::move(what),
+                                           .on_insert = true,
+                                           .updates = Hazard::Updates::kChanging,
+                                           .columns = InputsOf(sql)});
+}
+
 StatusOr<Model> BuildModel(const schema::Schema& schema) {
   for (const schema::Table& table : schema.tables()) {
     const schema::Table& twin =
@@ -121,26 +116,18 @@ StatusOr<Model> BuildModel(const schema::Schema& schema) {
   }
   Model model;
   TableProblems problems;
-  for (const Draft& draft : DraftAll(schema, model)) Report(draft, problems);
-  RETURN_IF_ERROR(problems.ToStatus());
-  return model;
-}
-
-StatusOr<Model> BuildStoredModel(const schema::Schema& schema) {
-  Model model;
-  TableProblems problems;
-  for (Draft& draft : DraftAll(schema, model)) {
-    draft.to_leave_unenforced.clear();
-    Report(draft, problems);
+  for (const Draft& draft : DraftAll(schema, model)) {
+    for (const std::string& problem : draft.problems) problems.Add(draft.table.name, problem);
   }
   RETURN_IF_ERROR(problems.ToStatus());
   return model;
 }
 
-std::vector<Diagnosis> Diagnose(const schema::Schema& schema) {
+std::vector<std::vector<std::string>> Diagnose(const schema::Schema& schema) {
   Model model;
-  const std::vector<Draft> drafts = DraftAll(schema, model);
-  return {drafts.begin(), drafts.end()};
+  std::vector<std::vector<std::string>> problems;
+  for (Draft& draft : DraftAll(schema, model)) problems.push_back(std::move(draft.problems));
+  return problems;
 }
 
 }  // namespace cellsync

@@ -4,20 +4,23 @@
 #include <cmath>
 
 #include "core/model/draft.h"
+#include "core/model/obstacles.h"
 #include "core/sql/typing.h"
 
 namespace cellsync {
 namespace {
 
-std::optional<Type> TypeOf(const schema::Column& column) {
+Type TypeOf(const schema::Column& column) {
   std::optional<Type> type = BuiltinType(column.base_type(), column.modifier());
   if (column.is_enum()) {
     type = {.kind = Kind::kEnum,
             .labels = std::make_shared<std::vector<std::string>>(column.labels().begin(),
                                                                  column.labels().end())};
   }
-  if (type) type->array = column.array();
-  return type;
+  if (!type || column.collation().nondeterministic() || !column.unknown().empty())
+    return {.kind = column.structured() || column.array() ? Kind::kStructured : Kind::kOpaque};
+  type->array = column.array();
+  return *type;
 }
 
 // The last sixteenth of the values that both the sequence and the column can have lies past it.
@@ -49,48 +52,90 @@ size_t AddSequence(const schema::Sequence& sequence, std::vector<Sequence>& sequ
   return sequences.size() - 1;
 }
 
-StatusOr<Column> MakeColumn(const schema::Column& source, Draft& draft, Model& model) {
-  if (source.generated()) return Invalid("is generated");
-  if (!source.unknown().empty()) return Invalid("has {}", source.unknown());
-  const auto type = TypeOf(source);
-  if (!type)
-    return Invalid("has the type {}, which cellsync does not support", source.declared_type());
-  if (source.collation().nondeterministic()) return Invalid("has a nondeterministic collation");
+// The error says what PostgreSQL has to work out.
+Status AddDefault(const schema::Column& source, const Draft& draft, Model& model, Column& column) {
+  if (source.has_sequence()) {
+    const schema::Sequence& sequence = source.sequence();
+    if (sequence.cycles() || !column.type.IsExact())
+      return Invalid("a sequence that cycles, or fills a column that is no number");
+    column.sequence = AddSequence(sequence, model.sequences);
+    Sequence& added = model.sequences[*column.sequence];
+    column.ceiling = CeilingOf(added, column.type);
+    added.is_shared =
+        std::ranges::count(draft.source.particulars().shared_sequences(), sequence.sql_name()) > 0;
+    return added.is_shared
+               ? Invalid("the sequence {}, which a table that is not cached draws on too",
+                         sequence.sql_name())
+               : OkStatus();
+  }
+  if (source.default_sql().empty()) return OkStatus();
+  Vocabulary words = draft.Words();
+  words.may_vary = true;
+  auto value = Compile(source.default_sql(), words);
+  if (value.ok()) value = CastTo(column.type, *std::move(value));
+  if (!value.ok())
+    return Invalid("the default {}: {}", source.default_sql(), Message(value.status()));
+  column.default_value = *std::move(value);
+  return OkStatus();
+}
+
+std::string WhyOpaque(const schema::Column& source) {
+  if (!source.unknown().empty()) return "a column with " + source.unknown();
+  if (source.collation().nondeterministic()) return "a nondeterministic collation";
+  return "the type " + source.declared_type();
+}
+
+void AddColumn(const schema::Column& source, Draft& draft, Model& model) {
+  Table& table = draft.table;
+  const Type type = TypeOf(source);
   for (const schema::OwnType& own : source.own_types()) {
-    draft.table.own_types.emplace(own.name(), own.of_elements() ? type->Element() : *type);
+    if (!type.IsOpaque())
+      table.own_types.emplace(own.name(), own.of_elements() ? type.Element() : type);
   }
   Column column{.name = source.name(),
-                .type = *type,
+                .type = type,
                 .stored_name = source.name(),
                 .number = source.number(),
                 .cast_type = source.cast_type(),
                 .collation = CollationOf(source.collation()),
                 .not_null = source.not_null(),
                 .always_identity = source.always_identity(),
-                .always_finite = IsAlwaysFinite(model, *type)};
-  if (source.has_sequence() && type->IsExact()) {
-    if (source.sequence().cycles())
-      return Invalid("has a sequence that cycles, so an id could be given out twice");
-    column.sequence = AddSequence(source.sequence(), model.sequences);
-    column.ceiling = CeilingOf(model.sequences[*column.sequence], *type);
-  } else if (!source.default_sql().empty()) {
-    Vocabulary words = draft.Words();
-    words.may_vary = true;
-    auto value = Compile(source.default_sql(), words);
-    if (value.ok()) value = CastTo(*type, *std::move(value));
-    if (!value.ok()) {
-      return Invalid("has the default {}, which cellsync cannot work out: {}", source.default_sql(),
-                     Message(value.status()));
-    }
-    column.default_value = *std::move(value);
+                .always_finite = IsAlwaysFinite(model, type),
+                .is_generated = source.generated(),
+                .is_virtual = source.is_virtual(),
+                .default_sql = source.default_sql(),
+                .equality_schema = source.equality_schema()};
+  const size_t index = table.columns.size();
+  const auto add_hazard = [&](Hazard::Occasion occasion, std::string what) {
+    table.hazards.push_back(
+        {.name = source.name(), .what = std::move(what), .occasion = occasion, .columns = {index}});
+  };
+  if (type.IsOpaque()) add_hazard(Hazard::Occasion::kGiving, WhyOpaque(source));
+  if (type.array && !type.Element().IsJson()) table.arrays.push_back(index);
+  if (!source.generated()) {
+    const Status known = AddDefault(source, draft, model, column);
+    if (!known.ok()) add_hazard(Hazard::Occasion::kOmitting, std::string(Message(known)));
   }
-  return column;
+  table.columns.push_back(std::move(column));
+}
+
+// These need all the columns.
+void AddHazardsOfWrites(const schema::Column& source, Draft& draft) {
+  const auto column = draft.table.FindColumn(source.name());
+  if (!column) return;
+  if (!source.unknown().empty())
+    draft.AddHazardOf(source.name(), WhyOpaque(source), "").updates = Hazard::Updates::kAll;
+  if (!source.generated()) return;
+  // Assigning to it is an error, and PostgreSQL's to give.
+  Hazard& hazard =
+      draft.AddHazardOf(source.name(), "a generated column", QuoteIdentifier(source.name()));
+  hazard.updates = Hazard::Updates::kAssigning;
 }
 
 // Inserts leave an excluded column out, so something else has to fill it.
-bool WouldFailEveryInsert(const schema::Column& column, const Table& table) {
+bool WouldFailEveryInsert(const schema::Column& column, const schema::Table& table) {
   return column.not_null() && column.default_sql().empty() && !column.has_sequence() &&
-         !table.has_triggers;
+         std::ranges::count(table.obstacles(), ObstacleKind::kTrigger, KindOf) == 0;
 }
 
 }  // namespace
@@ -116,19 +161,17 @@ void AddColumns(Draft& draft, Model& model) {
   for (const schema::Column& source : draft.source.columns()) {
     names.push_back(source.name());
     if (std::ranges::count(excluded, source.name()) > 0) {
-      if (WouldFailEveryInsert(source, draft.table)) {
+      if (WouldFailEveryInsert(source, draft.source)) {
         draft.problems.push_back(
             fmt::format("column {} is in `exclude`, but is NOT NULL and has no default, so no row "
                         "could be inserted",
                         Quoted(source.name())));
       }
-    } else if (auto column = MakeColumn(source, draft, model); column.ok()) {
-      draft.table.columns.push_back(*std::move(column));
     } else {
-      draft.to_exclude.push_back(
-          {.name = source.name(), .reason = std::string(Message(column.status()))});
+      AddColumn(source, draft, model);
     }
   }
+  for (const schema::Column& source : draft.source.columns()) AddHazardsOfWrites(source, draft);
   for (const std::string& name : excluded) {
     if (std::ranges::count(names, name) == 0) {
       draft.problems.push_back(fmt::format("`exclude` names {}, which is not a column{}",

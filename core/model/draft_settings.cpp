@@ -83,6 +83,8 @@ StatusOr<Grouping> MakeGrouping(const Table& table, const schema::Settings::Grou
   for (const std::string& name : source.by()) {
     const auto column = table.FindColumn(name);
     if (!column) return Invalid("{}", table.NoSuchColumn(name));
+    if (table.columns[*column].type.IsOpaque())
+      return Invalid("only PostgreSQL can compare column {}", Quoted(name));
     grouping.by.push_back(*column);
     arrays += table.columns[*column].type.array ? 1 : 0;
   }
@@ -97,7 +99,7 @@ Status AddIndex(Table& table, const schema::Settings::Grouping& source) {
   ASSIGN_OR_RETURN(Grouping index, MakeGrouping(table, source));
   if (index.column) {
     const Type& type = table.columns[*index.column].type;
-    if (type.array || type.IsJson() || type.kind == Kind::kInet)
+    if (type.array || type.IsJson() || type.IsOpaque() || type.kind == Kind::kInet)
       return Invalid("cannot order by {}", type.Name());
   }
   table.indexes.push_back(std::move(index));

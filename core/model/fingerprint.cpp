@@ -30,8 +30,13 @@ schema::Table Essentials(schema::Table table, bool numbered) {
   for (schema::Check& check : *table.mutable_checks()) check.clear_not_valid();
   for (schema::Column& column : *table.mutable_columns()) {
     if (!numbered) column.clear_number();
+    // These follow from the rest, and format 1 lacks them.
+    column.clear_structured();
+    column.clear_equality_schema();
+    column.clear_is_virtual();
   }
   table.clear_oid();
+  table.clear_particulars();
   return table;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include "core/model/draft.h"
 #include "core/sql/functions.h"
 
@@ -51,10 +52,13 @@ void RewordColumn(const Draft& draft, schema::Column& column) {
     return;
   }
   const Column& rules = draft.table.columns[*cached];
-  column.set_default_sql(rules.default_value ? Meaning(*rules.default_value, draft.table) : "");
+  // The rows' values follow from a generated column's expression.
+  if (!rules.is_generated)
+    column.set_default_sql(rules.default_value ? Meaning(*rules.default_value, draft.table) : "");
   for (schema::Check& check : *column.mutable_domain_checks())
     RewordCheck(draft, draft.WordsOfDomain(*cached, check.of_elements()), check);
   column.clear_collation();
+  column.mutable_collation()->set_nondeterministic(rules.type.IsOpaque());
   column.mutable_collation()->set_order(rules.collation.byte_order ? "bytes" : "");
   column.mutable_collation()->set_letters(
       std::to_string(static_cast<int>(rules.collation.case_rules)));
@@ -78,15 +82,35 @@ std::string Meaning(const Expression& expression, const Table& table) {
                                  static_cast<int>(expression.comparison),
                                  static_cast<char>(expression.arithmetic), expression.type.Name(),
                                  expression.constant ? JsonString(*expression.constant) : "");
-  if (expression.op == Op::kColumn) text += table.columns[expression.column].name;
+  // A trigger's condition reads two rows, one after the other.
+  if (expression.op == Op::kColumn) {
+    text += table.columns[expression.column % table.columns.size()].name;
+    if (expression.column >= table.columns.size()) text += " after";
+  }
   if (expression.op == Op::kCall) text += expression.function->name;
   AppendOperands(expression, table, text);
   return text + ")";
 }
 
+std::set<std::string> HandOverRules(const Table& table) {
+  std::set<std::string> rules;
+  for (const Hazard& hazard : table.hazards) {
+    rules.insert(fmt::format("{} {} {} {} {} {} {}", static_cast<int>(hazard.occasion),
+                             hazard.on_insert, hazard.on_delete, static_cast<int>(hazard.updates),
+                             hazard.columns, hazard.per_statement,
+                             hazard.condition ? Meaning(*hazard.condition, table) : ""));
+  }
+  for (const SizedIndex& index : table.sized_indexes) {
+    for (const Expression& key : index.keys) {
+      if (key.op != Op::kColumn) rules.insert(Meaning(key, table));
+    }
+  }
+  return rules;
+}
+
 schema::Table Meaning(const schema::Table& source) {
   Table table{.name = source.name()};
-  Draft draft{{}, source, table};
+  Draft draft{.source = source, .table = table};
   Model model;
   AddColumns(draft, model);
   schema::Table meaning = source;

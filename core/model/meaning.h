@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include <set>
 #include "core/model/model.h"
 #include "core/model/schema.pb.h"
 
@@ -10,6 +11,9 @@ namespace cellsync {
 
 // Equal texts for expressions that are evaluated alike.
 std::string Meaning(const Expression& expression, const Table& table);
+
+// What decides which of its events are handed over, without any name.
+std::set<std::string> HandOverRules(const Table& table);
 
 // The table with each expression and collation replaced by its meaning, for comparing only. What
 // cellsync does not evaluate keeps just its name.

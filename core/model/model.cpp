@@ -43,7 +43,7 @@ bool Table::CanHaveLargeRows() const {
   return std::ranges::any_of(others, [&](size_t column) {
     const Type& type = columns[column].type;
     if (type.IsText()) return type.precision < 0 || type.precision > kShortText;
-    return type.array || type.IsJson() || type.kind == Kind::kBytea;
+    return type.array || type.IsJson() || type.IsOpaque() || type.kind == Kind::kBytea;
   });
 }
 
@@ -51,6 +51,9 @@ bool Model::DependsOnZone() const {
   for (const Table& table : tables) {
     for (const Column& column : table.columns) {
       if (column.default_value && column.default_value->DependsOnZone()) return true;
+    }
+    for (const Hazard& hazard : table.hazards) {
+      if (hazard.condition && hazard.condition->DependsOnZone()) return true;
     }
     if (std::ranges::any_of(table.checks, &Expression::DependsOnZone, &Check::condition))
       return true;

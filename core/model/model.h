@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/base/text.h"
+#include "core/model/hazard.h"
 #include "core/sql/expression.h"
 
 namespace cellsync {
@@ -21,6 +22,7 @@ struct Sequence {
   int64_t start = 1;
   int64_t increment = 1;
   int64_t last = 0;
+  bool is_shared = false;  // With a table that others write, so only PostgreSQL draws on it.
 
   bool IsPast(int64_t value, int64_t other) const {
     return increment > 0 ? value > other : value < other;
@@ -43,6 +45,10 @@ struct Column {
   // An explicit value past this does not raise the sequence, which it would all but use up.
   int64_t ceiling = 0;
   bool always_finite = false;  // This PostgreSQL has no infinity of its type yet.
+  bool is_generated = false;
+  bool is_virtual = false;
+  std::string default_sql{};  // Or what it is generated from.
+  std::string equality_schema{};
 };
 
 struct Check {
@@ -52,6 +58,9 @@ struct Check {
   std::optional<size_t> elements_of{};
   // An update that changes none of these passes. Unset: a stored row may not.
   std::optional<Columns> inputs{};
+  // Of a domain, or the partitions' bounds. PostgreSQL tests those before NOT NULL.
+  bool comes_first = false;
+  std::string constraint{};  // What PostgreSQL's error calls it.
 };
 
 struct Unique {
@@ -68,16 +77,26 @@ struct Unique {
   bool nulls_equal = false;
   bool deferred = false;
   Columns inputs{};  // Every column that the value depends on.
+  std::string predicate_sql{};
 };
 
-// A btree index in PostgreSQL, which limits the size of its columns.
-struct Btree {
+// A unique index by which an op can name its row, though only PostgreSQL can search it.
+struct Lookup {
   std::string name;
   Columns columns{};
+  std::vector<bool> lowered{};
+  std::string predicate_sql{};
+};
+
+// An index in PostgreSQL, which refuses a row if its keys are too large or cannot be worked out.
+struct SizedIndex {
+  std::string name;
+  std::vector<Expression> keys{};
+  Columns inputs{};
   std::optional<Expression> predicate{};
 };
 
-enum class Action : uint8_t { kNoAction, kRestrict, kCascade, kSetNull };
+enum class Action : uint8_t { kNoAction, kRestrict, kCascade, kSetNull, kHandOver };
 
 struct ForeignKey {
   std::string name;
@@ -111,7 +130,11 @@ struct Table {
   std::string sql_name{};  // Empty if it was dropped since `migrate`.
   uint32_t oid = 0;
   size_t id = 0;  // In Model::tables.
-  bool has_triggers = false;
+  bool is_partitioned = false;
+  bool has_unenforced_triggers = false;
+  // A statement that finds no row can have an effect, or one that names a key can find several.
+  bool needs_row_first = false;
+  bool has_instead_of_insert = false;
   std::vector<Column> columns{};
   Columns key{};
   std::string key_name{};
@@ -121,7 +144,12 @@ struct Table {
   std::optional<size_t> owner{};
   std::vector<Check> checks{};
   std::vector<Unique> uniques{};
-  std::vector<Btree> btrees{};
+  // In the order in which PostgreSQL tests them. Unset: the key.
+  std::vector<std::optional<size_t>> uniques_by_age{};
+  std::vector<Lookup> lookups{};
+  std::vector<SizedIndex> sized_indexes{};
+  std::vector<Hazard> hazards{};
+  Columns arrays{};  // Those whose elements are not JSON.
   std::vector<size_t> foreign_keys{};
   std::vector<size_t> referred_by{};  // In the order in which PostgreSQL acts on them.
   std::vector<Grouping> indexes{};
@@ -142,6 +170,7 @@ struct Table {
 
 constexpr int kFirstWithInfiniteNumerics = 14;
 constexpr int kFirstWithInfiniteIntervals = 17;
+constexpr int kFirstWithRestrictSqlstate = 18;
 
 struct Model {
   std::vector<Table> tables;

@@ -5,13 +5,12 @@
 
 namespace cellsync {
 
-enum class ObstacleKind : uint8_t { kOther, kTrigger, kRule, kUncachedChild };
+enum class ObstacleKind : uint8_t { kOther, kTrigger, kSubscription };
 
 // Stored schemas have only these words for it, so they are part of the stored format.
 inline ObstacleKind KindOf(const schema::Obstacle& obstacle) {
   if (obstacle.what() == "a trigger") return ObstacleKind::kTrigger;
-  if (obstacle.what() == "a rule") return ObstacleKind::kRule;
-  if (obstacle.what().starts_with("a foreign key from ")) return ObstacleKind::kUncachedChild;
+  if (obstacle.what().starts_with("a subscription")) return ObstacleKind::kSubscription;
   return ObstacleKind::kOther;
 }
 

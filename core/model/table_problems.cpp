@@ -14,12 +14,7 @@ constexpr const char* kTablesPayload = "cellsync/tables";
 }  // namespace
 
 void TableProblems::Add(const std::string& table, std::string_view problem) {
-  AddLines(table, fmt::format("table {}: {}", table, problem));
-}
-
-void TableProblems::AddAdvice(std::string_view advice) { AddLines("", advice); }
-
-void TableProblems::AddLines(const std::string& table, std::string_view text) {
+  const std::string text = fmt::format("table {}: {}", table, problem);
   tables_.push_back(table);
   for (const std::string_view line : Split(text, '\n')) texts_.emplace_back(line);
   tables_.resize(texts_.size());

@@ -13,20 +13,17 @@ namespace cellsync {
 class TableProblems {
  public:
   struct Line {
-    std::string table;  // Empty for advice.
+    std::string table;  // Empty for a line that goes on from the one before.
     std::string text;
   };
 
   void Add(const std::string& table, std::string_view problem);
-  void AddAdvice(std::string_view advice);
   // OK if there are none, and otherwise Invalid.
   Status ToStatus() const;
   // The lines of any error. Only those of one that was made here have their tables.
   static std::vector<Line> LinesOf(const Status& status);
 
  private:
-  void AddLines(const std::string& table, std::string_view text);
-
   std::vector<std::string> tables_;  // Of each line.
   std::vector<std::string> texts_;
 };

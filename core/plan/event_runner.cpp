@@ -6,8 +6,10 @@
 
 #include "core/events/parse.h"
 #include "core/model/row_keys.h"
+#include "core/plan/hazards.h"
 #include "core/plan/row_rules.h"
 #include "core/values/number.h"
+#include "core/values/sqlstate.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -15,6 +17,11 @@ namespace {
 
 using How = Assignment::How;
 using Verb = Op::Verb;
+
+bool HasOpaqueKey(const Table& table) {
+  return std::ranges::any_of(table.key,
+                             [&](size_t column) { return table.columns[column].type.IsOpaque(); });
+}
 
 }  // namespace
 
@@ -33,15 +40,19 @@ Fault EventRunner::Run() {
 }
 
 Fault EventRunner::RunOp(const Op& op) {
-  if (op.verb == Verb::kInsert) return Insert(op);
   const Table& table = *op.table;
+  if (!table.hazards.empty()) {
+    if (Fault fault = TestGiven(op)) return fault;
+  }
+  if (op.verb == Verb::kInsert) return Insert(op);
   auto found = transaction_.Find(table, op.address);
   if (Fault fault = transaction_.TestBytes()) return fault;
   if (found.empty()) {
+    // A key of a type that only PostgreSQL reads may be there under another spelling.
+    if (!op.address.unique && HasOpaqueKey(table)) return HandOver(table, table.key_name);
     if (op.verb == Verb::kUpsert) return Insert(op);
     if (op.optional) return std::nullopt;
-    return Reject(Code::kNotFound, "{} has no row {}", table.name,
-                  Quoted(AsField(op.address.text)));
+    return NoSuchRow(op);
   }
   Fault unmet;
   for (auto& [key, row] : found) {
@@ -57,8 +68,7 @@ Fault EventRunner::RunOp(const Op& op) {
 }
 
 Fault EventRunner::RunOn(const Op& op, std::string key, PackedRow row) {
-  if (op.verb == Verb::kDelete)
-    return transaction_.Write(*op.table, std::move(key), std::move(row), {});
+  if (op.verb == Verb::kDelete) return transaction_.Write(op, std::move(key), std::move(row), {});
   return op.assignments.empty() ? std::nullopt : Update(op, std::move(key), std::move(row));
 }
 
@@ -79,10 +89,10 @@ Fault EventRunner::Insert(const Op& op) {
   PackedRow row;
   if (Fault fault = AssignAll(op, start, row)) return fault;
   for (size_t column = 0; column < row.Size(); ++column)
-    RaiseSequence(table.columns[column], row[column]);
+    ledger_.RaisePast(table.columns[column], row[column]);
   std::string key = RowKey(table, row);
   rows_.back() = row;
-  return transaction_.Write(table, std::move(key), {}, std::move(row));
+  return transaction_.Write(op, std::move(key), {}, std::move(row));
 }
 
 Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
@@ -96,14 +106,17 @@ Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
     const Column& column = table.columns[assignment.column];
     const ValueView value = row[assignment.column];
     if (!column.sequence || value == before[assignment.column]) continue;
-    if (column.always_identity) return BadValue(table, assignment.column, "it is GENERATED ALWAYS");
-    RaiseSequence(column, value);
+    if (column.always_identity)
+      return BadValue(table, assignment.column, "it is GENERATED ALWAYS",
+                      sqlstate::kGeneratedAlways);
+    ledger_.RaisePast(column, value);
   }
-  return transaction_.Write(table, std::move(key), std::move(before), std::move(row));
+  return transaction_.Write(op, std::move(key), std::move(before), std::move(row));
 }
 
 Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) {
   const Column& rules = table.columns[column];
+  if (Fault fault = TestOmitted(table, column)) return fault;
   if (rules.sequence) return FillFromSequence(table, column, value);
   if (!rules.default_value) return std::nullopt;
   const Expression& expression = *rules.default_value;
@@ -113,7 +126,7 @@ Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) 
     return std::nullopt;
   }
   auto filled = expression.Evaluate({}, &circumstances_);
-  if (!filled.ok()) return BadValue(table, column, Message(filled.status()));
+  if (!filled.ok()) return BadValue(table, column, filled.status());
   value = *std::move(filled);
   if (!expression.IsRandom()) circumstances_.settled.emplace(&expression, value);
   return std::nullopt;
@@ -124,9 +137,10 @@ Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& va
   const Sequence& sequence = model_.sequences[*rules.sequence];
   for (;;) {
     const auto next = ledger_.Allocate(*rules.sequence);
-    if (!next) return BadValue(table, column, "its sequence has run out");
+    if (!next)
+      return BadValue(table, column, "its sequence has run out", sqlstate::kSequenceRunOut);
     const auto number = ParseNumber(rules.type, std::to_string(*next));
-    if (!number.ok()) return BadValue(table, column, Message(number.status()));
+    if (!number.ok()) return BadValue(table, column, number.status());
     value = *number;
     if (sequence.IsPast(*next, rules.ceiling)) {
       if (IsTaken(table, column, *number)) continue;
@@ -149,13 +163,6 @@ bool EventRunner::IsTaken(const Table& table, size_t column, const std::string& 
                                text));
 }
 
-void EventRunner::RaiseSequence(const Column& column, ValueView value) {
-  if (!column.sequence) return;
-  const auto used = ToNumber(value.value_or(""));
-  if (used && !model_.sequences[*column.sequence].IsPast(*used, column.ceiling))
-    ledger_.Raise(*column.sequence, *used);
-}
-
 Fault EventRunner::AssignAll(const Op& op, std::span<ValueView> values, PackedRow& row) const {
   // `values` points into these, so they must not move.
   absl::InlinedVector<Value, 4> results;
@@ -170,13 +177,17 @@ Fault EventRunner::AssignAll(const Op& op, std::span<ValueView> values, PackedRo
     } else if (assignment.amount) {
       if (!value) continue;
       const std::optional<int64_t> sum = Incremented(type, *assignment.amount, *value);
-      if (!sum) return BadValue(*op.table, assignment.column, "out of range for " + type.Name());
+      if (!sum)
+        return BadValue(*op.table, assignment.column, "out of range for " + type.Name(),
+                        sqlstate::kOutOfRange);
       const fmt::format_int& digits = sums.emplace_back(*sum);
       value = std::string_view(digits.data(), digits.size());
     } else {
+      if (assignment.how == How::kRef && HasOpaqueKey(*event_.ops[assignment.op].table))
+        return HandOver(*op.table, op.table->columns[assignment.column].name);
       auto result = assignment.how == How::kRef ? ReferredKey(type, assignment.op)
                                                 : Assigned(type, assignment, value);
-      if (!result.ok()) return BadValue(*op.table, assignment.column, Message(result.status()));
+      if (!result.ok()) return BadValue(*op.table, assignment.column, result.status());
       value = results.emplace_back(*std::move(result));
     }
   }
@@ -194,22 +205,29 @@ StatusOr<Value> EventRunner::ReferredKey(const Type& type, size_t op) const {
 std::string EventRunner::KeysJson() const {
   std::string json;
   for (size_t i = 0; i < rows_.size(); ++i) {
-    const Table& table = *event_.ops[i].table;
     if (i > 0) json += ", ";
-    if (!rows_[i]) {
-      json += "null";
-      continue;
-    }
-    const bool composite = table.key.size() > 1;
-    for (const size_t column : table.key) {
-      if (composite)
-        json +=
-            (column == table.key[0] ? "{" : ", ") + JsonString(table.columns[column].name) + ": ";
-      AppendJson(json, table.columns[column].type, rows_[i][column]);
-    }
-    if (composite) json += '}';
+    AppendKeyJson(json, *event_.ops[i].table, rows_[i]);
   }
   return json;
+}
+
+Rejection NoSuchRow(const Op& op) {
+  return Reject(Code::kNotFound, "{} has no row {}", op.table->name,
+                Quoted(AsField(op.address.text)));
+}
+
+void AppendKeyJson(std::string& json, const Table& table, RowView row) {
+  if (!row) {
+    json += "null";
+    return;
+  }
+  const bool composite = table.key.size() > 1;
+  for (const size_t column : table.key) {
+    if (composite)
+      json += (column == table.key[0] ? "{" : ", ") + JsonString(table.columns[column].name) + ": ";
+    AppendJson(json, table.columns[column].type, row[column]);
+  }
+  if (composite) json += '}';
 }
 
 }  // namespace cellsync

@@ -9,6 +9,10 @@
 
 namespace cellsync {
 
+Rejection NoSuchRow(const Op& op);
+// Appends a row's key as an outcome shows it. No row gives null.
+void AppendKeyJson(std::string& json, const Table& table, RowView row);
+
 class EventRunner {
  public:
   EventRunner(const Model& model, Facts& facts, Ledger& ledger, Circumstances& circumstances,
@@ -35,7 +39,6 @@ class EventRunner {
   Fault FillDefault(const Table& table, size_t column, Value& value);
   Fault FillFromSequence(const Table& table, size_t column, Value& value);
   bool IsTaken(const Table& table, size_t column, const std::string& value);
-  void RaiseSequence(const Column& column, ValueView value);
   // `row` becomes `values` with the op's assignments. They may point into what it was, and are of
   // no use afterwards.
   Fault AssignAll(const Op& op, std::span<ValueView> values, PackedRow& row) const;

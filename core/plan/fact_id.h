@@ -31,9 +31,6 @@ struct FactId {
             .part = static_cast<uint32_t>(part),
             .key = std::move(key)};
   }
-  static FactId OfRow(const Table& table, std::string key) {
-    return Of(Kind::kRow, table.id, 0, std::move(key));
-  }
 
   bool operator==(const FactId&) const = default;
   template <typename Hash>
@@ -56,6 +53,10 @@ struct FactRef {
   }
   static FactRef OfId(std::string_view id, FactHint hint = {}) {
     return {FactId::Kind::kId, 0, 0, id, hint};
+  }
+  static FactRef OfParent(const ForeignKey& key, std::string_view reference) {
+    const FactId::Kind kind = key.parent_unique ? FactId::Kind::kUniqueOwner : FactId::Kind::kRow;
+    return {kind, key.parent, key.parent_unique.value_or(0), reference};
   }
   // A row, or the owner of a unique value.
   static FactRef At(const Table& table, const Address& address) {

@@ -46,6 +46,9 @@ class Facts {
   // Entries are numbered from 1 in a term, and `applied` of them are in every Redis follower.
   void BeginEntry(uint64_t applied);
 
+  // For an entry that has changed nothing, and is not made after all.
+  void AbandonEntry() { --entry_; }
+
   // An unknown fact reads as absent, counts as a miss, and is noted for TakeReads.
   PackedRow Get(const FactRef& ref);
   Value GetText(const FactRef& ref);

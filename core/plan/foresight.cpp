@@ -39,9 +39,8 @@ void AskForConstraints(const Model& model, const Op& op, Facts& facts) {
   }
   for (const size_t id : table.foreign_keys) {
     const ForeignKey& key = model.foreign_keys[id];
-    const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
     if (const Value parent = gives(key.columns) ? Reference(model, key, given) : std::nullopt)
-      facts.Ask({kind, key.parent, key.parent_unique.value_or(0), *parent});
+      facts.Ask(FactRef::OfParent(key, *parent));
   }
 }
 
@@ -67,6 +66,7 @@ void AskAhead(const Model& model, std::deque<Event>& events, size_t first, Facts
         AskForConstraints(model, op, facts);
         continue;
       }
+      if (op.address.by_postgres != nullptr) continue;
       refs.push_back(FactRef::At(*op.table, op.address));
       hints.push_back(&op.address.hint);
     }

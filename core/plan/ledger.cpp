@@ -79,8 +79,19 @@ std::optional<int64_t> Ledger::Allocate(size_t sequence) {
 void Ledger::Raise(size_t sequence, int64_t used) {
   const Sequence& rules = model_.sequences[sequence];
   if (rules.IsPast(used, rules.last)) used = rules.last;
-  if (!rules.IsPast(used, sequences_[sequence])) return;
-  sequence_moves_.emplace_back(sequence, std::exchange(sequences_[sequence], used));
+  if (rules.IsPast(used, sequences_[sequence])) Set(sequence, used);
+}
+
+void Ledger::RaisePast(const Column& column, ValueView value) {
+  if (!column.sequence) return;
+  const Sequence& rules = model_.sequences[*column.sequence];
+  const auto used = ToNumber(value.value_or(""));
+  if (used && !rules.is_shared && !rules.IsPast(*used, column.ceiling))
+    Raise(*column.sequence, *used);
+}
+
+void Ledger::Set(size_t sequence, int64_t last) {
+  sequence_moves_.emplace_back(sequence, std::exchange(sequences_[sequence], last));
 }
 
 Ledger::Mark Ledger::Here() const {

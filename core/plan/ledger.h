@@ -31,7 +31,9 @@ class Ledger {
 
   // Nullopt once the sequence has run out.
   std::optional<int64_t> Allocate(size_t sequence);
-  void Raise(size_t sequence, int64_t used);
+  // For a value that a row has in the column.
+  void RaisePast(const Column& column, ValueView value);
+  void Set(size_t sequence, int64_t last);
   const std::vector<int64_t>& Sequences() const { return sequences_; }
 
   // Those that have not been handed over, and their bytes.
@@ -58,6 +60,7 @@ class Ledger {
   std::map<size_t, int64_t> TakeSequences();
 
  private:
+  void Raise(size_t sequence, int64_t used);
   void Relink(const Table& table, const Change& change);
   void Count(const Table& table, const Change& change);
 

@@ -4,6 +4,7 @@
 
 #include "core/plan/event_runner.h"
 #include "core/plan/foresight.h"
+#include "core/turns/absorb.h"
 
 namespace cellsync {
 namespace {
@@ -45,16 +46,23 @@ Planner::Planner(const Model& model, Settings settings, Progress progress)
       seq_(progress.seq),
       cursors_(std::move(progress.cursors)),
       window_ops_(std::min(kEntriesInWindow * settings_.batch_ops, kMostWaitingOps)),
+      held_(settings_.held_limits),
       lookahead_(window_ops_) {}
 
 void Planner::Add(Event event) {
-  waiting_ops_ += OpsOf(event);
-  waiting_bytes_ += event.bytes;
+  // Earlier events of its partition may still be on their way there.
+  if (waiting_.empty() && held_.Holds(event)) return held_.Hold(std::move(event));
+  CountAsWaiting(event);
   waiting_.push_back(std::move(event));
 }
 
+void Planner::CountAsWaiting(const Event& event) {
+  waiting_ops_ += OpsOf(event);
+  waiting_bytes_ += event.bytes;
+}
+
 bool Planner::Full() const {
-  return waiting_ops_ >= window_ops_ || waiting_bytes_ >= kMostWaitingBytes;
+  return waiting_ops_ >= window_ops_ || waiting_bytes_ >= kMostWaitingBytes || held_.IsFull();
 }
 
 void Planner::SetTime(absl::Time now) {
@@ -86,8 +94,9 @@ std::vector<Read> Planner::Advance() {
   if (std::vector<Read> reads = facts_.TakeReads(); !reads.empty()) return reads;
   while (!waiting_.empty() && CanGrow()) {
     WarmAhead(waiting_, facts_);
-    if (Decide(waiting_.front()) == Verdict::kDecided) {
-      ConsumeFirst();
+    const Result result = DecideFirst();
+    if (result == Result::kDecided) ConsumeFirst();
+    if (result != Result::kNeedsFacts) {
       is_cut_short_ = HasWorkedEnough();
     } else if (rounds_ > kPatientRounds && entry_events_ > 0) {
       is_cut_short_ = true;
@@ -108,7 +117,70 @@ std::vector<Read> Planner::Gather(std::vector<Change>& rows) {
   return reads;
 }
 
-Entry Planner::Finish() {
+std::vector<Read> Planner::FindRepeats(std::vector<Handed>& events) {
+  TextSet seen;
+  for (Handed& handed : events) {
+    const std::optional<std::string>& id = handed.event.id;
+    handed.is_repeat = id && (ids_.FirstSeq(*id) || !seen.insert(*id).second);
+  }
+  return facts_.TakeReads();
+}
+
+std::vector<HeldEvents::Source> Planner::Resume(HeldEvents::Released released) {
+  std::deque<Event> later = std::exchange(waiting_, {});
+  waiting_ops_ = waiting_bytes_ = wanted_ = 0;
+  for (Event& event : released.events) Add(std::move(event));
+  for (Event& event : later) {
+    if (std::ranges::count(released.shed, HeldEvents::SourceOf(event)) == 0) Add(std::move(event));
+  }
+  return std::move(released.shed);
+}
+
+std::vector<Read> Planner::Absorb(const Turn& turn, const InboxPage& page) {
+  const uint64_t misses = facts_.Misses();
+  const std::span verdicts =
+      std::span(turn.events.verdicts).first(page.is_last ? turn.events.verdicts.size() : 0);
+  for (const Verdict& verdict : verdicts) {
+    const auto first_seq =
+        verdict.is_repeat && verdict.id ? ids_.FirstSeq(*verdict.id) : std::nullopt;
+    if (first_seq) ids_.AskForOutcome(*verdict.id, *first_seq);
+  }
+  facts_.BeginEvent();
+  const Ledger::Mark start = ledger_.Here();
+  Absorbed absorbed = AbsorbPage(model_, turn, page, facts_, ledger_);
+  if (facts_.Misses() > misses) {
+    ledger_.RollBack(start);
+    return facts_.TakeReads();
+  }
+  builder_.AddEvent(0, ledger_);
+  builder_.Draft().absorbed = std::move(absorbed);
+  // Nothing says which rows belong to one transaction, so Redis takes them all together.
+  part_weight_ = std::numeric_limits<size_t>::max();
+  for (const Verdict& verdict : verdicts) AbsorbVerdict(verdict);
+  if (!page.is_last) return {};
+  builder_.Draft().cursors = turn.events.cursors;
+  for (const auto& [partition, cursor] : turn.events.cursors) cursors_[partition] = cursor;
+  return {};
+}
+
+void Planner::AbsorbVerdict(const Verdict& verdict) {
+  if (verdict.is_repeat) {
+    const std::string id = verdict.id.value_or("");
+    if (const auto first_seq = ids_.FirstSeq(id)) DecideRepeat(id, 0, *first_seq);
+    return;
+  }
+  ++seq_;
+  if (verdict.id) ids_.Remember(0, {}, verdict.AsRemembered(seq_));
+  if (verdict.fault) builder_.Draft().rejected.push_back(verdict.AsRejected(seq_));
+}
+
+std::optional<Entry> Planner::Finish() {
+  const Entry& draft = builder_.Draft();
+  if (has_advanced_ && consumed_.empty() && draft.forgotten.empty() && draft.answered.empty()) {
+    facts_.AbandonEntry();
+    scout_.reset();
+    return std::nullopt;
+  }
   const bool has_left_some = !waiting_.empty() && entry_ops_ < settings_.batch_ops;
   Entry entry = builder_.Finish(part_weight_);
   entry.seq = seq_;
@@ -141,38 +213,47 @@ bool Planner::HasWorkedEnough() const {
   return ledger_.Work() - work_before_round_ >= 2 * window_ops_;
 }
 
-Planner::Verdict Planner::Decide(Event& event) {
-  if (event.record.marks_end) return Verdict::kDecided;
+Planner::Result Planner::DecideFirst() {
+  Event& event = waiting_.front();
+  if (held_.Holds(event)) {
+    held_.Hold(TakeFirst());
+    return Result::kHeld;
+  }
+  if (event.record.marks_end) return Result::kDecided;
   facts_.BeginEvent();
   const uint64_t misses = facts_.Misses();
   if (const auto first_seq = event.id ? ids_.FirstSeq(*event.id, event.id_hint) : std::nullopt)
-    return DecideRepeat(event, *first_seq);
+    return DecideRepeat(*event.id, event.record.key_hash, *first_seq);
   const Ledger::Mark start = ledger_.Here();
   EventRunner runner(model_, facts_, ledger_, circumstances_, event);
-  Fault fault = event.fault ? event.fault : runner.Run();
+  Fault fault = event.fault ? event.fault : event.ExpiryAt(now_ms_);
+  if (!fault) fault = runner.Run();
   if (fault || facts_.Misses() > misses) ledger_.RollBack(start);
   if (facts_.Misses() > misses) {
     if (rounds_ > kPatientRounds) scout_.emplace(model_, facts_, runner.TakeLeads());
-    return Verdict::kNeedsFacts;
+    return Result::kNeedsFacts;
+  }
+  if (fault && fault->code == Code::kHandOver) {
+    held_.Hold(TakeFirst(), std::move(fault->message));
+    return Result::kHeld;
   }
   const std::string keys = event.id && !fault ? runner.KeysJson() : "";
   Conclude(event, std::move(fault), keys);
-  return Verdict::kDecided;
+  return Result::kDecided;
 }
 
-Planner::Verdict Planner::DecideRepeat(const Event& event, uint64_t first_seq) {
+Planner::Result Planner::DecideRepeat(const std::string& id, uint64_t key_hash,
+                                      uint64_t first_seq) {
   const uint64_t misses = facts_.Misses();
-  const std::string id = event.id.value_or("");
   Value outcome = ids_.FirstOutcome(id, first_seq);
-  if (facts_.Misses() > misses) return Verdict::kNeedsFacts;
+  if (facts_.Misses() > misses) return Result::kNeedsFacts;
   ++builder_.Draft().repeats;
   if (outcome) {
-    ids_.Repeat(event.record.key_hash,
-                {.id = id, .seq = first_seq, .outcome = *std::move(outcome)});
+    ids_.Repeat(key_hash, {.id = id, .seq = first_seq, .outcome = *std::move(outcome)});
   } else {
     builder_.Draft().owed.push_back(first_seq);
   }
-  return Verdict::kDecided;
+  return Result::kDecided;
 }
 
 void Planner::Conclude(Event& event, Fault fault, const std::string& keys) {
@@ -213,7 +294,7 @@ void Planner::AskForLaterEvents() {
       ids_.AskForOutcome(*event.id, *first_seq);
       continue;
     }
-    if (skips_most && NamesItsRows(event)) continue;
+    if ((skips_most && NamesItsRows(event)) || held_.Holds(event)) continue;
     const Ledger::Mark before_event = ledger_.Here();
     if (EventRunner(model_, facts_, ledger_, circumstances_, event).Run())
       ledger_.RollBack(before_event);
@@ -221,7 +302,17 @@ void Planner::AskForLaterEvents() {
   ledger_.RollBack(start);
 }
 
+Event Planner::TakeFirst() {
+  Event event = std::move(waiting_.front());
+  waiting_.pop_front();
+  wanted_ -= std::min<size_t>(wanted_, 1);
+  waiting_ops_ -= OpsOf(event);
+  waiting_bytes_ -= event.bytes;
+  return event;
+}
+
 void Planner::ConsumeFirst() {
+  held_.NoteDecidedByPlanner();
   Event& event = waiting_.front();
   const size_t ops = OpsOf(event);
   ++entry_events_;

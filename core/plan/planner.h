@@ -20,6 +20,7 @@
 #include "core/plan/cascade_scout.h"
 #include "core/plan/known_ids.h"
 #include "core/plan/ledger.h"
+#include "core/turns/held_events.h"
 
 namespace cellsync {
 
@@ -44,6 +45,7 @@ class Planner {
     size_t batch_bytes = kMostBatchBytes;
     SessionRules session{};
     std::function<uint64_t()> random{};
+    HeldEvents::Limits held_limits{};
   };
 
   Planner(const Model& model, Settings settings, Progress progress);
@@ -62,17 +64,31 @@ class Planner {
   // Returns the reads that it needs to go on; none when no event is waiting or the entry is full.
   std::vector<Read> Advance();
   bool CanGrow() const { return !is_cut_short_ && !EntryIsFull(); }
-  Entry Finish();
+  // Nullopt if there is nothing to write down, since every event has been held.
+  std::optional<Entry> Finish();
 
   // In place of Advance: keeps those of a moving bucket's `rows`, given by table and key, that
   // exist. Returns the reads that it needs first.
   std::vector<Read> Gather(std::vector<Change>& rows);
 
+  // The events that wait for a turn.
+  HeldEvents& Held() { return held_; }
+  const HeldEvents& Held() const { return held_; }
+  // Marks those whose ids are known, or are earlier in the list. Returns the reads that it needs
+  // first.
+  std::vector<Read> FindRepeats(std::vector<Handed>& events);
+  // Takes back the events of partitions that are no longer held. Returns those to be read again.
+  std::vector<HeldEvents::Source> Resume(HeldEvents::Released released);
+  // In place of Advance: makes the entry that absorbs a page. Returns the reads that it needs
+  // first.
+  std::vector<Read> Absorb(const Turn& turn, const InboxPage& page);
+
   Facts& Known() { return facts_; }
+  const std::vector<int64_t>& Sequences() const { return ledger_.Sequences(); }
   const Cursors& Consumed() const { return cursors_; }
 
  private:
-  enum class Verdict : uint8_t { kDecided, kNeedsFacts };
+  enum class Result : uint8_t { kDecided, kHeld, kNeedsFacts };
 
   // How far the entry has got in one partition.
   struct Consumption {
@@ -82,11 +98,14 @@ class Planner {
 
   bool EntryIsFull() const;
   bool HasWorkedEnough() const;
-  Verdict Decide(Event& event);
-  Verdict DecideRepeat(const Event& event, uint64_t first_seq);
+  Result DecideFirst();
+  Result DecideRepeat(const std::string& id, uint64_t key_hash, uint64_t first_seq);
+  void AbsorbVerdict(const Verdict& verdict);
   void Conclude(Event& event, Fault fault, const std::string& keys);
   void AskForLaterEvents();
+  Event TakeFirst();
   void ConsumeFirst();
+  void CountAsWaiting(const Event& event);
 
   const Model& model_;
   const Settings settings_;
@@ -99,6 +118,7 @@ class Planner {
   Cursors cursors_;
   const size_t window_ops_;  // How many may wait.
   std::deque<Event> waiting_;
+  HeldEvents held_;
   size_t waiting_ops_ = 0;
   size_t wanted_ = 0;  // How many of the waiting events have had their rows asked for.
   size_t waiting_bytes_ = 0;
@@ -108,7 +128,7 @@ class Planner {
 
   // Of the entry that is being planned.
   size_t part_weight_ = 1;
-  std::map<std::pair<size_t, int32_t>, Consumption> consumed_;
+  std::map<HeldEvents::Source, Consumption> consumed_;
   std::optional<CascadeScout> scout_;
   int rounds_ = 0;  // Since no event was waiting.
   size_t entry_events_ = 0;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "core/plan/hazards.h"
 #include "core/values/array.h"
 #include "core/values/json.h"
 #include "core/values/number.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -41,24 +43,32 @@ size_t StoredBytes(const Type& type, std::string_view value) {
   return type.kind == Kind::kUuid || type.kind == Kind::kInterval ? 16 : 8;
 }
 
-// PostgreSQL may still fit such a row by compressing it, but whether it will cannot be known here.
-Fault TestIndexSize(const Table& table, const Btree& btree, RowView before, RowView row) {
-  if (btree.predicate) {
-    if (!btree.predicate->IsTrueOf(row).value_or(false)) return std::nullopt;
-    if (before && !btree.predicate->IsTrueOf(before).value_or(false)) before = {};
+// Whether PostgreSQL surely takes the row. It may still fit one that is too large by compressing
+// it.
+bool FitsIndex(const SizedIndex& index, RowView row) {
+  if (index.predicate) {
+    const auto is_held = index.predicate->IsTrueOf(row);
+    if (!is_held.ok() || !*is_held) return is_held.ok();
   }
-  if (!Touches(before, row, btree.columns)) return std::nullopt;
   size_t bytes = 0;
   size_t header = 8;
-  for (const size_t column : btree.columns) {
-    const ValueView value = row[column];
+  for (const Expression& key : index.keys) {
+    const bool is_column = key.op == Expression::Op::kColumn;
+    const StatusOr<Value> computed = is_column ? Value() : key.Evaluate(row);
+    if (!computed.ok()) return false;
+    const ValueView value = is_column ? row[key.column] : ValueView(*computed);
     if (!value) header = 16;
-    if (value) bytes += RoundUp(StoredBytes(table.columns[column].type, *value), 8);
+    if (value) bytes += RoundUp(StoredBytes(key.type, *value), 8);
   }
-  if (header + bytes <= kMaxIndexRowBytes) return std::nullopt;
-  return Reject(Code::kBadValue,
-                "{}: index {} would need {} bytes for the row; PostgreSQL allows {}", table.name,
-                Quoted(btree.name), header + bytes, kMaxIndexRowBytes);
+  return header + bytes <= kMaxIndexRowBytes;
+}
+
+Fault TestNotNull(const Table& table, RowView row) {
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    if (row[column] || !table.columns[column].not_null) continue;
+    return Reject(Code::kNotNull, "{}.{} cannot be null", table.name, table.columns[column].name);
+  }
+  return std::nullopt;
 }
 
 Fault TestCheck(const Table& table, const Check& check, RowView row,
@@ -66,9 +76,11 @@ Fault TestCheck(const Table& table, const Check& check, RowView row,
   const auto verdict = check.condition.Evaluate(row, &circumstances);
   if (!verdict.ok())
     return Reject(Code::kBadValue, "{}: check {}: {}", table.name, Quoted(check.name),
-                  Message(verdict.status()));
+                  Message(verdict.status()))
+        .In(SqlstateOf(verdict.status()));
   if (*verdict != "false") return std::nullopt;
-  return Reject(Code::kCheck, "{}: the row violates check {}", table.name, Quoted(check.name));
+  return Reject(Code::kCheck, "{}: the row violates check {}", table.name, Quoted(check.name))
+      .Of(check.constraint);
 }
 
 Fault TestElements(const Table& table, const Check& check, RowView row,
@@ -122,24 +134,20 @@ StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueVi
 }
 
 Fault TestRow(const Table& table, RowView before, RowView row, const Circumstances& circumstances) {
-  for (const Btree& btree : table.btrees) {
-    if (Fault fault = TestIndexSize(table, btree, before, row)) return fault;
-  }
-  for (size_t column = 0; column < table.columns.size(); ++column) {
-    if (row[column] || !table.columns[column].not_null) continue;
-    return Reject(Code::kNotNull, "{}.{} cannot be null", table.name, table.columns[column].name);
-  }
+  Fault is_null = TestNotNull(table, row);
   for (const Check& check : table.checks) {
+    if (is_null && !check.comes_first) break;
     if (check.inputs && !Touches(before, row, *check.inputs)) continue;
     const auto test = check.elements_of ? TestElements : TestCheck;
-    if (Fault fault = test(table, check, row, circumstances)) return fault;
+    Fault fault = test(table, check, row, circumstances);
+    // The NULL may be against a domain too, and come before this.
+    const bool is_in_doubt = is_null || (check.elements_of && check.constraint.empty());
+    if (fault) return is_in_doubt ? HandOver(table, check.name) : *std::move(fault);
   }
-  for (const Unique& unique : table.uniques) {
-    if (!unique.predicate || !Touches(before, row, unique.inputs)) continue;
-    const Status status = unique.predicate->Evaluate(row).status();
-    if (!status.ok())
-      return Reject(Code::kBadValue, "{}: index {}: {}", table.name, Quoted(unique.name),
-                    Message(status));
+  if (is_null) return is_null;
+  for (const SizedIndex& index : table.sized_indexes) {
+    if (Touches(before, row, index.inputs) && !FitsIndex(index, row))
+      return HandOver(table, index.name);
   }
   return std::nullopt;
 }

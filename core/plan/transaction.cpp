@@ -5,7 +5,9 @@
 #include <span>
 
 #include "core/model/row_keys.h"
+#include "core/plan/hazards.h"
 #include "core/plan/row_rules.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -17,8 +19,11 @@ Rejection TooManyRows() {
 }
 
 Rejection Duplicate(const Table& table, const std::string& constraint, const std::string& value) {
+  // PostgreSQL names the index of the row's partition.
+  if (table.is_partitioned) return HandOver(table, constraint);
   return Reject(Code::kUnique, "{}: {} already has {}", table.name, Quoted(constraint),
-                Quoted(AsField(value)));
+                Quoted(AsField(value)))
+      .Of(constraint);
 }
 
 // The unique value that `row`, one side of the change, gives up or takes at this time.
@@ -29,6 +34,17 @@ std::optional<std::string> ChangingValue(const Table& table, const Unique& uniqu
     return std::nullopt;
   return UniqueValue(table, unique, row);
 }
+
+// A column that is declared with one dimension can hold more, if another session stores them.
+Fault TestArraysAreFlat(const Table& table, const PackedRow& row) {
+  for (const size_t column : table.arrays) {
+    if (row[column].value_or("").starts_with("[["))
+      return HandOver(table, table.columns[column].name);
+  }
+  return std::nullopt;
+}
+
+bool Forbids(Action action) { return action == Action::kNoAction || action == Action::kRestrict; }
 
 Action ActionFor(const ForeignKey& key, const Change& parent) {
   return parent.after ? key.on_update : key.on_delete;
@@ -78,8 +94,16 @@ absl::InlinedVector<Transaction::Found, 1> Transaction::Find(const Table& table,
   return found;
 }
 
-Fault Transaction::Write(const Table& table, std::string key, PackedRow before, PackedRow after) {
+Fault Transaction::Write(const Op& op, std::string key, PackedRow before, PackedRow after) {
+  const Table& table = *op.table;
+  if (!table.hazards.empty()) {
+    const auto is_assigned = [&](size_t column) {
+      return std::ranges::count(op.assignments, column, &Assignment::column) > 0;
+    };
+    if (Fault fault = TestChange(table, before, after, is_assigned, circumstances_)) return fault;
+  }
   immediate_.clear();
+  siblings_end_.reset();
   Fault fault = Apply({.table = table.id,
                        .key = std::move(key),
                        .before = std::move(before),
@@ -104,17 +128,19 @@ Fault Transaction::Commit() {
 
 Fault Transaction::Apply(Change change) {
   const Table& table = model_.tables[change.table];
+  if (change.before) {
+    if (Fault fault = TestArraysAreFlat(table, change.before)) return fault;
+  }
   if (change.after) {
     bytes_ += change.after.BytesBeyond(change.before);
     if (Fault fault = TestBytes()) return fault;
     if (Fault fault = TestRow(table, change.before, change.after, circumstances_)) return fault;
     if (change.before && change.before == change.after) return std::nullopt;
-    if (!change.before && facts_.Get(FactRef::OfRow(table, change.key)))
-      return Duplicate(table, table.key_name, change.key);
   }
   if (ledger_.Changes().size() - first_change_ == kMaxChangedRows) return TooManyRows();
   ReleaseUniqueValues(change, false);
-  if (Fault fault = ClaimUniqueValues(change, false)) return fault;
+  if (Fault fault = ClaimValues(change, false)) return fault;
+  if (change.cascaded) NoteUnlinked(change, ledger_.Changes().size());
   has_deferred_uniques_ =
       has_deferred_uniques_ || std::ranges::any_of(table.uniques, &Unique::deferred);
   ledger_.Record(std::move(change));
@@ -131,17 +157,35 @@ void Transaction::ReleaseUniqueValues(const Change& change, bool deferred) {
   }
 }
 
-Fault Transaction::ClaimUniqueValues(const Change& change, bool deferred) {
+Fault Transaction::ClaimValues(const Change& change, bool deferred) {
   const Table& table = model_.tables[change.table];
-  for (size_t i = 0; i < table.uniques.size(); ++i) {
-    const Unique& unique = table.uniques[i];
-    const auto value = ChangingValue(table, unique, change, change.after, deferred);
-    if (!value) continue;
-    const FactId id = FactId::Of(FactKind::kUniqueOwner, table.id, i, *value);
-    if (facts_.Get(id)) return Duplicate(table, unique.name, *value);
-    facts_.Put(id, TextFact(change.key));
+  for (const std::optional<size_t>& unique : table.uniques_by_age) {
+    if (unique) {
+      if (Fault fault = ClaimUniqueValue(change, *unique, deferred)) return fault;
+    } else if (!deferred && !change.before && facts_.Get(FactRef::OfRow(table, change.key))) {
+      return Duplicate(table, table.key_name, change.key);
+    }
   }
   return std::nullopt;
+}
+
+Fault Transaction::ClaimUniqueValue(const Change& change, size_t unique, bool deferred) {
+  const Table& table = model_.tables[change.table];
+  const auto value = ChangingValue(table, table.uniques[unique], change, change.after, deferred);
+  if (!value) return std::nullopt;
+  const FactId id = FactId::Of(FactKind::kUniqueOwner, table.id, unique, *value);
+  if (facts_.Get(id)) return Duplicate(table, table.uniques[unique].name, *value);
+  facts_.Put(id, TextFact(change.key));
+  return std::nullopt;
+}
+
+void Transaction::NoteUnlinked(const Change& change, size_t index) {
+  for (const size_t id : model_.tables[change.table].foreign_keys) {
+    const ForeignKey& key = model_.foreign_keys[id];
+    if (!Touches(change.before, change.after, key.columns)) continue;
+    if (auto reference = Reference(model_, key, change.before))
+      unlinked_[FactId::Of(FactKind::kReferrers, key.table, id, *std::move(reference))] = index;
+  }
 }
 
 // Only each row's first and last state matter, so values can be swapped.
@@ -168,7 +212,7 @@ std::pair<Fault, size_t> Transaction::SettleDeferredUniques() {
   }
   std::ranges::stable_sort(in_order, {}, &NetChange::last_of_values);
   for (const NetChange* net : in_order) {
-    if (Fault fault = ClaimUniqueValues(net->change, true))
+    if (Fault fault = ClaimValues(net->change, true))
       return {std::move(fault), net->last_of_values};
   }
   return {};
@@ -181,13 +225,16 @@ void Transaction::QueueTriggers(size_t index) {
     const ForeignKey& key = model_.foreign_keys[id];
     if (!change.before || !Touches(change.before, change.after, key.parent_columns)) continue;
     const bool waits = key.deferred && ActionFor(key, change) == Action::kNoAction;
-    (waits ? deferred_ : immediate_).push_back({.key = &key, .change = index, .on_parent = true});
+    (waits ? deferred_ : immediate_)
+        .push_back(
+            {.key = &key, .change = index, .on_parent = true, .siblings_end = siblings_end_});
   }
   for (const size_t id : table.foreign_keys) {
     const ForeignKey& key = model_.foreign_keys[id];
     if (!change.after || !Touches(change.before, change.after, key.columns)) continue;
     (key.deferred ? deferred_ : immediate_)
-        .push_back({.key = &key, .change = index, .on_parent = false});
+        .push_back(
+            {.key = &key, .change = index, .on_parent = false, .siblings_end = siblings_end_});
   }
 }
 
@@ -195,13 +242,18 @@ Fault Transaction::Fire(const Trigger& trigger) {
   if (Fault fault = TestBytes()) return fault;
   // A copy: acting on it adds changes.
   const Change change = ledger_.Changes()[trigger.change];
-  return trigger.on_parent ? ActOnChildren(*trigger.key, change)
-                           : TestParentExists(*trigger.key, change.key);
+  siblings_end_ = trigger.siblings_end;
+  Fault fault = trigger.on_parent ? ActOnChildren(trigger, change)
+                                  : TestParentExists(*trigger.key, change.key);
+  // In another order of the rows, there may be another fault or none.
+  if (fault && fault->code != Code::kTooLarge && fault->code != Code::kHandOver &&
+      trigger.siblings_end)
+    return HandOver(model_.tables[trigger.key->table], trigger.key->name);
+  return fault;
 }
 
 bool Transaction::ParentExists(const ForeignKey& key, const std::string& reference) {
-  const FactKind kind = key.parent_unique ? FactKind::kUniqueOwner : FactKind::kRow;
-  return static_cast<bool>(Read({kind, key.parent, key.parent_unique.value_or(0), reference}));
+  return static_cast<bool>(Read(FactRef::OfParent(key, reference)));
 }
 
 Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& child_key) {
@@ -214,32 +266,56 @@ Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& ch
         std::ranges::any_of(key.columns, [&](size_t column) { return child[column].has_value(); });
     if (!key.match_full || !partly_null) return std::nullopt;
     return Reject(Code::kForeignKey, "{}: the columns of {} must all be null or none", table.name,
-                  Quoted(key.name));
+                  Quoted(key.name))
+        .Of(key.name);
   }
   // A parent that is not known yet is taken to exist, so that the reads after it are found too.
   const uint64_t misses = facts_.Misses();
   if (ParentExists(key, *reference) || facts_.Misses() > misses) return std::nullopt;
   return Reject(Code::kForeignKey, "{}: {} refers to {}, which is not in {}", table.name,
-                Quoted(key.name), Quoted(AsField(*reference)), model_.tables[key.parent].name);
+                Quoted(key.name), Quoted(AsField(*reference)), model_.tables[key.parent].name)
+      .Of(key.name);
 }
 
-Fault Transaction::ActOnChildren(const ForeignKey& key, const Change& parent) {
+Fault Transaction::ActOnChildren(const Trigger& trigger, const Change& parent) {
+  const ForeignKey& key = *trigger.key;
   const auto referent = Referent(model_, key, parent.before);
   const Action action = ActionFor(key, parent);
   if (!referent || (action == Action::kNoAction && ParentExists(key, *referent)))
     return std::nullopt;
   const FactId referrers = FactId::Of(FactKind::kReferrers, key.table, key.id, *referent);
-  if (action != Action::kNoAction && action != Action::kRestrict) {
-    const uint64_t misses = facts_.Misses();
-    Fault fault = ChangeChildren(key, parent, referrers);
-    if (facts_.Misses() > misses && !parent.after && action == Action::kCascade)
-      leads_.push_back(referrers);
-    return fault;
+  if (Forbids(action)) return TestNoChildren(trigger, parent, referrers);
+  const bool deletes = !parent.after && action == Action::kCascade;
+  if (Fault fault = TestStatement(model_.tables[key.table], deletes)) return fault;
+  if (action == Action::kHandOver) {
+    if (!facts_.HasReferrers(referrers)) return std::nullopt;
+    return HandOver(model_.tables[key.parent], key.name);
   }
-  if (!facts_.HasReferrers(referrers)) return std::nullopt;
-  return Reject(Code::kForeignKey, "{} {} is still referred to from {}, by {}",
-                model_.tables[key.parent].name, Quoted(AsField(*referent)),
-                model_.tables[key.table].name, Quoted(key.name));
+  const uint64_t misses = facts_.Misses();
+  Fault fault = ChangeChildren(key, parent, referrers);
+  if (facts_.Misses() > misses && deletes) leads_.push_back(referrers);
+  return fault;
+}
+
+Fault Transaction::TestNoChildren(const Trigger& trigger, const Change& parent,
+                                  const FactId& referrers) {
+  const ForeignKey& key = *trigger.key;
+  const Table& table = model_.tables[key.parent];
+  const bool restricts = ActionFor(key, parent) == Action::kRestrict;
+  if (!facts_.HasReferrers(referrers)) {
+    // The last child may have gone only because a sibling of this row came first.
+    const auto unlinked = unlinked_.find(referrers);
+    const bool is_luck = (restricts || !key.deferred) && trigger.siblings_end &&
+                         unlinked != unlinked_.end() && unlinked->second >= *trigger.siblings_end;
+    return is_luck ? Fault(HandOver(model_.tables[key.table], key.name)) : std::nullopt;
+  }
+  // PostgreSQL names the partition's own copy of the constraint.
+  if (table.is_partitioned) return HandOver(model_.tables[key.table], key.name);
+  const bool has_own_state = restricts && !model_.PostgresIsOlderThan(kFirstWithRestrictSqlstate);
+  return Reject(Code::kForeignKey, "{} {} is still referred to from {}, by {}", table.name,
+                Quoted(AsField(referrers.key)), model_.tables[key.table].name, Quoted(key.name))
+      .In(has_own_state ? kRestrictSqlstate : UsualSqlstate(Code::kForeignKey))
+      .Of(key.name);
 }
 
 Fault Transaction::ChangeChildren(const ForeignKey& key, const Change& parent,
@@ -249,6 +325,11 @@ Fault Transaction::ChangeChildren(const ForeignKey& key, const Change& parent,
   auto children = facts_.Referrers(referrers, kMaxChangedRows - std::min(changed, kMaxChangedRows));
   if (!children) return TooManyRows();
   ledger_.AddWork(children->size());
+  const bool has_several = children->size() > 1;
+  if (has_several && !siblings_end_) siblings_end_ = ledger_.Changes().size() + children->size();
+  const auto is_assigned = [&](size_t column) {
+    return std::ranges::count(key.columns, column) > 0;
+  };
   for (std::string& child_key : *children) {
     PackedRow child = Read(FactRef::OfRow(table, child_key));
     if (Fault fault = TestBytes()) return fault;
@@ -257,12 +338,17 @@ Fault Transaction::ChangeChildren(const ForeignKey& key, const Change& parent,
       continue;
     }
     auto after = ChildAfter(key, parent.after, child);
-    if (!after.ok()) return Reject(Code::kBadValue, "{}: {}", table.name, Message(after.status()));
+    if (!after.ok())
+      return Reject(Code::kBadValue, "{}: {}", table.name, Message(after.status()))
+          .In(SqlstateOf(after.status()));
+    if (Fault fault = TestChange(table, child, *after, is_assigned, circumstances_)) return fault;
     Fault fault = Apply({.table = table.id,
                          .key = std::move(child_key),
                          .before = std::move(child),
                          .after = *std::move(after),
                          .cascaded = true});
+    // Another child, with another fault, may come first in PostgreSQL.
+    if (fault && has_several && fault->code != Code::kTooLarge) return HandOver(table, key.name);
     if (fault) return fault;
   }
   return std::nullopt;

@@ -29,7 +29,7 @@ class Transaction {
   absl::InlinedVector<Found, 1> Find(const Table& table, const Address& address);
 
   // One statement, with all that it cascades to. After a fault the caller rolls the ledger back.
-  Fault Write(const Table& table, std::string key, PackedRow before, PackedRow after);
+  Fault Write(const Op& op, std::string key, PackedRow before, PackedRow after);
   Fault Commit();
 
   // Whether what it has read and written so far is past kMaxTouchedBytes.
@@ -43,16 +43,22 @@ class Transaction {
     const ForeignKey* key;
     size_t change;
     bool on_parent;
+    // Set if the change is one of several that one action made, or follows from such a one: how
+    // many changes there were once that action was done. PostgreSQL takes those in no fixed order.
+    std::optional<size_t> siblings_end{};
   };
 
   PackedRow Read(const FactRef& ref);
   Fault Apply(Change change);
-  Fault ClaimUniqueValues(const Change& change, bool deferred);
+  Fault ClaimValues(const Change& change, bool deferred);
+  Fault ClaimUniqueValue(const Change& change, size_t unique, bool deferred);
   void ReleaseUniqueValues(const Change& change, bool deferred);
   void QueueTriggers(size_t index);
   Fault Fire(const Trigger& trigger);
   Fault TestParentExists(const ForeignKey& key, const std::string& child_key);
-  Fault ActOnChildren(const ForeignKey& key, const Change& parent);
+  Fault ActOnChildren(const Trigger& trigger, const Change& parent);
+  Fault TestNoChildren(const Trigger& trigger, const Change& parent, const FactId& referrers);
+  void NoteUnlinked(const Change& change, size_t index);
   Fault ChangeChildren(const ForeignKey& key, const Change& parent, const FactId& referrers);
   StatusOr<PackedRow> ChildAfter(const ForeignKey& key, RowView parent,
                                  const PackedRow& child) const;
@@ -72,6 +78,10 @@ class Transaction {
   std::vector<Trigger> immediate_;
   std::vector<Trigger> deferred_;
   bool has_deferred_uniques_ = false;
+  // Of the trigger that is firing.
+  std::optional<size_t> siblings_end_;
+  // The last cascaded change that took a reference away, where one that is left is an error.
+  absl::flat_hash_map<FactId, size_t> unlinked_;
 };
 
 }  // namespace cellsync

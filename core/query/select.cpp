@@ -221,6 +221,8 @@ class Binder {
       return Invalid("query does not support ORDER BY ... USING");
     ASSIGN_OR_RETURN(const size_t column, SortColumn(*key.node));
     if (select_.ColumnAt(column).type.Element().IsJson()) return Invalid("JSON cannot be ordered");
+    if (select_.ColumnAt(column).type.IsOpaque())
+      return Invalid("only PostgreSQL can order column {}", Quoted(select_.ColumnAt(column).name));
     const bool descending = key.sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_DESC;
     const bool by_default = key.sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_DEFAULT;
     select_.order.push_back(

@@ -48,6 +48,7 @@ void Writer::WritePart(const Part& part) {
   if (part.number == 0) {
     if (entry.move) WriteMove(*entry.move, entry.moved_rows);
     for (const auto& [sequence, value] : entry.sequences) WriteSequence(sequence, value);
+    if (entry.absorbed) WriteKeptValues(*entry.absorbed);
   }
   for (size_t i = 0; i < part.rows.size(); ++i) {
     PrefetchAhead(i, part.rows.size(),
@@ -210,6 +211,14 @@ void Writer::WriteUniqueValues(const RowChange& change) {
   }
 }
 
+// A write set deletes first, so these stay.
+void Writer::WriteKeptValues(const Absorbed& absorbed) {
+  for (const auto& [table_id, unique, value, owner] : absorbed.kept_values) {
+    const Table& table = model_.tables[table_id];
+    Common().Add(Verb::kHset, keys_.KeyFinder(table, table.uniques[unique]), AsField(value), owner);
+  }
+}
+
 void Writer::WriteReferences(const RowChange& change) {
   for (const size_t id : change.table.foreign_keys) {
     const ForeignKey& key = model_.foreign_keys[id];
@@ -296,12 +305,13 @@ void Writer::WriteTally(const Tally& tally) {
 }
 
 void Writer::WriteSequence(size_t sequence, int64_t last) {
-  if (model_.sequences[sequence].IsPast(model_.sequences[sequence].start, last)) return;
+  const bool is_unused = model_.sequences[sequence].IsPast(model_.sequences[sequence].start, last);
   for (const Table& table : model_.tables) {
     const auto numbered = std::ranges::find_if(
         table.key, [&](size_t column) { return table.columns[column].sequence.has_value(); });
-    if (numbered != table.key.end() && table.columns[*numbered].sequence == sequence)
-      Common().Set(keys_.MaxKey(table), std::to_string(last));
+    if (numbered == table.key.end() || table.columns[*numbered].sequence != sequence) continue;
+    is_unused ? Common().Delete(keys_.MaxKey(table))
+              : Common().Set(keys_.MaxKey(table), std::to_string(last));
   }
 }
 

@@ -56,6 +56,7 @@ class Writer {
   void WriteField(const RowChange& change);
   void WriteExistence(const RowChange& change);
   void WriteUniqueValues(const RowChange& change);
+  void WriteKeptValues(const Absorbed& absorbed);
   void WriteReferences(const RowChange& change);
   void WriteSetIndex(const RowChange& change, const Grouping& index);
   void WriteSortedIndex(const RowChange& change, const Grouping& index, size_t order);

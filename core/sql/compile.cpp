@@ -269,6 +269,9 @@ class Compiler {
 
   Compiled NullTest(const PgQuery__NullTest& node) const {
     ASSIGN_OR_RETURN(Expression operand, Compile(node.arg));
+    // A composite value is NULL if its fields are.
+    if (operand.type.Is(Kind::kStructured))
+      return Invalid("only PostgreSQL can test that type for NULL");
     Expression test = Operation(Op::kIsNull, Boolean(), {std::move(operand)});
     return node.nulltesttype == PG_QUERY__NULL_TEST_TYPE__IS_NULL ? std::move(test)
                                                                   : Negation(std::move(test));

@@ -83,6 +83,7 @@ Expression Negation(Expression condition) {
 }
 
 StatusOr<Expression> CastTo(const Type& type, Expression expression) {
+  if (type.IsOpaque()) return Invalid("only PostgreSQL can read that type");
   if (expression.untyped) {
     if (!expression.constant) return Constant(type, {});
     ASSIGN_OR_RETURN(std::string value, ParseText(type, *expression.constant));

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/base/text.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -110,7 +111,12 @@ StatusOr<Micros> ParseMicros(const Type& type, std::string_view text) {
   } else if (const auto micros = ParseMoment(type.kind, lower)) {
     return *micros;
   }
-  return Invalid("{} is not a valid {} in ISO 8601", Quoted(text), type.Name());
+  static const RE2 kWellFormed(R"((\d{8}|\d{4,}-\d+-\d+)([t ]\d+:\d+.*| bc)?|\d+:\d+(:[\d.]+)?)");
+  const bool is_time = lower.find(':') <= 2;
+  const bool is_out_of_range =
+      is_time == (type.kind == Kind::kTime) && RE2::FullMatch(lower, kWellFormed);
+  return WithSqlstate(is_out_of_range ? sqlstate::kTimeOutOfRange : sqlstate::kTimeSyntax,
+                      Invalid("{} is not a valid {} in ISO 8601", Quoted(text), type.Name()));
 }
 
 StatusOr<std::string> MicrosText(const Type& type, Micros micros) {
@@ -126,7 +132,7 @@ StatusOr<std::string> MicrosText(const Type& type, Micros micros) {
   const Micros rounded = is_date ? micros : epoch + RoundMicros(micros - epoch, type.precision);
   if (micros < StartOf(absl::CivilDay(-4713, 11, 24)) ||
       rounded >= StartOf(absl::CivilDay(is_date ? 5874898 : 294277, 1, 1))) {
-    return Invalid("out of range for {}", type.Name());
+    return WithSqlstate(sqlstate::kTimeOutOfRange, Invalid("out of range for {}", type.Name()));
   }
   const absl::CivilDay day = DayOf(rounded);
   const bool before_christ = day.year() < 1;

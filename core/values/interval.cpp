@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "core/base/text.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -26,6 +27,10 @@ constexpr std::array<std::string_view, kUnits> kSpellings = {
     "s sec secs second seconds",
     "ms msec msecs millisecond milliseconds",
     "us usec usecs microsecond microseconds"};
+
+Status OutOfRange(std::string_view type) {
+  return WithSqlstate(sqlstate::kTimeOutOfRange, Invalid("out of range for {}", type));
+}
 
 template <typename Narrow>
 bool Fits(absl::int128 number) {
@@ -158,10 +163,14 @@ std::optional<Interval> ParseWords(std::string text) {
 }  // namespace
 
 StatusOr<Interval> Interval::Parse(std::string_view text) {
-  const auto interval =
-      text.starts_with('P') ? ParseIso(std::string(text)) : ParseWords(AsciiLower(Trim(text)));
-  if (!interval) return Invalid("{} is not a valid interval", Quoted(text));
-  return *interval;
+  const auto read = [](std::string_view spelling) {
+    return spelling.starts_with('P') ? ParseIso(std::string(spelling))
+                                     : ParseWords(AsciiLower(Trim(spelling)));
+  };
+  if (const auto interval = read(text)) return *interval;
+  return WithSqlstate(
+      read(WithSmallNumbers(text)) ? sqlstate::kIntervalOutOfRange : sqlstate::kTimeSyntax,
+      Invalid("{} is not a valid interval", Quoted(text)));
 }
 
 Interval Interval::OfLength(Micros length) {
@@ -174,7 +183,7 @@ StatusOr<std::string> Interval::Text(int precision) const {
   if (infinite != 0) return infinite > 0 ? "infinity" : "-infinity";
   const Micros time = RoundMicros(micros, precision);
   if (!Fits<int32_t>(months) || !Fits<int32_t>(days) || !Fits<int64_t>(time)) {
-    return Invalid("out of range for interval");
+    return OutOfRange("interval");
   }
   std::string text;
   bool after_negative = false;
@@ -199,7 +208,7 @@ Micros Interval::Length() const {
 }
 
 StatusOr<Micros> Interval::After(Micros moment, absl::TimeZone zone) const {
-  if (infinite != 0 && moment == -Length()) return Invalid("out of range for a timestamp");
+  if (infinite != 0 && moment == -Length()) return OutOfRange("a timestamp");
   if (infinite != 0) return Length();
   if (IsInfinite(moment)) return moment;
   if (months != 0)
@@ -210,7 +219,7 @@ StatusOr<Micros> Interval::After(Micros moment, absl::TimeZone zone) const {
 }
 
 StatusOr<Interval> Interval::Plus(const Interval& other) const {
-  if (infinite * other.infinite < 0) return Invalid("out of range for interval");
+  if (infinite * other.infinite < 0) return OutOfRange("interval");
   return Interval{.months = months + other.months,
                   .days = days + other.days,
                   .micros = micros + other.micros,

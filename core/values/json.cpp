@@ -6,6 +6,7 @@
 
 #include "core/base/text.h"
 #include "core/values/decimal.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -94,7 +95,8 @@ class TreeBuilder {
 };
 
 Status PrintString(std::string& out, std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) return Invalid("text cannot hold \\u0000");
+  if (text.find('\0') != std::string_view::npos)
+    return WithSqlstate(sqlstate::kNulInJson, Invalid("text cannot hold \\u0000"));
   AppendJsonString(out, text);
   return OkStatus();
 }
@@ -112,7 +114,9 @@ Status Print(std::string& out, const Json& json, JsonStyle style) {
   if (json.IsString()) return PrintString(out, json.text);
   if (json.shape == Json::Shape::kNumber && style != JsonStyle::kAsWritten) {
     auto number = Decimal::Respell(json.text);
-    if (!number) return Invalid("{} is out of range for numeric", Quoted(json.text));
+    if (!number)
+      return WithSqlstate(sqlstate::kOutOfRange,
+                          Invalid("{} is out of range for numeric", Quoted(json.text)));
     if (style == JsonStyle::kJsonbKey && number->find('.') != std::string::npos) {
       number->erase(number->find_last_not_of('0') + 1);
       if (number->ends_with('.')) number->pop_back();

@@ -14,6 +14,7 @@
 #include "core/values/interval.h"
 #include "core/values/json.h"
 #include "core/values/number.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -35,7 +36,8 @@ StatusOr<std::string> ParseString(const Type& type, std::string_view text) {
   const auto limit = static_cast<size_t>(type.precision);
   std::string kept(text.substr(0, CharacterBytes(text, limit)));
   if (text.find_first_not_of(' ', kept.size()) != std::string_view::npos) {
-    return Invalid("{} is too long for {}", Quoted(text), type.Name());
+    return WithSqlstate(sqlstate::kTooLong,
+                        Invalid("{} is too long for {}", Quoted(text), type.Name()));
   }
   if (type.kind == Kind::kChar) kept.append(limit - CharacterCount(kept), ' ');
   return kept;
@@ -61,7 +63,8 @@ StatusOr<std::string> ParseBytea(const Type& /*type*/, std::string_view text) {
   }
   std::string bytes;
   if (!RE2::FullMatch(input, kEscaped) || !absl::CUnescape(input, &bytes)) {
-    return Invalid("{} is not a valid bytea", Quoted(text));
+    return WithSqlstate(text.starts_with("\\x") ? sqlstate::kBadHex : sqlstate::kSyntax,
+                        Invalid("{} is not a valid bytea", Quoted(text)));
   }
   return "\\x" + absl::BytesToHexString(bytes);
 }
@@ -88,6 +91,11 @@ StatusOr<std::string> ParseAddress(const Type& /*type*/, std::string_view text) 
 StatusOr<std::string> ParseDocument(const Type& type, std::string_view text) {
   ASSIGN_OR_RETURN(std::string jsonb, ReprintJson(text, JsonStyle::kJsonb));
   return type.kind == Kind::kJsonb ? std::move(jsonb) : std::string(text);
+}
+
+// PostgreSQL reads a JSON string as the type's input syntax.
+StatusOr<std::string> ParseStructure(const Type& /*type*/, std::string_view text) {
+  return JsonString(text);
 }
 
 std::string NumericKey(std::string_view value) {
@@ -170,8 +178,10 @@ constexpr auto kRules = std::to_array<KindRules>({
     {"json", "json", ParseDocument, CompareKeys, nullptr, DocumentKey},
     {"jsonb", "jsonb", ParseDocument, CompareKeys, nullptr, DocumentKey},
     {"", "enum", ParseLabel, CompareLabels, LabelScore},
+    {"", "a type that only PostgreSQL reads", ParseString, CompareBytes},
+    {"", "a structure that only PostgreSQL reads", ParseStructure, CompareBytes},
 });
-static_assert(kRules.size() == static_cast<size_t>(Kind::kEnum) + 1);
+static_assert(kRules.size() == static_cast<size_t>(Kind::kStructured) + 1);
 
 }  // namespace
 

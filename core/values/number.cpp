@@ -10,13 +10,19 @@
 
 #include "core/base/text.h"
 #include "core/values/decimal.h"
+#include "core/values/kinds.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
 
-Status OutOfRange(const Type& type) { return Invalid("out of range for {}", type.Name()); }
+Status OutOfRange(const Type& type) {
+  return WithSqlstate(sqlstate::kOutOfRange, Invalid("out of range for {}", type.Name()));
+}
 
 Status NotA(const Type& type, std::string_view text) {
+  const std::string small = WithSmallNumbers(text);
+  if (small != text && ParseNumber(type.Unlimited(), small).ok()) return OutOfRange(type);
   return Invalid("{} is not a valid {}", Quoted(text), type.Name());
 }
 
@@ -144,11 +150,7 @@ StatusOr<std::string> CastNumber(const Type& from, const Type& to, std::string_v
 }
 
 int CompareNumbers(const Type& type, std::string_view left, std::string_view right) {
-  if (type.IsInteger()) {
-    const int64_t a = ToNumber(left).value_or(0);
-    const int64_t b = ToNumber(right).value_or(0);
-    return static_cast<int>(a > b) - static_cast<int>(a < b);
-  }
+  if (type.IsInteger()) return Order(ToNumber(left).value_or(0), ToNumber(right).value_or(0));
   // A float's shortest digits sort as the float does.
   return Decimal::Of(left).Compare(Decimal::Of(right));
 }
@@ -156,7 +158,8 @@ int CompareNumbers(const Type& type, std::string_view left, std::string_view rig
 StatusOr<std::string> Calculate(const Type& type, Arithmetic operation, std::string_view left,
                                 std::string_view right) {
   const bool divides = operation == Arithmetic::kDivide || operation == Arithmetic::kRemainder;
-  if (divides && left != "NaN" && Decimal::Of(right).IsZero()) return Invalid("division by zero");
+  if (divides && left != "NaN" && Decimal::Of(right).IsZero())
+    return WithSqlstate(sqlstate::kDivisionByZero, Invalid("division by zero"));
   if (type.IsInteger()) {
     const auto a = ToNumber(left);
     const auto b = ToNumber(right);

@@ -11,6 +11,7 @@
 #include "core/values/datetime.h"
 #include "core/values/interval.h"
 #include "core/values/kinds.h"
+#include "core/values/sqlstate.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -28,7 +29,7 @@ StatusOr<std::string> Between(Micros from, Micros to, const Type& result,
                               const SessionRules& session) {
   if (IsInfinite(from) || IsInfinite(to)) {
     if (from == to || result.IsInteger() || !session.has_infinite_intervals)
-      return Invalid("cannot subtract infinite times");
+      return WithSqlstate(sqlstate::kTimeOutOfRange, Invalid("cannot subtract infinite times"));
     return Interval{.infinite = to > from ? 1 : -1}.Text(-1);
   }
   const Interval between{.days = (to - from) / kMicrosPerDay,
@@ -126,6 +127,7 @@ Comparison Mirrored(Comparison comparison) {
 }
 
 std::optional<Type> CommonType(const Type& left, const Type& right) {
+  if (left.IsOpaque() || right.IsOpaque()) return std::nullopt;
   if (left.kind == right.kind && left.array == right.array) return left.Unlimited();
   if (left.IsNumber() && right.IsNumber()) return CommonNumberType(left, right);
   if (left.IsMoment() && right.IsMoment()) return Type{.kind = std::max(left.kind, right.kind)};

@@ -35,6 +35,10 @@ enum class Kind : uint8_t {
   kJson,
   kJsonb,
   kEnum,
+  // Any other type, whose values cellsync holds but never reads. to_jsonb gives a string for the
+  // first, and for the second any JSON, which is then the value's text.
+  kOpaque,
+  kStructured,
 };
 
 struct Type {
@@ -56,6 +60,7 @@ struct Type {
   // A date or a timestamp.
   bool IsMoment() const { return IsTimestamp() || Is(Kind::kDate); }
   bool IsJson() const { return Is(Kind::kJson) || Is(Kind::kJsonb); }
+  bool IsOpaque() const { return kind >= Kind::kOpaque; }
   bool Is(Kind scalar) const { return !array && kind == scalar; }
 
   Type Element() const;

@@ -7,6 +7,7 @@
 #include "core/values/decimal.h"
 #include "core/values/kinds.h"
 #include "core/values/number.h"
+#include "core/values/sqlstate.h"
 
 namespace cellsync {
 namespace {
@@ -39,13 +40,15 @@ StatusOr<Value> ParseJsonArray(const Type& type, const Json& json) {
 }  // namespace
 
 StatusOr<std::string> ParseText(const Type& type, std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) return Invalid("text cannot hold \\u0000");
+  if (text.find('\0') != std::string_view::npos)
+    return WithSqlstate(sqlstate::kNulInText, Invalid("text cannot hold \\u0000"));
   if (type.array) return ParseArrayLiteral(type, text);
   return RulesOf(type.kind).parse(type, text);
 }
 
 StatusOr<Value> ParseJson(const Type& type, const Json& json) {
   if (json.IsNull()) return Value();
+  if (type.Is(Kind::kStructured)) return PrintJson(json, JsonStyle::kJsonb);
   if (type.IsJson()) {
     // Redis holds the jsonb form of both, so a `json` must have one too.
     ASSIGN_OR_RETURN(std::string jsonb, PrintJson(json, JsonStyle::kJsonb));
@@ -68,7 +71,8 @@ void AppendJson(std::string& out, const Type& type, ValueView value) {
     out += FieldText(type, *value);
   } else if (type.array && type.Element().IsJson()) {
     out += ReprintJson(*value, JsonStyle::kJsonb).value_or(std::string(*value));
-  } else if (type.array || type.kind == Kind::kJsonb || type.kind == Kind::kBoolean ||
+  } else if (type.array || type.kind == Kind::kJsonb || type.kind == Kind::kStructured ||
+             type.kind == Kind::kBoolean ||
              (type.IsNumber() && *value != "NaN" && !value->ends_with("Infinity"))) {
     out += *value;
   } else {
@@ -93,7 +97,8 @@ Value FromStoredJson(const Type& type, const Json& json) {
     for (const Json& element : json) elements.push_back(FromStoredJson(type.Element(), element));
     return ArrayOf(type, elements);
   }
-  if (json.IsScalar() && !type.IsJson()) return std::string(json.text);
+  if (json.IsScalar() && !type.IsJson() && !type.Is(Kind::kStructured))
+    return std::string(json.text);
   return PrintJson(json, JsonStyle::kAsWritten).value_or("null");
 }
 

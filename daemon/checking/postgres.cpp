@@ -8,7 +8,6 @@
 #include "connectors/postgres/parked_rows.h"
 #include "connectors/postgres/privileges.h"
 #include "connectors/postgres/statements.h"
-#include "connectors/postgres/survey.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "core/redis/footprint.h"
@@ -41,6 +40,26 @@ Status CheckServer(Checkup& checkup, Sql& sql) {
   return OkStatus();
 }
 
+// has_parameter_privilege is new in version 15, and before it only a superuser has the right.
+Status CheckTurns(Checkup& checkup, Sql& sql) {
+  ASSIGN_OR_RETURN(
+      const auto rows,
+      sql.Rows("SELECT current_setting('is_superuser') = 'on', quote_ident(current_user), "
+               "to_regprocedure('has_parameter_privilege(text, text)') IS NOT NULL"));
+  const Row& role = rows.at(0);
+  if (role[0] == "t") return OkStatus();
+  if (role[2] == "t") {
+    ASSIGN_OR_RETURN(const Value may,
+                     sql.One("SELECT has_parameter_privilege('session_replication_role', 'SET')"));
+    if (may == "t") return OkStatus();
+  }
+  checkup.Warn("turns", fmt::format("if a failover or a restore loses a turn, this role cannot "
+                                    "write it again. From PostgreSQL 15, run\n"
+                                    "GRANT SET ON PARAMETER session_replication_role TO {};",
+                                    role[1].value_or("")));
+  return OkStatus();
+}
+
 Status CheckTakeover(Checkup& checkup, Sql& sql, const schema::Schema& schema) {
   ASSIGN_OR_RETURN(std::optional<Stored> stored, FindStored(sql));
   checkup.is_new = !stored;
@@ -61,6 +80,8 @@ Status CheckTakeover(Checkup& checkup, Sql& sql, const schema::Schema& schema) {
                     : AnswerIsNo("anyone can write {}; stop the daemons and run `cellsync migrate`",
                                  fmt::join(unguarded, ", ")),
                 "every table refuses other writers");
+  checkup.Fail("guards", CheckCaptured(schema));
+  RETURN_IF_ERROR(CheckTurns(checkup, sql));
   ASSIGN_OR_RETURN(const auto weak_guards, FindWeakGuards(sql));
   for (const WeakGuard& guard : weak_guards) {
     checkup.Warn(
@@ -71,7 +92,7 @@ Status CheckTakeover(Checkup& checkup, Sql& sql, const schema::Schema& schema) {
   }
   ASSIGN_OR_RETURN(const int64_t parked, CountParked(sql));
   checkup.Fail("parked rows", NoneParked(parked));
-  ASSIGN_OR_RETURN(Model model, BuildStoredModel(stored->schema));
+  ASSIGN_OR_RETURN(Model model, BuildModel(stored->schema));
   checkup.installation = {.stored = *std::move(stored), .model = std::move(model)};
   return OkStatus();
 }
@@ -105,8 +126,6 @@ Status CheckAll(Checkup& checkup, Sql& sql) {
                 Counted(config.wanted.tables_size(), "table") + " can be cached");
   if (!model.ok()) return OkStatus();
   checkup.model = *std::move(model);
-  ASSIGN_OR_RETURN(const auto triggers, ReadTriggers(sql));
-  checkup.Fail("triggers", config.BlameTables(RefuseTriggerWrites(*schema, triggers)));
   ASSIGN_OR_RETURN(const auto grants, MissingGrants(sql, *checkup.model));
   checkup.Judge("privileges",
                 grants.empty() ? OkStatus()

@@ -127,9 +127,14 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
         ->type_name("NAME")
         ->delimiter(',');
     Add("check", "Test the configuration, the servers and the tables", "check", CheckCommand);
-    Add("migrate", "Take the tables over, or take up a changed schema or configuration",
-        "migrate --dry-run", [this](Context& context) { return MigrateCommand(context, dry_run_); })
-        ->add_flag("--dry-run", dry_run_, "Only show the plan");
+    Add("explain", "Say which events PostgreSQL has to decide, and why", "explain", ExplainCommand);
+    CLI::App* migrate =
+        Add("migrate", "Take the tables over, or take up a changed schema or configuration",
+            "migrate --dry-run",
+            [this](Context& context) { return MigrateCommand(context, migrate_); });
+    migrate->add_flag("--dry-run", migrate_.dry_run, "Only show the plan");
+    migrate->add_flag("--accept-lost-writes", migrate_.accepts_lost_writes,
+                      "Go on without what turns that PostgreSQL has lost wrote to other tables");
     const auto read_endpoint = [this](const std::string& text) {
       const auto endpoint = ParseEndpoint(text);
       if (!endpoint.ok())
@@ -163,6 +168,12 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
                          [this](Context& context) { return SyncCommand(context, timeout_); });
     AddDuration(sync, "--timeout", timeout_, "How long to wait");
 
+    CLI::App* turn =
+        Add("turn", "Hold a turn open while a command runs, and let its sessions write",
+            "turn --limit 10m -- python manage.py migrate",
+            [this](Context& context) { return TurnCommand(context, turn_limit_, turn_command_); });
+    AddDuration(turn, "--limit", turn_limit_, "How long events may be held up");
+    turn->add_option("COMMAND", turn_command_, "With its arguments, after --")->required();
     CLI::App* get = Add("get", "Read one row from Redis", R"(get account '{"name": "jane"}')",
                         [this](Context& context) { return GetCommand(context, table_, key_); });
     get->add_option("TABLE", table_)->required();
@@ -247,7 +258,9 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
   std::string sql_;
   bool explain_ = false;
   std::vector<std::string> roles_;
-  bool dry_run_ = false;
+  MigrateOptions migrate_;
+  absl::Duration turn_limit_ = absl::Minutes(10);
+  std::vector<std::string> turn_command_;
   RebalanceOptions rebalance_;
   bool repair_ = false;
   RejectedOptions rejected_;

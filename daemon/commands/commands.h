@@ -12,7 +12,14 @@ constexpr const char* kDefaultKafkaKey = "cellsync";
 
 // Of the configuration it uses only PostgreSQL's URL.
 Task<Status> InitCommand(Context& context, const std::vector<std::string>& tables);
-Task<Status> MigrateCommand(Context& context, bool dry_run);
+struct MigrateOptions {
+  bool dry_run = false;
+  bool accepts_lost_writes = false;
+};
+Task<Status> MigrateCommand(Context& context, const MigrateOptions& options);
+Task<Status> ExplainCommand(Context& context);
+Task<Status> TurnCommand(Context& context, absl::Duration limit,
+                         const std::vector<std::string>& command);
 Task<Status> CheckCommand(Context& context);
 // `listen` takes the place of http.listen.
 Task<Status> RunCommand(Context& context, const std::optional<Endpoint>& listen);

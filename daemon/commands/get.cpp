@@ -16,6 +16,9 @@ StatusOr<Address> ReadKey(const Table& table, const std::string& key) {
   const Fault fault =
       ParseAddress(table, parsed.ok() && (*parsed)->IsObject() ? **parsed : text, address, columns);
   if (fault) return Invalid("{}", fault->message);
+  if (address.by_postgres != nullptr)
+    return Invalid("only PostgreSQL can search {}; give the row's key",
+                   Quoted(address.by_postgres->name));
   return address;
 }
 

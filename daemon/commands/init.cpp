@@ -71,10 +71,9 @@ StatusOr<Proposal> Propose(Sql& sql, const std::vector<std::string>& asked) {
       added.mutable_settings()->set_source(table.sql_name);
     ASSIGN_OR_RETURN(proposal.remarks[name].rows, CountRoughly(sql, table.sql_name));
   }
-  ASSIGN_OR_RETURN(const auto triggers, ReadTriggers(sql));
-  for (bool settled = false; !settled && !proposal.schema.tables().empty();
-       settled = SettleLimits(proposal, triggers)) {
+  while (!proposal.schema.tables().empty()) {
     ASSIGN_OR_RETURN(proposal.schema, ReadCatalog(sql, Undescribed(proposal.schema)));
+    if (SettleTables(proposal)) break;
   }
   RETURN_IF_ERROR(ChooseLayouts(proposal));
   return proposal;

@@ -4,9 +4,9 @@
 
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/guards.h"
+#include "connectors/postgres/inbox.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parked_rows.h"
-#include "connectors/postgres/survey.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "daemon/commands/commands.h"
@@ -21,8 +21,12 @@ namespace {
 
 class Migration {
  public:
-  Migration(Context& context, Stores& stores, bool dry_run)
-      : context_(context), stores_(stores), config_(context.config), dry_run_(dry_run) {}
+  Migration(Context& context, Stores& stores, const MigrateOptions& options)
+      : context_(context),
+        stores_(stores),
+        config_(context.config),
+        dry_run_(options.dry_run),
+        accepts_lost_writes_(options.accepts_lost_writes) {}
 
   Task<Status> Run() {
     const auto described = co_await stores_.database->Describe(config_.wanted);
@@ -34,8 +38,6 @@ class Migration {
     auto model = BuildModel(schema_);
     CO_RETURN_IF_ERROR(config_.BlameTables(model.status()));
     next_.model = *std::move(model);
-    CO_ASSIGN_OR_RETURN(const auto triggers, co_await context_.WithSql(&ReadTriggers));
-    CO_RETURN_IF_ERROR(config_.BlameTables(RefuseTriggerWrites(schema_, triggers)));
     Task<Status> work = stored ? Update(*stored) : Install();
     const Status status = co_await work;
     co_return status;
@@ -75,9 +77,11 @@ class Migration {
 
   Task<Status> Update(const Stored& stored) {
     const std::vector<std::string> differences = Differences(stored.schema, schema_);
-    CO_ASSIGN_OR_RETURN(const auto unguarded, co_await context_.WithSql([&](Sql& sql) {
-      return FindUnguarded(sql, schema_);
-    }));
+    CO_ASSIGN_OR_RETURN(auto unguarded, co_await context_.WithSql(
+                                            [&](Sql& sql) { return FindUnguarded(sql, schema_); }));
+    for (const schema::Table& table : schema_.tables()) {
+      if (table.particulars().lacks_capture()) unguarded.push_back(table.sql_name());
+    }
     CO_ASSIGN_OR_RETURN(const auto standings,
                         co_await LookAtFollowers(stores_, stored.position.installation));
     if (!dry_run_) CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
@@ -85,6 +89,8 @@ class Migration {
     CO_ASSIGN_OR_RETURN(const bool strengthens, co_await StrengthenWeakGuards());
     std::vector<std::string> steps;
     if (stored.has_old_format) steps.emplace_back("upgrade cellsync's tables");
+    if (accepts_lost_writes_)
+      steps.emplace_back("flush the journal, without what lost turns wrote to other tables");
     for (const auto& follower : stores_.followers) {
       const Standing& standing = standings[follower->Server()];
       if (!standing.ready || !standing.position ||
@@ -100,8 +106,7 @@ class Migration {
     }
     CO_RETURN_IF_ERROR(CheckCells(stored));
     if (changes) CO_RETURN_IF_ERROR(co_await CheckNewNames(stored));
-    CO_ASSIGN_OR_RETURN(const Amendment amendment,
-                        Amendment::Between(stored.schema, schema_, unguarded));
+    CO_ASSIGN_OR_RETURN(const Amendment amendment, co_await Plan(stored, unguarded, changes));
     for (const std::string& difference : differences) Say("Changed: {}", difference);
     for (const auto* list : {&amendment.Steps(), &std::as_const(steps)}) {
       for (const std::string& step : *list) Say("- {}", step);
@@ -112,13 +117,35 @@ class Migration {
     CO_ASSIGN_OR_RETURN(Installation current, co_await ReadInstallationAsStored(context_));
     if (current.stored.position.epoch != stored.position.epoch)
       co_return Surprise("another `migrate` or `reset` has run meanwhile");
-    CO_RETURN_IF_ERROR(co_await ClaimAndFlush(stores_, *lease.journal, current));
+    CO_RETURN_IF_ERROR(
+        co_await ClaimAndFlush(stores_, *lease.journal, current, accepts_lost_writes_));
     // The flush may have stored moves.
     CO_RETURN_IF_ERROR(CheckCells(current.stored));
     next_.stored = current.stored;
-    if (changes) CO_RETURN_IF_ERROR(co_await Change(current, amendment));
+    if (changes) {
+      // Only now is the turn closed.
+      CO_ASSIGN_OR_RETURN(const Amendment in_full,
+                          co_await Plan(current.stored, unguarded, changes));
+      CO_RETURN_IF_ERROR(co_await Change(current, in_full));
+    }
     const Status status = co_await Load();
     co_return status;
+  }
+
+  // A new epoch absorbs no turn, whose rows may be of any shape between the old and the new. So the
+  // tables that it has written are loaded anew, like those that anyone could write.
+  Task<StatusOr<Amendment>> Plan(const Stored& stored, std::vector<std::string> unsure,
+                                 bool begins_epoch) {
+    if (stored.turn && begins_epoch) {
+      const uint64_t turn = stored.turn->id;
+      CO_ASSIGN_OR_RETURN(const auto written, co_await context_.WithSql([turn](Sql& sql) {
+        return ReadInboxTables(sql, turn);
+      }));
+      for (const schema::Table& table : schema_.tables()) {
+        if (written.contains(table.name())) unsure.push_back(table.sql_name());
+      }
+    }
+    co_return Amendment::Between(stored.schema, schema_, unsure);
   }
 
   // This needs no term, so it also works beside a daemon. False if there is none to strengthen.
@@ -147,7 +174,9 @@ class Migration {
     CO_RETURN_IF_ERROR(co_await context_.WithSql(
         [&](Sql& sql) { return RefuseParked(sql, current.stored.schema, amendment); }));
     std::vector<RebuildTarget> sound;
-    if (current.model.prefix == next_.model.prefix) {
+    // No amendment adds ids.
+    const bool has_new_ids = current.stored.turn && !current.stored.turn->events.verdicts.empty();
+    if (current.model.prefix == next_.model.prefix && !has_new_ids) {
       CO_ASSIGN_OR_RETURN(const auto unsound, co_await CatchUpSound(stores_, current));
       for (Follower* follower : InOrderOfApplying(stores_)) {
         if (std::ranges::count(unsound, follower, &RebuildTarget::follower) > 0) continue;
@@ -156,6 +185,7 @@ class Migration {
       }
     }
     next_.stored.former.push_back(std::exchange(next_.stored.schema, schema_));
+    next_.stored.cursors = next_.stored.CursorsPastTurn();
     CO_RETURN_IF_ERROR(co_await AddNewTopics());
     const std::function<Status(Sql&)> guard = [this](Sql& sql) {
       RETURN_IF_ERROR(ForgetParents(sql));
@@ -190,9 +220,9 @@ class Migration {
 
   Task<Status> CheckNewNames(const Stored& stored) {
     std::vector<Model> ours;
-    CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildStoredModel(stored.schema));
+    CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildModel(stored.schema));
     for (const schema::Schema& former : stored.former) {
-      CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildStoredModel(former));
+      CO_ASSIGN_OR_RETURN(ours.emplace_back(), BuildModel(former));
     }
     const Status status = co_await RefuseTakenKeys(stores_, next_.model, ours);
     co_return status;
@@ -219,6 +249,7 @@ class Migration {
 
   Task<Status> Load() {
     CO_ASSIGN_OR_RETURN(const int64_t rows, co_await LoadRedis(context_, next_));
+    CO_RETURN_IF_ERROR(co_await OpenIdleTurn(context_, next_));
     Say("Migrated {}; read {} for Redis.", Counted(std::ssize(next_.model.tables), "table"),
         Counted(rows_read_ + rows, "row"));
     co_return OkStatus();
@@ -228,6 +259,7 @@ class Migration {
   Stores& stores_;
   const Config& config_;
   const bool dry_run_;
+  const bool accepts_lost_writes_;
   schema::Schema schema_;
   Installation next_;
   int64_t rows_read_ = 0;
@@ -235,9 +267,9 @@ class Migration {
 
 }  // namespace
 
-Task<Status> MigrateCommand(Context& context, bool dry_run) {
+Task<Status> MigrateCommand(Context& context, const MigrateOptions& options) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
-  Migration migration(context, *stores, dry_run);
+  Migration migration(context, *stores, options);
   const Status status = co_await migration.Run();
   co_return status;
 }

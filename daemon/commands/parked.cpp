@@ -5,6 +5,7 @@
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/statements.h"
+#include "connectors/postgres/turn_table.h"
 #include "core/keyspace/row_format.h"
 #include "core/values/value.h"
 #include "daemon/commands/commands.h"
@@ -145,6 +146,11 @@ class ParkedTool {
       ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
       if (position.epoch != installation_.stored.position.epoch)
         return Surprise("a `migrate` or `reset` has run meanwhile");
+      ASSIGN_OR_RETURN(const bool is_in_turn, HasInboxRows(sql));
+      if (is_in_turn)
+        return Unavailable(
+            "a turn has changed rows that no daemon has taken up yet; run `cellsync sync`, and try "
+            "again");
       ASSIGN_OR_RETURN(ParkedRows page, ReadParkedPage(sql, model_, filter_, after_id));
       const bool is_past_end = page.empty();
       Parking parking(sql, model_);

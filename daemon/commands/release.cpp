@@ -17,6 +17,7 @@ Task<Status> ReleaseCommand(Context& context, bool yes) {
   CO_RETURN_IF_ERROR((co_await LookAtFollowers(*stores, stored.position.installation)).status());
   CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context));
   CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores, *lease.journal, installation));
+  stored.cursors = stored.CursorsPastTurn();
   CO_ASSIGN_OR_RETURN(const Cursors ends, co_await ReadTopicEnds(*stores));
   CO_ASSIGN_OR_RETURN(const int64_t parked, co_await context.WithSql(&CountParked));
   if (const int64_t unread = OffsetsBetween(stored.cursors, ends); unread > 0 || parked > 0) {

@@ -50,6 +50,7 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
   CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(context));
   Stored& stored = installation.stored;
   const Position before = stored.position;
+  stored.cursors = stored.CursorsPastTurn();
   CO_RETURN_IF_ERROR(co_await CreateTopics(context));
   CO_ASSIGN_OR_RETURN(Cursors cursors, co_await CursorsFrom(*stores, stored.cursors, from));
   CO_ASSIGN_OR_RETURN(const JournalTail tail, co_await ReadJournalTail(*stores, installation));
@@ -80,6 +81,7 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
     co_return OkStatus();
   }
   CO_ASSIGN_OR_RETURN(const int64_t rows, co_await LoadRedis(context, installation));
+  CO_RETURN_IF_ERROR(co_await OpenIdleTurn(context, installation));
   Say("Reset; loaded {} into Redis.", Counted(rows, "row"));
   co_return OkStatus();
 }

@@ -48,6 +48,7 @@ class Context : public Pinned {
   const Config& config;
   LiveConnectors connectors;
   const bool json;
+  int exit_status = 0;  // For a command that passes on another program's.
 
  private:
   Task<Status> WarnOfBlocks();

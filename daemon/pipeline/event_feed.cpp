@@ -98,7 +98,7 @@ Task<Status> EventFeed::Run() {
   for (size_t polls = 1;; ++polls) {
     CO_ASSIGN_OR_RETURN(std::vector<EventRecord> records, consumer_->Poll(kRecordsAtOnce));
     const bool is_dry = records.empty();
-    const bool has_doubt = consumer_->HasDoubt();
+    const bool has_doubt = consumer_->HasDoubt() || std::exchange(is_rewound_, false);
     if (!has_doubt) CO_RETURN_IF_ERROR(Accept(std::move(records)));
     if (has_doubt || bytes_ >= stores_.config.unread_bytes) {
       CO_RETURN_IF_ERROR(co_await StartOver());
@@ -155,6 +155,18 @@ std::optional<EventRecord> EventFeed::Next() {
   bytes_ -= record.Bytes();
   if (bytes_ <= stores_.config.unread_bytes / 2) room_.Notify();
   return record;
+}
+
+void EventFeed::Rewind(size_t topic, int32_t partition, const Cursor& cursor) {
+  std::erase_if(records_, [&](const EventRecord& record) {
+    const bool goes = record.topic == topic && record.partition == partition;
+    if (goes) bytes_ -= record.Bytes();
+    return goes;
+  });
+  readings_.at(topic).at(partition).cursor = cursor;
+  is_rewound_ = true;
+  room_.Notify();
+  consumer_->Arrivals().Notify();
 }
 
 Task<StatusOr<Cursors>> EventFeed::ReadEnds() {

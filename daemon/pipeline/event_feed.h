@@ -21,6 +21,8 @@ class EventFeed : public Pinned {
   // Keeps a limited amount of records at hand.
   Task<Status> Run();
   std::optional<EventRecord> Next();
+  // Drops what it has of the partition, and reads it again from `cursor`.
+  void Rewind(size_t topic, int32_t partition, const Cursor& cursor);
   // Notified when there may be a next one.
   Signal& Arrivals() { return arrivals_; }
 
@@ -51,6 +53,7 @@ class EventFeed : public Pinned {
   std::vector<std::vector<Reading>> readings_;  // By topic and partition.
   std::deque<EventRecord> records_;
   size_t bytes_ = 0;
+  bool is_rewound_ = false;
   Signal arrivals_;
   Signal room_;
 };

@@ -31,6 +31,11 @@ void Flusher::Hurry() {
   due_changed_.Notify();
 }
 
+void Flusher::HurryTo(const Position& position) {
+  hurried_to_ = position.offset;
+  due_changed_.Notify();
+}
+
 void Flusher::Observe(Vitals& vitals) const {
   vitals.dirty_rows = dirty_.Rows() + storing_.rows;
   vitals.dirty_bytes = Bytes();
@@ -43,6 +48,10 @@ void Flusher::Observe(Vitals& vitals) const {
 absl::Duration Flusher::UntilDue() const {
   if (dirty_.Empty()) return absl::InfiniteDuration();
   if (hurried_ || dirty_.HasEnded() || dirty_.Bytes() >= stores_.config.dirty_bytes / 2)
+    return absl::ZeroDuration();
+  // The next turn needs either, and `sync` waits for an absorbed one.
+  if (dirty_.HasAbsorbed() ||
+      (stored_.offset < hurried_to_ && dirty_.Reached().offset >= hurried_to_))
     return absl::ZeroDuration();
   const Config& config = stores_.config;
   absl::Duration due = dirty_since_ + config.flush_interval;
@@ -73,13 +82,15 @@ Task<Status> Flusher::Run() {
     membership_.Commit(flush.cursors);
     if (flush.HasRepeats()) ++flushes_with_repeats_;
     flushed_.Notify();
+    progress_.Notify();
     ReleaseRows(flush.writes);
   }
 }
 
 Task<Status> Flusher::Attempt(const Flush& flush) {
   const Status status = co_await stores_.database->Store(model_, flush);
-  if (!status.ok()) {
+  is_failing_ = !status.ok();
+  if (is_failing_) {
     ++failures_;
     ++stores_.connectors.metrics.flush_failures;
     last_failure_ = status;

@@ -24,12 +24,16 @@ class Flusher : public Pinned {
   void SetIdle(bool is_idle);
   // From now on nothing waits for the flush interval.
   void Hurry();
+  // Nothing up to this position does.
+  void HurryTo(const Position& position);
+
   // Notified when Stored() has moved.
   Signal& Flushed() { return flushed_; }
   uint64_t FlushesWithRepeats() const { return flushes_with_repeats_; }
 
   size_t Bytes() const { return dirty_.Bytes() + storing_.bytes; }
   const Position& Stored() const { return stored_; }
+  bool IsFailing() const { return is_failing_; }
   uint64_t Failures() const { return failures_; }
   const Status& LastFailure() const { return last_failure_; }
   void Observe(Vitals& vitals) const;
@@ -58,6 +62,8 @@ class Flusher : public Pinned {
   uint64_t flushes_with_repeats_ = 0;
   Signal flushed_;
   bool hurried_ = false;
+  int64_t hurried_to_ = -1;
+  bool is_failing_ = false;
   uint64_t failures_ = 0;
   Status last_failure_;
   Signal due_changed_;

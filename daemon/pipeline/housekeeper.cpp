@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/model/fingerprint.h"
-
 namespace cellsync {
 namespace {
 
@@ -64,30 +62,6 @@ Task<Status> Housekeeper::CheckPostgres() {
   co_return position.Covers(stored)
       ? OkStatus()
       : Surprise("PostgreSQL is not where it was: its position is {}", position.Text());
-}
-
-// The next term stops with the difference, and `migrate` flushes what this one leaves.
-Task<Status> Housekeeper::CheckSchema() {
-  const auto stamp = co_await database_.ReadCatalogStamp(stores_.config.wanted);
-  if (stamp.ok() && *stamp == catalog_stamp_) co_return OkStatus();
-  const auto current = co_await database_.Describe(stores_.config.wanted);
-  if (absl::IsUnavailable(current.status()) || absl::IsCancelled(current.status()))
-    co_return current.status();
-  if (!current.ok()) co_return Surprise("{}", Message(current.status()));
-  catalog_stamp_ = stamp.value_or("");
-  if (current->time_zone() != installation_.model.time_zone)
-    co_return Surprise("PostgreSQL's time zone is now {}", current->time_zone());
-  if (current->postgres_version() != installation_.model.postgres_version)
-    co_return Surprise("PostgreSQL has another version");
-  const schema::Schema& stored = installation_.stored.schema;
-  const std::vector<std::string> differences = Differences(stored, *current);
-  if (differences.empty()) co_return OkStatus();
-  if (!Differences(stored, WithoutHarmlessColumns(stored, *current)).empty())
-    co_return Surprise("{}", differences[0]);
-  WarnRarely(
-      fmt::format("{}. This term goes on without it, but no other starts before `cellsync migrate`",
-                  differences[0]));
-  co_return OkStatus();
 }
 
 Task<Status> Housekeeper::CheckTopics() {

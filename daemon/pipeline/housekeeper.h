@@ -5,13 +5,15 @@
 #include <deque>
 
 #include "daemon/pipeline/intake.h"
+#include "daemon/pipeline/schema_watch.h"
 
 namespace cellsync {
 
 class Housekeeper : public Pinned {
  public:
   Housekeeper(Stores& stores, const Installation& installation, Database& database, EventFeed& feed,
-              Intake& intake, const Committer& committer, Flusher& flusher)
+              Intake& intake, const Committer& committer, Flusher& flusher,
+              SchemaWatch& schema_watch)
       : stores_(stores),
         installation_(installation),
         database_(database),
@@ -19,7 +21,7 @@ class Housekeeper : public Pinned {
         intake_(intake),
         committer_(committer),
         flusher_(flusher),
-        catalog_stamp_(installation.catalog_stamp) {}
+        schema_watch_(schema_watch) {}
 
   void Start();
   // The offsets not yet decided, as of the last look at the topics.
@@ -37,7 +39,7 @@ class Housekeeper : public Pinned {
   Task<Status> Repeat(absl::Duration interval, Chore chore);
   Task<Status> WatchFollower(Follower& follower);
   Task<Status> CheckPostgres();
-  Task<Status> CheckSchema();
+  Task<Status> CheckSchema() { return schema_watch_.Check(database_); }
   Task<Status> CheckTopics();
   Task<Status> CheckTopicSettings();
   Task<Status> AnswerRepeats();
@@ -53,7 +55,7 @@ class Housekeeper : public Pinned {
   Intake& intake_;
   const Committer& committer_;
   Flusher& flusher_;
-  std::string catalog_stamp_;
+  SchemaWatch& schema_watch_;
   Cursors ends_;
   std::deque<Sighting> sightings_;
   // Every event published before this has been decided.

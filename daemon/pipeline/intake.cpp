@@ -23,13 +23,14 @@ constexpr size_t kDirtyLimitInBatches = 12;
 
 Intake::Intake(Stores& stores, const Installation& installation, SessionRules session,
                const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
-               Committer& committer, Flusher& flusher, Signal& progress)
+               Committer& committer, Flusher& flusher, Turns& turns, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
       feed_(stores, model_, feed),
       committer_(committer),
       flusher_(flusher),
+      turns_(turns),
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
@@ -38,12 +39,21 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
                 .batch_bytes = std::min(Planner::kMostBatchBytes,
                                         stores.config.dirty_bytes / kDirtyLimitInBatches),
                 .session = session,
-                .random = [&clock = stores.scope.Clock()] { return clock.Random(); }},
+                .random = [&clock = stores.scope.Clock()] { return clock.Random(); },
+                .held_limits = stores.config.held_limits},
                {.seq = installation.stored.seq,
                 .cursors = installation.stored.cursors,
-                .sequences = std::move(sequences)}) {}
+                .sequences = std::move(sequences)}),
+      inherited_turn_(installation.stored.turn),
+      is_in_turn_(inherited_turn_.has_value()) {}
 
 Task<Status> Intake::Run() {
+  if (inherited_turn_) {
+    Task<Status> absorbing = Absorb(*inherited_turn_, std::nullopt);
+    CO_RETURN_IF_ERROR(co_await absorbing);
+    inherited_turn_.reset();
+    is_in_turn_ = false;
+  }
   for (;;) {
     while (committer_.IsClosed() || committer_.IsFull())
       CO_RETURN_IF_ERROR(co_await Pause(progress_));
@@ -52,6 +62,10 @@ Task<Status> Intake::Run() {
       continue;
     }
     if (!planner_.HasWholePart()) Fill();
+    if (const std::optional<TurnKind> kind = DueTurn()) {
+      CO_RETURN_IF_ERROR(co_await TakeTurn(*kind));
+      continue;
+    }
     const bool is_idle = planner_.Idle() && committer_.Uncommitted() == 0;
     flusher_.SetIdle(is_idle);
     if (planner_.Idle() || !HasRoom()) {
@@ -77,6 +91,11 @@ Task<Status> Intake::Pause(Signal& signal) {
   CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(signal));
   gave_way_at_ = stores_.scope.Clock().Elapsed();
   co_return OkStatus();
+}
+
+void Intake::Wake() {
+  feed_.Arrivals().Notify();
+  progress_.Notify();
 }
 
 Task<Status> Intake::GiveWay() {
@@ -107,6 +126,9 @@ Task<Status> Intake::Answer(std::vector<Remembered> owed) {
 }
 
 void Intake::Fill() {
+  HeldEvents& held = planner_.Held();
+  const bool is_stuck = turns_.IsPostgresOut() || !held.IsDue(stores_.scope.Clock().Now());
+  if (held.IsFull() && is_stuck) held.ShedLongest();
   while (!planner_.Full()) {
     std::optional<Event> event = feed_.Next();
     if (!event) return;
@@ -140,16 +162,20 @@ Task<Status> Intake::Learn(std::vector<Read> reads) {
 
 void Intake::BeginEntry() {
   ++entries_begun_;
+  PrepareToLearn();
+  planner_.Begin(committer_.AppliedEntries(), committer_.PartWeight());
+}
+
+void Intake::PrepareToLearn() {
   planned_at_ = committer_.Applied();
   id_counts_ = committer_.PossibleIdCounts();
-  planner_.Begin(committer_.AppliedEntries(), committer_.PartWeight());
 }
 
 // An entry grows for as long as events come faster than they are decided.
 Task<Status> Intake::PlanEntry() {
   BeginEntry();
   CO_RETURN_IF_ERROR(co_await DecideWaiting());
-  while (planner_.CanGrow() && !committer_.IsClosed()) {
+  while (planner_.CanGrow() && !committer_.IsClosed() && !turns_.AreSessionsDue(true)) {
     CO_RETURN_IF_ERROR(co_await GiveWay());
     Fill();
     if (!planner_.HasWholePart()) break;
@@ -158,9 +184,13 @@ Task<Status> Intake::PlanEntry() {
     CO_RETURN_IF_ERROR(co_await DecideWaiting());
   }
   CO_RETURN_IF_ERROR(co_await GiveWay());
-  Entry entry = planner_.Finish();
-  const bool has_parts = entry.parts > 1;
-  CO_RETURN_IF_ERROR(co_await Submit(std::move(entry)));
+  std::optional<Entry> entry = planner_.Finish();
+  if (!entry) {
+    --entries_begun_;
+    co_return OkStatus();
+  }
+  const bool has_parts = entry->parts > 1;
+  CO_RETURN_IF_ERROR(co_await Submit(*std::move(entry)));
   const bool another_follows = !has_parts && planner_.HasWholePart();
   if (!another_follows || committer_.Unsent() >= kEntriesInAppend) committer_.Append();
   co_return OkStatus();
@@ -206,7 +236,7 @@ Task<Status> Intake::PlanMove() {
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
   rows_moved_ = rows.size();
-  Entry entry = planner_.Finish();
+  Entry entry = planner_.Finish().value_or(Entry());
   entry.move = move_;
   entry.moved_rows = std::move(rows);
   CO_RETURN_IF_ERROR(co_await Submit(std::move(entry)));

@@ -7,6 +7,7 @@
 #include "core/plan/planner.h"
 #include "daemon/pipeline/committer.h"
 #include "daemon/pipeline/parsed_feed.h"
+#include "daemon/pipeline/turns.h"
 
 namespace cellsync {
 
@@ -14,7 +15,7 @@ class Intake : public Pinned {
  public:
   Intake(Stores& stores, const Installation& installation, SessionRules session,
          const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
-         Committer& committer, Flusher& flusher, Signal& progress);
+         Committer& committer, Flusher& flusher, Turns& turns, Signal& progress);
 
   Task<Status> Run();
 
@@ -31,6 +32,10 @@ class Intake : public Pinned {
   Task<StatusOr<size_t>> MoveBucket(size_t bucket, std::string cell);
 
   const Cursors& Consumed() const { return planner_.Consumed(); }
+  size_t HeldCount() const { return planner_.Held().Count(); }
+  bool IsInTurn() const { return is_in_turn_; }
+  // For when something that it waits for may have changed.
+  void Wake();
 
  private:
   void Fill();
@@ -38,6 +43,7 @@ class Intake : public Pinned {
   Task<Status> Pause(Signal& signal);
   Task<Status> Learn(std::vector<Read> reads);
   void BeginEntry();
+  void PrepareToLearn();
   Task<Status> PlanEntry();
   Task<Status> DecideWaiting();
   Task<Status> Submit(Entry entry);
@@ -46,15 +52,29 @@ class Intake : public Pinned {
   Task<Status> GiveWay();
   Task<Status> PlanMove();
 
+  // The rest are in intake_turns.cpp.
+  enum class TurnKind : uint8_t { kSessions, kEvents };
+  std::optional<TurnKind> DueTurn();
+  Task<Status> TakeTurn(TurnKind kind);
+  Task<Status> ServeSessions();
+  Task<Status> HandOver();
+  Task<Status> RunHeld(HandOverRequest& request, TurnEvents& done);
+  // `page` is the first, if it has been read.
+  Task<Status> Absorb(Turn turn, std::optional<InboxPage> page);
+
   Stores& stores_;
   const Model& model_;
   const Placement& placement_;
   ParsedFeed feed_;
   Committer& committer_;
   Flusher& flusher_;
+  Turns& turns_;
   Signal& progress_;
   Planner planner_;
 
+  std::optional<Turn> inherited_turn_;
+  bool is_in_turn_ = false;
+  std::optional<absl::Duration> held_since_;
   BucketRows* noted_ = nullptr;
   std::optional<Move> move_;
   size_t rows_moved_ = 0;

@@ -18,6 +18,15 @@ std::optional<Event> ParsedFeed::Next() {
   return event;
 }
 
+void ParsedFeed::Rewind(size_t topic, int32_t partition, const Cursor& cursor) {
+  std::erase_if(ahead_, [&](const Event& event) {
+    const bool goes = event.record.topic == topic && event.record.partition == partition;
+    if (goes) ahead_bytes_ -= event.bytes;
+    return goes;
+  });
+  records_.Rewind(topic, partition, cursor);
+}
+
 std::optional<Event> ParsedFeed::Parse() {
   std::optional<EventRecord> record = records_.Next();
   if (!record) return std::nullopt;

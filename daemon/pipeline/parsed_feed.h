@@ -16,6 +16,8 @@ class ParsedFeed : public Pinned {
       : stores_(stores), model_(model), records_(records) {}
 
   std::optional<Event> Next();
+  // As in EventFeed.
+  void Rewind(size_t topic, int32_t partition, const Cursor& cursor);
   // Notified when there may be a next one.
   Signal& Arrivals() { return records_.Arrivals(); }
   // Parses a limited amount for Next, for as long as the daemon would only wait for `awaited`.

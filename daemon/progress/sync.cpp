@@ -9,11 +9,14 @@ constexpr absl::Duration kPoll = absl::Milliseconds(25);
 
 // The answer is no, with what is missing, until it is done. `flushed` keeps the position at which
 // PostgreSQL first had it all.
-Task<Status> CheckProgress(Stores& stores, const Cursors& goal, std::optional<Position>& flushed) {
+Task<Status> CheckProgress(Stores& stores, const Cursors& goal, std::optional<uint64_t> turn,
+                           std::optional<Position>& flushed) {
   if (!flushed) {
     CO_ASSIGN_OR_RETURN(const Stored stored, co_await stores.database->ReadStored());
     if (const int64_t behind = OffsetsBetween(stored.cursors, goal))
       co_return AnswerIsNo("PostgreSQL lacks {}", Counted(behind, "event"));
+    if (stored.turn && stored.turn->id == turn)
+      co_return AnswerIsNo("Redis lacks what was written in a turn");
     flushed = stored.position;
   }
   const Position position = *flushed;
@@ -51,14 +54,17 @@ Task<Status> AwaitSync(Stores& stores, absl::Duration timeout) {
   CO_RETURN_IF_ERROR((co_await LookAtFollowers(stores, stored.position.installation)).status());
   CO_ASSIGN_OR_RETURN(const Cursors goal, co_await ReadTopicEnds(stores));
   // A server that has answered once is waited for.
-  const Status status = co_await AwaitOffsets(stores, goal, timeout);
+  std::optional<uint64_t> written_turn;
+  if (stored.turn && stored.turn->digest != 0) written_turn = stored.turn->id;
+  const Status status = co_await AwaitOffsets(stores, goal, timeout, written_turn);
   co_return status;
 }
 
-Task<Status> AwaitOffsets(Stores& stores, const Cursors& goal, absl::Duration timeout) {
+Task<Status> AwaitOffsets(Stores& stores, const Cursors& goal, absl::Duration timeout,
+                          std::optional<uint64_t> turn) {
   const absl::Duration deadline = stores.scope.Clock().Elapsed() + timeout;
   for (std::optional<Position> flushed;;) {
-    const Status status = co_await CheckProgress(stores, goal, flushed);
+    const Status status = co_await CheckProgress(stores, goal, turn, flushed);
     if (!absl::IsNotFound(status) && !absl::IsUnavailable(status)) co_return status;
     if (stores.scope.Clock().Elapsed() >= deadline)
       co_return Within(fmt::format("timed out after {}", absl::FormatDuration(timeout)), status);

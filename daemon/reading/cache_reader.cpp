@@ -15,7 +15,7 @@ Task<Status> CacheReader::Open() {
   const Commands ask{"GET", OwnKeys(config_.wanted.prefix()).Schema()};
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, ask));
   CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
-  CO_ASSIGN_OR_RETURN(model_, BuildStoredModel(schema));
+  CO_ASSIGN_OR_RETURN(model_, BuildModel(schema));
   if (!Servers().Knows(ParseBuckets(buckets_.value_or(""))))
     co_return Unsafe("the configuration lacks a cell that has rows");
   co_return OkStatus();

@@ -76,7 +76,7 @@ class Rebuilder {
   Task<Status> LoadAll() {
     const Placement placement(stores_.config.topology, snapshot_->State().buckets);
     for (const schema::Schema& schema : snapshot_->State().former) {
-      CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildStoredModel(schema));
+      CO_ASSIGN_OR_RETURN(former_.emplace_back(), BuildModel(schema));
     }
     const bool readers_stay = options_.amendment != nullptr && options_.amendment->KeepsReaders();
     Commands start;

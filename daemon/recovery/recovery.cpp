@@ -7,6 +7,7 @@
 #include "core/keyspace/row_format.h"
 #include "daemon/recovery/catch_up.h"
 #include "daemon/stores/journal_reader.h"
+#include "daemon/stores/visitors.h"
 
 namespace cellsync {
 namespace {
@@ -35,9 +36,11 @@ Task<Status> StopForGap(Stores& stores, Position stored, int64_t claim_offset, s
       stores.config.JournalTopic(), stored.offset, cause);
 }
 
-Task<Status> StoreDirty(Stores& stores, const Model& model, Dirty& dirty) {
+Task<Status> StoreDirty(Stores& stores, const Model& model, Dirty& dirty,
+                        bool accepts_lost_writes) {
   while (!dirty.Empty()) {
-    const Flush flush = dirty.Take();
+    Flush flush = dirty.Take();
+    flush.accepts_lost_writes = accepts_lost_writes;
     CO_RETURN_IF_ERROR(
         co_await Persist(stores.scope, [&] { return stores.database->Store(model, flush); }));
   }
@@ -46,7 +49,7 @@ Task<Status> StoreDirty(Stores& stores, const Model& model, Dirty& dirty) {
 
 // Returns the claim's position. DataLoss: the journal does not continue `stored`.
 Task<StatusOr<Position>> FlushJournal(Stores& stores, const Model& model, Position& stored,
-                                      Position claim) {
+                                      Position claim, bool accepts_lost_writes) {
   CO_ASSIGN_OR_RETURN(const int64_t start, co_await JournalStart(stores));
   if (stored.offset < start)
     co_return absl::DataLossError(fmt::format("it has been trimmed up to {}", start));
@@ -59,12 +62,27 @@ Task<StatusOr<Position>> FlushJournal(Stores& stores, const Model& model, Positi
     if (step) dirty.Add(*step);
     if (dirty.Empty() || (!reader.Done() && dirty.Bytes() < stores.config.dirty_bytes / 2))
       continue;
-    CO_RETURN_IF_ERROR(co_await StoreDirty(stores, model, dirty));
+    CO_RETURN_IF_ERROR(co_await StoreDirty(stores, model, dirty, accepts_lost_writes));
     stored = chain.Reached();
   }
   if (stored.claim != claim.claim || stored.offset != claim.offset)
     co_return Surprise("the claim is not where Kafka said");
   co_return stored;
+}
+
+// The flush would close the turn anyway, but fail the sessions that are in it.
+Task<Status> AwaitVisitors(Stores& stores, const std::optional<Turn>& turn) {
+  if (!turn || turn->phase >= Turn::Phase::kClosed) co_return OkStatus();
+  Waiting waiting(stores.scope);
+  const VisitorListener listener = [&](const std::vector<Visitor>& visitors) {
+    const auto inside = std::ranges::find_if(visitors, &Visitor::IsInside);
+    if (inside != visitors.end())
+      waiting.For(Unavailable("waiting for session {} to end its turn", inside->pid));
+    return true;
+  };
+  const Status status = co_await DrainTurn(stores.scope, *stores.database, turn->id, listener);
+  // It belongs to a server that has been restarted or replaced since, so nobody is in it.
+  co_return IsSurprise(status) ? OkStatus() : status;
 }
 
 // Waits while someone else, such as `cellsync replay`, rebuilds a follower.
@@ -139,10 +157,13 @@ Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Po
   co_return claim;
 }
 
-Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation) {
+Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation,
+                           bool accepts_lost_writes) {
+  CO_RETURN_IF_ERROR(co_await AwaitVisitors(stores, installation.stored.turn));
   Position stored = installation.stored.position;
   CO_ASSIGN_OR_RETURN(const Position claim, co_await AppendClaim(stores, journal, stored));
-  const auto flushed = co_await FlushJournal(stores, installation.model, stored, claim);
+  const auto flushed =
+      co_await FlushJournal(stores, installation.model, stored, claim, accepts_lost_writes);
   if (absl::IsDataLoss(flushed.status())) {
     const std::string cause(Message(flushed.status()));
     const Status verdict = co_await StopForGap(stores, stored, claim.offset, cause);
@@ -152,8 +173,13 @@ Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& inst
   CO_ASSIGN_OR_RETURN(installation.stored, co_await Persist(stores.scope, [&] {
                         return stores.database->ReadStored();
                       }));
-  co_return installation.stored.position == *flushed ? OkStatus()
-                                                     : Surprise("PostgreSQL's position has moved");
+  if (installation.stored.position != *flushed)
+    co_return Surprise("PostgreSQL's position has moved");
+  const std::optional<Turn>& turn = installation.stored.turn;
+  if (turn && turn->phase < Turn::Phase::kClosed)
+    co_return Surprise("someone else has opened a turn");
+  if (!turn || turn->phase != Turn::Phase::kLost) co_return OkStatus();
+  co_return LostTurn("the journal has only a part of it");
 }
 
 Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,

@@ -10,8 +10,11 @@ namespace cellsync {
 // it.
 Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Position& stored);
 
-// Appends a claim and flushes the journal up to it. `installation` is then as of the claim.
-Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation);
+// Waits for the sessions in any turn, appends a claim, and flushes the journal up to it.
+// `installation` is then as of the claim, and its turn is closed. `accepts_lost_writes` is as in
+// Flush.
+Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation,
+                           bool accepts_lost_writes = false);
 
 // Brings the sound followers to PostgreSQL's position, which is a claim. Returns the others, which
 // are left empty of any position and not ready.

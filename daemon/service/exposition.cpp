@@ -87,6 +87,27 @@ void AddCounts(const Config& config, const Metrics& metrics, Page& page) {
              {{"follower", config.topology.RolesOf(server)}});
 }
 
+void AddTurns(const Metrics& metrics, const Vitals& vitals, Page& page) {
+  page.Counter("handed_over_total", "Events that PostgreSQL decided.");
+  for (const auto& [cause, count] : metrics.handed_over) page.Add(count, {{"cause", cause}});
+  const auto kinds = {std::pair("events", metrics.turns_of_events),
+                      std::pair("sessions", metrics.turns_of_sessions)};
+  page.Counter("turns_total", "Turns that PostgreSQL has had.");
+  for (const auto& [kind, times] : kinds) page.Add(times.count, {{"kind", kind}});
+  page.Counter("turn_seconds_total", "Time in which the planner stood still for a turn.");
+  for (const auto& [kind, times] : kinds)
+    page.Add(absl::ToDoubleSeconds(times.took), {{"kind", kind}});
+  page.Gauge("held_events", "Events that wait for a turn, or behind one that does.")
+      .Add(vitals.held_events);
+  page.Gauge("turn_waiting_sessions", "Sessions that have asked for a turn.")
+      .Add(std::ranges::count_if(vitals.visitors, &Visitor::IsWaiting));
+  page.Gauge("turn_holder_seconds_left", "For each session in a turn, the time until its limit.");
+  for (const Visitor& visitor : vitals.visitors) {
+    if (visitor.time_left)
+      page.Add(absl::ToDoubleSeconds(*visitor.time_left), {{"pid", std::to_string(visitor.pid)}});
+  }
+}
+
 void AddBacklog(const Config& config, const Vitals& vitals, Page& page) {
   page.Gauge("lag_events", "Events in Kafka that are not yet decided.");
   for (const auto& [partition, lag] : vitals.lag)
@@ -116,6 +137,7 @@ std::string MetricsText(const Config& config, const Metrics& metrics, const Vita
   page.Gauge("standby", "1 on a daemon that stands by.").Add(vitals.role == Role::kStandby);
   page.Gauge("ready", "1 while /readyz answers 200.").Add(vitals.IsReady());
   AddCounts(config, metrics, page);
+  AddTurns(metrics, vitals, page);
   AddBacklog(config, vitals, page);
   if (parked_rows) page.Gauge("parked_rows", "Rows that PostgreSQL has refused.").Add(*parked_rows);
   return page.Text();

@@ -59,11 +59,17 @@ class Gatherer {
 
   Task<Status> AskPostgres() {
     CO_ASSIGN_OR_RETURN(Stored stored, co_await stores_.database->ReadStored());
-    CO_ASSIGN_OR_RETURN(Model model, BuildStoredModel(stored.schema));
+    CO_ASSIGN_OR_RETURN(Model model, BuildModel(stored.schema));
     report_.postgres_offset = stored.position.offset;
     installation_ = {.stored = std::move(stored), .model = std::move(model)};
     CO_ASSIGN_OR_RETURN(report_.parked_rows, co_await context_.WithSql(&CountParked));
     Note(NoneParked(report_.parked_rows.value_or(0)));
+    CO_ASSIGN_OR_RETURN(report_.turns, co_await context_.WithSql(&ReadTurnFigures));
+    for (const TurnFigures::Session& session : report_.turns->sessions) {
+      if (!session.visitor.IsWaiting() && !session.visitor.IsInside())
+        Note(AnswerIsNo("{} is past the limit of its turn; end it with pg_terminate_backend",
+                        Described(session)));
+    }
     const auto current = co_await ReadInstallation(stores_);
     co_return current.status();
   }
@@ -141,6 +147,11 @@ class Gatherer {
 };
 
 }  // namespace
+
+std::string Described(const TurnFigures::Session& session) {
+  return fmt::format("session {} (role {}, application {})", session.visitor.pid,
+                     Quoted(session.role), Quoted(session.application));
+}
 
 Task<StatusOr<Report>> GatherReport(Context& context) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "connectors/postgres/turn_figures.h"
 #include "daemon/context/context.h"
 
 namespace cellsync {
@@ -29,9 +30,13 @@ struct Report {
   std::optional<int64_t> dirty_rows;
   absl::Duration dirty_age;
   std::optional<int64_t> parked_rows;
+  std::optional<TurnFigures> turns;
   std::optional<int64_t> postgres_offset;
   std::vector<Server> servers;
 };
+
+// "session 4711 (role "support", application "psql")"
+std::string Described(const TurnFigures::Session& session);
 
 // A store that is out of reach is one of the problems. Only a bad configuration is an error.
 Task<StatusOr<Report>> GatherReport(Context& context);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include <ranges>
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
@@ -48,6 +49,53 @@ std::string Sparkline(const std::deque<int64_t>& values) {
 void Push(std::deque<int64_t>& trend, int64_t value) {
   trend.push_back(std::max<int64_t>(value, 0));
   if (trend.size() > kTrendLength) trend.pop_front();
+}
+
+// Of the events since the figures began.
+double ShareOf(const Report& report, const TurnFigures& figures, int64_t events) {
+  const int64_t all =
+      std::max({report.seq.value_or(0) - figures.counted_from, figures.handed_over, int64_t{1}});
+  return static_cast<double>(events) / static_cast<double>(all);
+}
+
+void PrintTurns(const Report& report, const TurnFigures& figures) {
+  constexpr size_t kCausesShown = 5;
+  const auto share = [&](int64_t events) {
+    return fmt::format("{} ({:.2f}%)", Grouped(events), 100 * ShareOf(report, figures, events));
+  };
+  Say("handed over {}{}", share(figures.handed_over),
+      figures.causes.empty() ? "" : "; see `cellsync explain`");
+  for (const TurnFigures::Cause& cause : figures.causes | std::views::take(kCausesShown))
+    Say("              {}  {}", share(cause.events), Printable(cause.name));
+  Say("turns       {}, for {} in all", Grouped(figures.turns), absl::FormatDuration(figures.took));
+  for (const TurnFigures::Session& session : figures.sessions) {
+    const std::optional<absl::Duration>& left = session.visitor.time_left;
+    Say("              {} {}", Printable(Described(session)),
+        left ? fmt::format("holds one, with {} left", absl::FormatDuration(*left))
+             : "waits for one");
+  }
+}
+
+std::string TurnsJson(const Report& report) {
+  if (!report.turns) return "null";
+  const TurnFigures& figures = *report.turns;
+  std::vector<std::string> causes;
+  for (const TurnFigures::Cause& cause : figures.causes)
+    causes.push_back(fmt::format(R"({{"cause": {}, "events": {}, "share": {}}})",
+                                 JsonString(cause.name), cause.events,
+                                 ShareOf(report, figures, cause.events)));
+  std::vector<std::string> sessions;
+  for (const auto& [visitor, role, application] : figures.sessions) {
+    sessions.push_back(fmt::format(
+        R"({{"pid": {}, "role": {}, "application": {}, "seconds_left": {}}})", visitor.pid,
+        JsonString(role), JsonString(application),
+        visitor.time_left ? fmt::format("{}", absl::ToDoubleSeconds(*visitor.time_left)) : "null"));
+  }
+  return fmt::format(
+      R"({{"count": {}, "seconds": {}, "handed_over": {}, "share": {}, "causes": [{}], "sessions": [{}]}})",
+      figures.turns, absl::ToDoubleSeconds(figures.took), figures.handed_over,
+      ShareOf(report, figures, figures.handed_over), fmt::join(causes, ", "),
+      fmt::join(sessions, ", "));
 }
 
 void PrintFollowers(const Report& report) {
@@ -100,6 +148,7 @@ void PrintReport(const Config& config, const Report& report) {
   Say("dirty rows  {}{}", Shown(report.dirty_rows),
       report.dirty_rows > 0 ? ", the oldest for " + absl::FormatDuration(report.dirty_age) : "");
   Say("parked rows {}", Shown(report.parked_rows));
+  if (report.turns) PrintTurns(report, *report.turns);
   PrintLine("");
   PrintFollowers(report);
 }
@@ -125,13 +174,13 @@ std::string ReportJson(const Config& config, const Report& report) {
   return fmt::format(
       R"({{"pipeline": {}, "well": {}, "problems": [{}], "active": {}, "standby": [{}], "seq": {}, )"
       R"("lag": {}, "partitions": [{}], "dirty_rows": {}, "dirty_seconds": {}, "parked_rows": {}, )"
-      R"("journal_position": {}, "postgres_position": {}, "redis": [{}]}})",
+      R"("turns": {}, "journal_position": {}, "postgres_position": {}, "redis": [{}]}})",
       JsonString(config.group), problems.empty(), fmt::join(problems, ", "),
       active.empty() ? "null" : JsonString(active[0]), fmt::join(standbys, ", "),
       AsJson(report.seq), AsJson(report.lag), fmt::join(partitions, ", "),
       AsJson(report.dirty_rows), absl::ToDoubleSeconds(report.dirty_age),
-      AsJson(report.parked_rows), AsJson(report.head), AsJson(report.postgres_offset),
-      fmt::join(servers, ", "));
+      AsJson(report.parked_rows), TurnsJson(report), AsJson(report.head),
+      AsJson(report.postgres_offset), fmt::join(servers, ", "));
 }
 
 }  // namespace cellsync

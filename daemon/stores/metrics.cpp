@@ -20,7 +20,7 @@ std::string_view RoleName(Role role) {
 
 Metrics::Metrics() : apply_seconds(SecondsBuckets()), flush_seconds(SecondsBuckets()) {
   // A series that first appears at 1 has no rate.
-  for (int code = 0; code <= static_cast<int>(Code::kForeignKey); ++code)
+  for (int code = 0; code < static_cast<int>(Code::kHandOver); ++code)
     rejected.emplace(CodeName(static_cast<Code>(code)), 0);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/journal/entry.h"
+#include "core/turns/turn.h"
 
 namespace cellsync {
 
@@ -26,7 +27,14 @@ struct Metrics {
 
   uint64_t applied = 0;
   uint64_t repeated = 0;
-  std::map<std::string, uint64_t> rejected;  // By code.
+  std::map<std::string, uint64_t> rejected;     // By code.
+  std::map<std::string, uint64_t> handed_over;  // By cause.
+  struct TurnTimes {
+    uint64_t count = 0;
+    absl::Duration took{};
+  };
+  TurnTimes turns_of_events;
+  TurnTimes turns_of_sessions;
   uint64_t entries = 0;
   uint64_t entry_parts = 0;
   uint64_t changes_flushed = 0;
@@ -51,6 +59,8 @@ struct Vitals {
   // In journal records.
   std::vector<int64_t> servers_behind{};
   int64_t postgres_behind = 0;
+  size_t held_events = 0;
+  std::vector<Visitor> visitors{};
 
   bool IsReady() const { return (role == Role::kStandby || role == Role::kActive) && trouble.ok(); }
 };

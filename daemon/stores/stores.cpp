@@ -37,6 +37,17 @@ StatusOr<std::unique_ptr<Stores>> Stores::Open(Connectors& connectors, Scope& sc
                                          .followers = NewFollowers(connectors, scope, config)});
 }
 
+Status CheckCaptured(const schema::Schema& described) {
+  for (const schema::Table& table : described.tables()) {
+    if (!table.particulars().lacks_capture()) continue;
+    return Unsafe(
+        "one of cellsync's triggers on table {} is gone or disabled; stop the daemons and run "
+        "`cellsync migrate`",
+        table.name());
+  }
+  return OkStatus();
+}
+
 Task<StatusOr<Installation>> ReadInstallation(Stores& stores) {
   Database& database = *stores.database;
   const Config& config = stores.config;
@@ -51,6 +62,7 @@ Task<StatusOr<Installation>> ReadInstallation(Stores& stores) {
   if (!differences.empty())
     co_return Unsafe("{}; stop the daemons and run `cellsync migrate`",
                      fmt::join(differences, "; "));
+  CO_RETURN_IF_ERROR(CheckCaptured(*current));
   CO_ASSIGN_OR_RETURN(Model model, BuildModel(WithStoredIndexes(stored.schema, *current)));
   Installation installation{
       .stored = std::move(stored), .model = std::move(model), .catalog_stamp = stamp.value_or("")};

@@ -33,6 +33,9 @@ struct Installation {
   std::string catalog_stamp{};  // From before the tables were described.
 };
 
+// Unsafe if what a turn wrote to one of the tables would not reach the inbox.
+Status CheckCaptured(const schema::Schema& described);
+
 // Unsafe if the tables or the configuration differ from what `migrate` stored.
 Task<StatusOr<Installation>> ReadInstallation(Stores& stores);
 

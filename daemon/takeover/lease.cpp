@@ -3,7 +3,10 @@
 #include <functional>
 
 #include "connectors/postgres/own_tables.h"
+#include "connectors/postgres/progress.h"
 #include "connectors/postgres/retarget.h"
+#include "connectors/postgres/sequences.h"
+#include "connectors/postgres/turn_table.h"
 #include "core/model/build.h"
 #include "daemon/recovery/recovery.h"
 #include "daemon/terminal/output.h"
@@ -17,6 +20,18 @@ absl::Duration TimeToOutwaitTheDead(const Config& config) {
   const int64_t millis =
       option == config.kafka_options.end() ? 6000 : ToNumber(option->second).value_or(6000);
   return absl::Milliseconds(millis) + absl::Seconds(5);
+}
+
+Status TakeTurnAsItStands(Sql& sql, Stored& next) {
+  ASSIGN_OR_RETURN(const std::optional<Turn> turn, CloseAnyTurn(sql));
+  if (turn && (!next.turn || next.turn->id != turn->id))
+    return Surprise("PostgreSQL has had a turn meanwhile; is a daemon running?");
+  if (turn) RETURN_IF_ERROR(WriteVerdicts(sql, turn->events.verdicts, next.seq));
+  next.turn.reset();
+  RETURN_IF_ERROR(ForgetTurn(sql));
+  return sql.Do(fmt::format(
+      "DELETE FROM {}; DELETE FROM {}; UPDATE {} SET taken = 0, took = '0', counted_from = {}",
+      sql.Own("lost_entries"), sql.Own("handed_over"), sql.Own("turn"), next.seq));
 }
 
 }  // namespace
@@ -40,7 +55,7 @@ Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
   Installation installation;
   CO_ASSIGN_OR_RETURN(installation.stored, co_await stores->database->ReadStored());
-  CO_ASSIGN_OR_RETURN(installation.model, BuildStoredModel(installation.stored.schema));
+  CO_ASSIGN_OR_RETURN(installation.model, BuildModel(installation.stored.schema));
   CO_RETURN_IF_ERROR(
       co_await context.WithSql([&](Sql& sql) { return Retarget(sql, installation.model); }));
   co_return installation;
@@ -54,9 +69,19 @@ Task<Status> BeginEpoch(Context& context, const Position& expected, Stored& next
     ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
     if (position != expected)
       return Surprise("PostgreSQL's position has moved; is a daemon running?");
+    RETURN_IF_ERROR(TakeTurnAsItStands(sql, next));
     if (also) RETURN_IF_ERROR(also(sql));
     RETURN_IF_ERROR(WriteStored(sql, next));
     return sql.Commit();
+  });
+  co_return status;
+}
+
+Task<Status> OpenIdleTurn(Context& context, const Installation& installation) {
+  TurnStart start{.id = context.loop.Random(), .at = installation.stored.position};
+  const Status status = co_await context.WithSql([&](Sql& sql) -> Status {
+    ASSIGN_OR_RETURN(start.sequences, ReadMovedSequences(sql, installation.model, {}, true));
+    return LeaveTurnOpen(sql, installation.model, start, context.config.turn_limit);
   });
   co_return status;
 }

@@ -22,9 +22,13 @@ Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context);
 
 // Stores `next` in a new epoch, which shuts out all that was planned before and leaves every Redis
 // follower unsound. `also` runs in the same transaction. A surprise unless PostgreSQL is at
-// `expected`.
+// `expected`. The tables count as they stand, with what `next.turn` has written; the caller sees to
+// it that Redis gets that, and that `next.cursors` are past the turn's events.
 Task<Status> BeginEpoch(Context& context, const Position& expected, Stored& next,
                         const std::function<Status(Sql&)>& also);
+
+// Lets sessions take turns until a daemon starts.
+Task<Status> OpenIdleTurn(Context& context, const Installation& installation);
 
 // Brings every Redis server to PostgreSQL's position, with a progress bar, and returns the rows
 // loaded.

@@ -1,5 +1,6 @@
 #include "daemon/term/term.h"
 
+#include <spdlog/spdlog.h>
 #include "connectors/postgres/time_zone.h"
 #include "daemon/recovery/recovery.h"
 
@@ -8,6 +9,9 @@ namespace {
 
 // At a stop, Redis gets this long after the flush. The next term brings it up to date anyway.
 constexpr absl::Duration kApplyGrace = absl::Seconds(1);
+
+// The same goes for a turn that is under way.
+constexpr absl::Duration kTurnGrace = absl::Seconds(5);
 
 StatusOr<SessionRules> RulesOf(const Model& model) {
   const auto zone = LoadPostgresZone(model.time_zone);
@@ -26,15 +30,20 @@ StatusOr<SessionRules> RulesOf(const Model& model) {
 
 Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, SessionRules session,
                          Producer& journal, Membership& membership, std::vector<int64_t> sequences,
-                         uint64_t id_count, std::unique_ptr<Database> database)
+                         uint64_t id_count, std::unique_ptr<Database> for_chores,
+                         std::unique_ptr<Database> for_turns)
     : placement(stores.config.topology, installation.stored.buckets),
-      feed(stores, installation.stored.cursors),
+      feed(stores, installation.stored.CursorsPastTurn()),
       flusher(stores, installation, membership, progress),
       committer(stores, installation, placement, id_count, journal, flusher, progress),
+      schema_watch(stores.config, installation),
+      turns(stores, installation.model, std::move(for_turns), sequences, committer, flusher,
+            schema_watch, progress),
       intake(stores, installation, session, placement, std::move(sequences), feed, committer,
-             flusher, progress),
-      second_connection(std::move(database)),
-      housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher),
+             flusher, turns, progress),
+      second_connection(std::move(for_chores)),
+      housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher,
+                  schema_watch),
       mover(stores, installation.model, placement, *second_connection, intake, committer,
             progress) {}
 
@@ -62,6 +71,8 @@ Vitals Term::Observe() const {
   const int64_t head = pipeline_->committer.Head().offset;
   vitals.lag = pipeline_->housekeeper.Lag();
   pipeline_->flusher.Observe(vitals);
+  pipeline_->turns.Observe(vitals);
+  vitals.held_events = pipeline_->intake.HeldCount();
   vitals.postgres_behind = head - pipeline_->flusher.Stored().offset;
   for (size_t server = 0; server < config_.servers.size(); ++server)
     vitals.servers_behind.push_back(head - pipeline_->committer.OffsetOf(server));
@@ -84,6 +95,7 @@ Task<Status> Term::Serve() {
   pipeline_->committer.Start();
   scope_.Spawn(pipeline_->feed.Run());
   scope_.Spawn(pipeline_->intake.Run());
+  scope_.Spawn(pipeline_->turns.Watch([this] { pipeline_->intake.Wake(); }));
   scope_.Spawn(pipeline_->mover.Run());
   pipeline_->housekeeper.Start();
   CO_RETURN_IF_ERROR(co_await scope_.Wait(stop_));
@@ -125,19 +137,30 @@ Task<Status> Term::Recover() {
                                                                 installation_.stored.position);
                       }));
   CO_ASSIGN_OR_RETURN(const uint64_t id_count, co_await ReadIdCount(*stores_, installation_));
-  CO_ASSIGN_OR_RETURN(auto second_connection, connectors_.NewDatabase(scope_));
+  CO_ASSIGN_OR_RETURN(auto for_chores, connectors_.NewDatabase(scope_));
+  CO_ASSIGN_OR_RETURN(auto for_turns, connectors_.NewDatabase(scope_));
   CO_ASSIGN_OR_RETURN(const SessionRules session, RulesOf(installation_.model));
-  pipeline_ =
-      std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
-                                 std::move(sequences), id_count, std::move(second_connection));
+  pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
+                                         std::move(sequences), id_count, std::move(for_chores),
+                                         std::move(for_turns));
   const Status opened = co_await pipeline_->feed.Open();
   co_return opened;
+}
+
+Task<Status> Term::FinishTurn() {
+  pipeline_->turns.Stop();
+  const absl::Duration deadline = scope_.Clock().Elapsed() + kTurnGrace;
+  while (pipeline_->intake.IsInTurn() && scope_.Clock().Elapsed() < deadline)
+    CO_RETURN_IF_ERROR(
+        co_await scope_.Wait(pipeline_->progress, deadline - scope_.Clock().Elapsed()));
+  co_return OkStatus();
 }
 
 Task<Status> Term::Drain() {
   Become(Role::kStopping);
   Committer& committer = pipeline_->committer;
   Flusher& flusher = pipeline_->flusher;
+  CO_RETURN_IF_ERROR(co_await FinishTurn());
   committer.Close();
   flusher.Hurry();
   const uint64_t failed_before = flusher.Failures();
@@ -151,6 +174,10 @@ Task<Status> Term::Drain() {
     CO_RETURN_IF_ERROR(
         co_await scope_.Wait(pipeline_->progress, deadline - scope_.Clock().Elapsed()));
   }
+  if (pipeline_->turns.IsPostgresOut()) co_return OkStatus();
+  const Status left_open = co_await pipeline_->turns.LeaveOpen();
+  if (!left_open.ok())
+    spdlog::warn("no session can take a turn until a daemon runs: {}", Message(left_open));
   co_return OkStatus();
 }
 

@@ -36,13 +36,16 @@ class Term : public Pinned {
   struct Pipeline {
     Pipeline(Stores& stores, const Installation& installation, SessionRules session,
              Producer& journal, Membership& membership, std::vector<int64_t> sequences,
-             uint64_t id_count, std::unique_ptr<Database> database);
+             uint64_t id_count, std::unique_ptr<Database> for_chores,
+             std::unique_ptr<Database> for_turns);
 
     Signal progress;
     Placement placement;
     EventFeed feed;
     Flusher flusher;
     Committer committer;
+    SchemaWatch schema_watch;
+    Turns turns;
     Intake intake;
     std::unique_ptr<Database> second_connection;  // A flush can be held up for long.
     Housekeeper housekeeper;
@@ -55,6 +58,7 @@ class Term : public Pinned {
   Task<Status> Recover();
   Task<Status> WatchMembership();
   Task<Status> Drain();
+  Task<Status> FinishTurn();
 
   Scope scope_;
   Connectors& connectors_;

@@ -22,6 +22,7 @@ size_t BytesOf(const Difference& suspect) {
 }  // namespace
 
 void Suspects::Add(Difference suspect) {
+  if (excused_.contains(suspect.atom.key)) return;
   const Atom atom = suspect.atom;
   const size_t server = suspect.server;
   const size_t bytes = BytesOf(suspect);

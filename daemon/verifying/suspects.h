@@ -33,6 +33,8 @@ class Suspects {
         by_server_(stores.followers.size()) {}
 
   void Add(Difference suspect);
+  // From now on, that key may hold anything.
+  void Excuse(std::string key) { excused_.insert(std::move(key)); }
   bool Many() const;
   // Reports those that the journal does not explain, and forgets them all.
   Task<Status> Judge();
@@ -47,6 +49,7 @@ class Suspects {
   const Stored& snapshot_;
   const Report report_;
   std::vector<std::map<Atom, Difference>> by_server_;
+  TextSet excused_;
   size_t bytes_ = 0;
 };
 

@@ -29,8 +29,11 @@ class Verifier {
     CO_RETURN_IF_ERROR(co_await ChooseServers());
     for (const Table& table : model_.tables) CO_RETURN_IF_ERROR(co_await VerifyTable(table));
     Writer sequences(model_, placement_);
-    for (size_t i = 0; i < model_.sequences.size(); ++i)
+    for (size_t i = 0; i < model_.sequences.size(); ++i) {
       sequences.WriteSequence(i, snapshot_.Sequences()[i]);
+      // Others may have drawn on it, and no entry has said so yet.
+      if (model_.sequences[i].is_shared || snapshot_.State().turn) ExcuseSequence(i);
+    }
     const std::vector<Commands> writes = sequences.Finish();
     CO_RETURN_IF_ERROR(co_await Expect(writes, no_rows_, true));
     for (auto& inspector : inspectors_) CO_RETURN_IF_ERROR(co_await inspector.second.FindStrays());
@@ -39,6 +42,15 @@ class Verifier {
   }
 
  private:
+  void ExcuseSequence(size_t sequence) {
+    for (const Table& table : model_.tables) {
+      const auto draws_on_it = [&](size_t column) {
+        return table.columns[column].sequence == sequence;
+      };
+      if (std::ranges::any_of(table.key, draws_on_it)) suspects_.Excuse(keys_.MaxKey(table));
+    }
+  }
+
   Task<Status> ChooseServers() {
     const Position& position = snapshot_.State().position;
     const absl::Duration deadline = stores_.scope.Clock().Elapsed() + kTimeToCatchUp;

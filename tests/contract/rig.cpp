@@ -6,6 +6,8 @@
 namespace cellsync {
 namespace {
 
+constexpr MigrateOptions kAsUsual;
+
 class FakeRig final : public Rig {
  public:
   Runtime& Clock() override { return process_; }
@@ -36,7 +38,7 @@ class RealRig final : public Rig {
       CREATE TABLE item (account_id bigint REFERENCES account ON DELETE CASCADE, kind text, quantity int NOT NULL,
                          PRIMARY KEY (account_id, kind)))",
                         name_));
-    if (const Status status = loop_.Run(MigrateCommand(context_, false)); !status.ok())
+    if (const Status status = loop_.Run(MigrateCommand(context_, kAsUsual)); !status.ok())
       throw std::runtime_error(status.ToString());
   }
 

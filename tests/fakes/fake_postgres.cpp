@@ -109,6 +109,37 @@ class FakePostgres::Client final : public Database {
                              [&server = server_, flush] { return server.Store(flush); });
   }
 
+  Task<StatusOr<HandedOver>> HandOver(const Model& /*model*/,
+                                      const HandOverRequest& request) override {
+    const auto begun = co_await ReadPosition();
+    if (absl::IsUnavailable(begun.status())) co_return Postponed("no connection");
+    Task<StatusOr<HandedOver>> running = Write<StatusOr<HandedOver>>(
+        [request](FakeTurns& turns, Data& data) { return turns.HandOver(data, request); });
+    auto handed = co_await running;
+    co_return handed;
+  }
+  Task<Status> OpenTurn(const Model& /*model*/, const TurnStart& start,
+                        absl::Duration /*limit*/) override {
+    return Write<Status>([start](FakeTurns& turns, Data& data) { return turns.Open(data, start); });
+  }
+  Task<Status> StopAdmitting(uint64_t turn) override {
+    return Write<Status>(
+        [turn](FakeTurns& turns, Data& data) { return turns.StopAdmitting(data, turn); });
+  }
+  Task<StatusOr<Turn>> CloseTurn(uint64_t turn) override {
+    return Write<StatusOr<Turn>>(
+        [turn](FakeTurns& turns, Data& data) { return turns.Close(data, turn); });
+  }
+  Task<StatusOr<InboxPage>> ReadInbox(const Model& /*model*/, const Turn& turn,
+                                      const std::vector<int64_t>& /*sequences*/) override {
+    return Read<InboxPage>([&server = server_, turn](const DataPtr& now) {
+      return server.turns.ReadInbox(*now, turn);
+    });
+  }
+  Task<StatusOr<std::vector<Visitor>>> ReadVisitors() override {
+    return Read<std::vector<Visitor>>(
+        [&server = server_](const DataPtr&) { return server.visitors(); });
+  }
   Task<StatusOr<size_t>> RetryParked(const Model& /*model*/, uint64_t /*epoch*/) override {
     co_return 0;
   }
@@ -119,8 +150,12 @@ class FakePostgres::Client final : public Database {
     Task<StatusOr<DataPtr>> read = Read<DataPtr>([](const DataPtr& now) { return now; });
     CO_ASSIGN_OR_RETURN(const DataPtr now, co_await read);
     if (now->stored.position.epoch != epoch) co_return Surprise("another epoch");
+    if (now->stored.turn && now->stored.turn->phase == Turn::Phase::kLost)
+      co_return Unavailable("a turn is being written again");
+    auto undone = std::make_shared<Data>(*now);
+    undone->tables = now->TablesAtPosition(server_.model_);
     co_return std::unique_ptr<Snapshot>(
-        std::make_unique<FakeSnapshot>(process_, scope_, server_.up, now));
+        std::make_unique<FakeSnapshot>(process_, scope_, server_.up, undone));
   }
 
  private:
@@ -128,6 +163,13 @@ class FakePostgres::Client final : public Database {
   Task<StatusOr<T>> Read(std::function<StatusOr<T>(const DataPtr&)> read) {
     return wire_.Ask<StatusOr<T>>(
         "read", [&server = server_, read = std::move(read)] { return read(server.data); });
+  }
+
+  template <typename T>
+  Task<T> Write(std::function<T(FakeTurns&, Data&)> write) {
+    return wire_.Ask<T>("turn", [&server = server_, write = std::move(write)] {
+      return server.Transact([&](Data& data) { return write(server.turns, data); });
+    });
   }
 
   FakePostgres& server_;
@@ -144,6 +186,7 @@ Status FakePostgres::Store(const Flush& flush) {
   if (data->stored.position == flush.to) return OkStatus();
   if (data->stored.position != flush.from) return Surprise("PostgreSQL is elsewhere");
   auto next = std::make_shared<Data>(*data);
+  turns.Settle(*next, flush);
   const std::vector<RowWrite> writes = Condensed(model_, flush.writes).value_or(flush.writes);
   for (const Statement& statement : Schedule(model_, writes)) {
     const bool written = std::ranges::all_of(statement.rows, [&](const RowWrite* write) {

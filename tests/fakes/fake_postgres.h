@@ -8,29 +8,35 @@
 
 #include "connectors/postgres/database.h"
 #include "core/flush/schedule.h"
+#include "tests/fakes/fake_turns.h"
 #include "tests/fakes/world.h"
 
 namespace cellsync {
 
-using Tables = std::vector<std::map<std::string, Row>>;
-
 // Runs a flush's statements under unique constraints and foreign keys. A refusal fails the run.
 class FakePostgres {
  public:
-  struct Data {
-    Stored stored;
-    Tables tables;
-    std::vector<int64_t> sequences;
-    std::vector<Remembered> outcomes;
-    std::map<uint64_t, Remembered> repeats;
-    size_t rejected = 0;
-  };
+  using Data = FakeData;
 
-  FakePostgres(World& world, const Model& model) : world_(world), model_(model) {}
+  FakePostgres(World& world, const Model& model)
+      : turns(world, model), world_(world), model_(model) {}
 
   std::unique_ptr<Database> Connect(Process& process, Scope& scope);
 
+  // Runs `change` on a copy of the data, and commits that unless it gives an error.
+  template <typename Change>
+  auto Transact(Change change) {
+    auto next = std::make_shared<Data>(*data);
+    auto result = change(*next);
+    if (!result.ok()) return result;
+    data = next;
+    if (on_commit) on_commit();
+    return result;
+  }
+
   std::shared_ptr<const Data> data;
+  FakeTurns turns;
+  std::function<std::vector<Visitor>()> visitors = [] { return std::vector<Visitor>(); };
   WantedMoves wanted_moves;
   bool up = true;
   std::function<void()> on_commit;

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include <absl/strings/str_replace.h>
 #include "core/model/fingerprint.h"
 #include "core/plan/totals.h"
 #include "core/redis/id_writer.h"
@@ -21,7 +22,11 @@ uint64_t SeqOf(const std::string& outcome) {
   return std::stoull(outcome.substr(outcome.find("seq") + 5));
 }
 
+constexpr std::string_view kByPostgres = R"(, "decided_by": "postgres")";
+
+// Without its `seq`, and without who decided it.
 std::string WithoutSeq(std::string outcome) {
+  absl::StrReplaceAll({{AbslView(kByPostgres), ""}}, &outcome);
   const size_t start = outcome.find("seq");
   return outcome.erase(start, outcome.find(',', start) - start);
 }
@@ -29,7 +34,11 @@ std::string WithoutSeq(std::string outcome) {
 }  // namespace
 
 Referee::Referee(World& world, FakeServers& servers)
-    : world_(world), servers_(servers), onlooker_(world, servers), ids_(FakeServers::kPartitions) {
+    : world_(world),
+      servers_(servers),
+      onlooker_(world, servers),
+      sessions_(world, servers.postgres),
+      ids_(FakeServers::kPartitions) {
   auto data = std::make_shared<FakePostgres::Data>(*servers.postgres.data);
   data->tables[0]["1"] = {"1", std::nullopt, "0", std::nullopt};
   // No event names these. A rebuild reads them in several chunks, and adds them up to one total.
@@ -37,6 +46,7 @@ Referee::Referee(World& world, FakeServers& servers)
   for (const char* id : {"-1", "-2", "-3", "-4", "-5", "-6"})
     data->tables[0][id] = {id, std::nullopt, "1", "9"};
   data->sequences = {1};
+  if (world.Below(4) != 0) data->stored.schema = SmallSchemaWithTriggers();
   commits_.push_back(servers.postgres.data = data);
   servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
   servers.redis[servers.config.topology.common].on_publish = [this](std::string_view channel,
@@ -107,6 +117,18 @@ void Referee::PublishOne() {
   Send(id);
 }
 
+void Referee::StartSession() {
+  std::string ops = RandomOp();
+  for (size_t more = world_.Below(4); more > 0; --more) ops += "," + RandomOp();
+  sessions_.Start(fmt::format(R"({{"ops": [{}]}})", ops));
+}
+
+int Referee::HandedOver() const {
+  return static_cast<int>(std::ranges::count_if(outcomes_, [](const auto& item) {
+    return item.second.find(kByPostgres) != std::string::npos;
+  }));
+}
+
 void Referee::Send(const std::string& id) {
   const size_t partition = world_.Below(ids_.size());
   ids_[partition].push_back(id);
@@ -130,6 +152,7 @@ void Referee::Observe(const std::string& id, const std::string& outcome) {
 bool Referee::Settled() const {
   if (!unanswered_.empty() || !servers_.postgres.data->repeats.empty()) return false;
   const Stored& stored = servers_.postgres.data->stored;
+  if (stored.turn || !sessions_.Idle()) return false;
   for (int32_t partition = 0; partition < std::ssize(ids_); ++partition) {
     const auto cursor = stored.cursors.find({.topic = "events", .number = partition});
     if ((cursor == stored.cursors.end() ? 0 : cursor->second.next) != std::ssize(ids_[partition]))
@@ -151,7 +174,11 @@ void Referee::Judge() {
       Observe(remembered.id, remembered.outcome);
   }
   if (outcomes_.size() != events_.size()) return world_.Fail("an event has no outcome");
-  const std::map<uint64_t, Tables> states = RunOneAtATime();
+  const bool may_have_lost_commits = servers_.postgres.turns.server > 1;
+  if (!may_have_lost_commits &&
+      servers_.postgres.data->absorbed_visits.size() != sessions_.Committed())
+    world_.Fail("a session's commit was not absorbed once");
+  const States states = RunOneAtATime();
   for (const auto& commit : commits_) JudgePrefix(*commit, states);
   JudgeOrder();
   JudgeRedis();
@@ -161,7 +188,7 @@ void Referee::Judge() {
     world_.Fail("rejected events are not stored once each");
 }
 
-std::map<uint64_t, Tables> Referee::RunOneAtATime() {
+Referee::States Referee::RunOneAtATime() {
   std::map<uint64_t, std::string> order;
   for (const auto& [id, outcome] : outcomes_) {
     if (!order.emplace(SeqOf(outcome), id).second) world_.Fail("two events have one seq");
@@ -169,25 +196,36 @@ std::map<uint64_t, Tables> Referee::RunOneAtATime() {
   Planning planning;
   planning.Plan({R"({"op": "insert", "table": "account"})"});
   Tables tables = commits_[0]->tables;
-  std::map<uint64_t, Tables> states = {{0, tables}};
+  States states = {{{0, 0}, tables}};
+  const std::vector<Visit>& visits = servers_.postgres.data->absorbed_visits;
+  size_t visited = 0;
+  const auto run_visits_before = [&](uint64_t seq) {
+    for (; visited < visits.size() && visits[visited].after_seq < seq; ++visited) {
+      const Entry entry = planning.Plan({visits[visited].event});
+      if (!entry.rejected.empty()) world_.Fail("a session did not see every event before its turn");
+      for (const Change& change : entry.changes) Put(tables, change, change.after);
+      states[{visits[visited].after_seq, visited + 1}] = tables;
+    }
+  };
   for (const auto& [seq, id] : order) {
+    run_visits_before(seq);
     const Entry entry = planning.Plan({events_[id]});
     const std::string& expected = entry.outcomes.at(0).outcome;
     if (WithoutSeq(expected) != WithoutSeq(outcomes_[id]))
       world_.Fail(fmt::format("{} gave {}, not {}", events_[id], outcomes_[id], expected));
-    for (const Change& change : entry.changes) {
-      tables[change.table].erase(change.key);
-      if (change.after) tables[change.table][change.key] = change.after.Unpacked();
-    }
-    states[seq] = tables;
+    for (const Change& change : entry.changes) Put(tables, change, change.after);
+    states[{seq, visited}] = tables;
   }
+  run_visits_before(UINT64_MAX);
   return states;
 }
 
-// At every commit PostgreSQL holds the result of exactly the events below its offsets.
-void Referee::JudgePrefix(const FakePostgres::Data& commit,
-                          const std::map<uint64_t, Tables>& states) {
-  const auto last = std::prev(states.upper_bound(commit.stored.seq));
+// At every commit PostgreSQL, with its inbox undone, holds the result of exactly the events below
+// its offsets.
+void Referee::JudgePrefix(const FakePostgres::Data& commit, const States& states) {
+  if (commit.stored.turn && commit.stored.turn->absorbed_through != kBeforeAllPlaces) return;
+  const size_t visits = commit.absorbed_visits.size();
+  const auto last = std::prev(states.upper_bound({commit.stored.seq, visits}));
   Tables expected = last->second;
   std::set<std::string> consumed;
   for (const auto& [partition, cursor] : commit.stored.cursors) {
@@ -198,11 +236,12 @@ void Referee::JudgePrefix(const FakePostgres::Data& commit,
     for (const auto& [kind, quantity] : onlooker_.ItemsBefore(partition.number, cursor.next))
       expected[kItems]["1:" + kind] = {"1", kind, quantity};
   }
-  const bool is_prefix = std::ssize(consumed) == std::distance(states.begin(), last) &&
-                         std::ranges::all_of(consumed, [&](const std::string& id) {
-                           return SeqOf(outcomes_[id]) <= commit.stored.seq;
-                         });
-  if (!is_prefix || commit.tables != expected)
+  const bool is_prefix =
+      std::cmp_equal(consumed.size() + visits, std::distance(states.begin(), last)) &&
+      std::ranges::all_of(consumed, [&](const std::string& id) {
+        return SeqOf(outcomes_[id]) <= commit.stored.seq;
+      });
+  if (!is_prefix || commit.TablesAtPosition(SmallModel()) != expected)
     world_.Fail(
         fmt::format("PostgreSQL at seq {} is not the result of the events below its offsets",
                     commit.stored.seq));

@@ -8,6 +8,7 @@
 
 #include "tests/fakes/fake_servers.h"
 #include "tests/simulation/onlooker.h"
+#include "tests/simulation/sessions.h"
 
 namespace cellsync {
 
@@ -16,8 +17,10 @@ class Referee {
   Referee(World& world, FakeServers& servers);
 
   void PublishOne();
+  void StartSession();
   // Sends some earlier events again. Each must be answered before the stores count as settled.
   void RepeatSome();
+  int HandedOver() const;
   int PartwaySightings() const { return onlooker_.PartwaySightings(); }
   // Whether every store has got to the end of the events.
   bool Settled() const;
@@ -30,15 +33,18 @@ class Referee {
   void Send(const std::string& id);
   bool RemembersAll() const { return servers_.config.remember >= absl::Hours(1); }
   void Observe(const std::string& id, const std::string& outcome);
-  // The tables after each event with an id, by `seq`.
-  std::map<uint64_t, Tables> RunOneAtATime();
-  void JudgePrefix(const FakePostgres::Data& commit, const std::map<uint64_t, Tables>& states);
+  // The tables after each event with an id and each session's commit: by `seq`, and by how many
+  // sessions have committed.
+  using States = std::map<std::pair<uint64_t, size_t>, Tables>;
+  States RunOneAtATime();
+  void JudgePrefix(const FakePostgres::Data& commit, const States& states);
   void JudgeOrder();
   void JudgeRedis();
 
   World& world_;
   FakeServers& servers_;
   Onlooker onlooker_;
+  Sessions sessions_;
   std::set<std::string> unanswered_;
   std::map<std::string, std::string> events_;
   std::vector<std::vector<std::string>>

@@ -28,6 +28,9 @@ Config RandomConfig(World& world) {
                           .whole_row_bytes = 1024 * world.Below(2)};
   config.unread_bytes = 500 << world.Below(8);
   config.most_churn = 1 << world.Below(8);
+  config.held_limits = {.bytes = size_t{500} << world.Below(6),
+                        .ops = 1 + world.Below(30),
+                        .worth_a_turn = 1 + world.Below(4)};
   config.flush_interval = world.UpTo(absl::Seconds(3));
   config.idle_flushes_per_second = world.Below(3) == 0 ? 10 : 0;
   if (world.Below(3) == 0) config.keep_journal = absl::Seconds(1);
@@ -55,6 +58,8 @@ class Simulation {
         world_.At(start + world_.UpTo(spread), [this] { referee_.PublishOne(); });
       }
     }
+    for (size_t sessions = world_.Below(2) * world_.Below(30); sessions > 0; --sessions)
+      world_.At(world_.UpTo(kStorm), [this] { referee_.StartSession(); });
     for (size_t faults = world_.Below(25); faults > 0; --faults)
       world_.At(world_.UpTo(kStorm), [this] { Strike(); });
     for (size_t times = world_.Below(5); times > 0; --times)
@@ -73,7 +78,11 @@ class Simulation {
     return {.failures = world_.failures,
             .trace = world_.TraceHash(),
             .terms = terms_,
-            .partway_sightings = referee_.PartwaySightings()};
+            .partway_sightings = referee_.PartwaySightings(),
+            .handed_over = referee_.HandedOver(),
+            .visits = static_cast<int>(servers_.postgres.data->absorbed_visits.size()),
+            .turns_written_again = servers_.postgres.turns.written_again,
+            .has_stopped_for_lost_turn = has_stopped_for_lost_turn_};
   }
 
  private:
@@ -90,9 +99,10 @@ class Simulation {
 
   void Settle() {
     if (!world_.failures.empty()) return;
-    if (!world_.RunUntil([this] { return referee_.Settled(); }, kTimeToSettle))
+    if (!world_.RunUntil([this] { return has_stopped_for_lost_turn_ || referee_.Settled(); },
+                         kTimeToSettle))
       return world_.Fail("the stores never settled");
-    referee_.Judge();
+    if (!has_stopped_for_lost_turn_) referee_.Judge();
   }
 
   Host& NewHost() {
@@ -122,7 +132,13 @@ class Simulation {
     const Status status = co_await daemon.Run();
     host.abort = host.stop = nullptr;
     const bool expected = host.process.crashed || (host.asked_to_stop && !IsUnsafe(status));
-    if (!expected) world_.Fail("a daemon exited: " + status.ToString());
+    // The journal has a part of a turn, and PostgreSQL has lost the rest. That is a stop by design.
+    const bool lacks_rest = IsUnsafe(status) && servers_.postgres.turns.server > 1 &&
+                            servers_.postgres.data->stored.turn &&
+                            servers_.postgres.data->stored.turn->phase == Turn::Phase::kLost;
+    has_stopped_for_lost_turn_ = has_stopped_for_lost_turn_ || lacks_rest;
+    if (!expected && !has_stopped_for_lost_turn_)
+      world_.Fail("a daemon exited: " + status.ToString());
     if (expected) world_.At(world_.UpTo(absl::Seconds(2)), [this] { StartDaemon(); });
     --running_;
   }
@@ -173,7 +189,11 @@ class Simulation {
   void RestorePostgres() {
     // A backup older than the journal is a stop by design.
     if (config_.keep_journal < absl::Hours(1)) return;
-    servers_.postgres.data = referee_.Commits()[world_.Below(referee_.Commits().size())];
+    // A failover loses only the last few commits.
+    const size_t commits = referee_.Commits().size();
+    const size_t lost = world_.Below(world_.Below(2) == 0 ? commits : std::min<size_t>(commits, 5));
+    servers_.postgres.data = referee_.Commits()[commits - 1 - lost];
+    ++servers_.postgres.turns.server;
   }
 
   // Buckets that have rows, or may get some.
@@ -216,6 +236,7 @@ class Simulation {
   int running_ = 0;
   int terms_ = 0;
   bool ending_ = false;
+  bool has_stopped_for_lost_turn_ = false;
 };
 
 }  // namespace

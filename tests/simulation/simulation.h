@@ -13,6 +13,10 @@ struct SimulationResult {
   uint64_t trace = 0;
   int terms = 0;
   int partway_sightings = 0;  // Of a Redis server that had some parts of an entry.
+  int handed_over = 0;
+  int visits = 0;
+  int turns_written_again = 0;
+  bool has_stopped_for_lost_turn = false;
 };
 
 SimulationResult Simulate(uint64_t seed);

@@ -20,6 +20,10 @@ uint64_t SeedCount() { return Setting("CELLSYNC_SEEDS", 500); }
 struct Totals {
   uint64_t terms = 0;
   uint64_t partway_sightings = 0;
+  uint64_t handed_over = 0;
+  uint64_t visits = 0;
+  uint64_t turns_written_again = 0;
+  uint64_t stops_for_lost_turns = 0;
 };
 
 // Of all runs, up to the first that fails.
@@ -34,17 +38,27 @@ Totals RunSeeds(SimulationResult (*simulate)(uint64_t)) {
         << " CELLSYNC_SEEDS=1 build/tests/simulation_tests";
     totals.terms += result.terms;
     totals.partway_sightings += result.partway_sightings;
+    totals.handed_over += result.handed_over;
+    totals.visits += result.visits;
+    totals.turns_written_again += result.turns_written_again;
+    totals.stops_for_lost_turns += result.has_stopped_for_lost_turn ? 1 : 0;
   }
   return totals;
 }
 
 TEST(Simulation, KeepsEveryPromiseWhateverFails) {
-  const auto [terms, partway] = RunSeeds(Simulate);
+  const auto [terms, partway, handed_over, visits, written_again, stops] = RunSeeds(Simulate);
   std::cout << SeedCount() << " seeds, " << terms << " terms, " << partway
-            << " times partway through an entry\n";
+            << " times partway through an entry, " << handed_over << " events handed over, "
+            << visits << " commits of sessions, " << written_again << " turns written again, "
+            << stops << " stops for a lost turn\n";
   EXPECT_GE(terms, SeedCount());
   if (SeedCount() >= 100) {
     EXPECT_GE(partway, SeedCount());
+    EXPECT_GE(handed_over, SeedCount());
+    EXPECT_GE(visits, SeedCount());
+    EXPECT_GE(written_again, SeedCount() / 10);
+    EXPECT_LE(stops, SeedCount() / 20);
   }
 }
 

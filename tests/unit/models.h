@@ -78,6 +78,29 @@ inline schema::Schema SmallSchema() {
   return schema;
 }
 
+// The same with two triggers that do nothing: on updates of a guild's motto, and on giving an
+// account the name n3.
+inline schema::Schema SmallSchemaWithTriggers() {
+  schema::Schema schema = SmallSchema();
+  Require(google::protobuf::TextFormat::MergeFromString(
+      R"pb(obstacles { name: "named" what: "a trigger" }
+           particulars {
+             hooks {
+               name: "named"
+               on_insert: true
+               on_update: true
+               assigned: "name"
+               condition: "new.name = 'n3'"
+             }
+           })pb",
+      schema.mutable_tables(0)));
+  Require(google::protobuf::TextFormat::MergeFromString(
+      R"pb(obstacles { name: "reworded" what: "a trigger" }
+           particulars { hooks { name: "reworded" on_update: true assigned: "motto" } })pb",
+      schema.mutable_tables(1)));
+  return schema;
+}
+
 inline const Model& SmallModel() {
   static const Model kModel = BuildModel(SmallSchema()).value();
   return kModel;

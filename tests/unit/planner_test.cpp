@@ -71,7 +71,7 @@ TEST(Facts, AsksForFewerRowsOnceTheyTurnOutLarge) {
   Facts facts(SmallModel(), 0);
   const auto ask = [&] {
     for (int key = 0; key < 1000; ++key)
-      facts.Get(FactId::OfRow(SmallModel().tables[0], std::to_string(key)));
+      facts.Get(FactRef::OfRow(SmallModel().tables[0], std::to_string(key)));
     return facts.TakeReads();
   };
   for (const Read& read : ask()) facts.LearnOnlySize(read, ReadPace::kRoundBytes / 4);

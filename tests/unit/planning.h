@@ -36,11 +36,12 @@ class Planning {
         }
       }
     }
-    return planner_.Finish();
+    return planner_.Finish().value_or(Entry());
   }
 
   void Forget(std::vector<Remembered> expired) { planner_.Ids().Forget(std::move(expired)); }
 
+  HeldEvents& Held() { return planner_.Held(); }
   // How often the last batch asked for facts.
   int Rounds() const { return rounds_; }
 

@@ -1,0 +1,19 @@
+// Reads what a turn has changed. All of these work inside the caller's transaction.
+#pragma once
+
+#include <set>
+
+#include "connectors/postgres/sql.h"
+#include "core/turns/turn.h"
+
+namespace cellsync {
+
+// The net changes of some places after `after`, without the sequences. With `only`, just that
+// table's.
+StatusOr<InboxPage> ReadInboxPage(Sql& sql, const Model& model, uint64_t turn, int64_t after,
+                                  const Table* only = nullptr);
+
+// The names of the tables that have rows in it.
+StatusOr<std::set<std::string>> ReadInboxTables(Sql& sql, uint64_t turn);
+
+}  // namespace cellsync

@@ -1,0 +1,228 @@
+#include "connectors/postgres/run_events.h"
+
+#include "connectors/postgres/inbox.h"
+#include "connectors/postgres/op_sql.h"
+#include "connectors/postgres/own_tables.h"
+#include "connectors/postgres/sequences.h"
+#include "connectors/postgres/turn_table.h"
+#include "core/plan/event_runner.h"
+#include "core/sql/syntax.h"
+#include "core/values/value.h"
+
+namespace cellsync {
+namespace {
+
+// What a flush sets for its own statements would be in the way of users' triggers. The lock that
+// an event meets may belong to a session that is waiting for its turn, so it is not waited for
+// long.
+constexpr std::string_view kSettings = R"sql(
+SELECT set_config('cellsync.turn', $1, true), set_config('cellsync.events', $2, true),
+  set_config('cellsync.has_parked', (EXISTS (SELECT FROM {}))::text, true), set_config('application_name', 'cellsync hand-over', true),
+  set_config('enable_hashjoin', 'on', true), set_config('enable_mergejoin', 'on', true),
+  set_config('plan_cache_mode', 'force_generic_plan', true), set_config('lock_timeout', '100ms', true),
+  set_config('statement_timeout', '30s', true))sql";
+
+// All events run in one block, so they take one round trip and share their plans, and nothing is
+// left on a pooler's connection. Each has a savepoint. SET CONSTRAINTS and SET LOCAL outlive that,
+// so both are put back for the next event, if the database has any use for them.
+//
+// It stops after a tenth of a second, and at an error that is not the event's own doing: one that
+// may pass, or one in cellsync's own statements, since the tables may just have been altered.
+constexpr std::string_view kBlock = R"sql(
+#variable_conflict use_column
+<<run>> DECLARE
+  events jsonb := current_setting('cellsync.events')::jsonb;
+  began timestamptz := clock_timestamp();
+  answers jsonb[] := '{{}}';
+  event jsonb; op jsonb; keys jsonb[]; key jsonb; meets boolean; unmet text; place int;
+  state text; message text; constraint_name text; context text;
+  defers_again text; setting_names text[]; setting_values text[];
+BEGIN
+  PERFORM set_config('cellsync.events', '', true);
+  IF jsonb_array_length(events) > 1 THEN
+    SELECT 'SET CONSTRAINTS ALL DEFERRED' || coalesce('; SET CONSTRAINTS '
+        || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ') FILTER (WHERE NOT condeferred) || ' IMMEDIATE', '')
+    INTO run.defers_again FROM pg_constraint
+    WHERE condeferrable AND conname <> 'turn_still_open' AND has_schema_privilege(connamespace, 'USAGE')
+      AND NOT pg_is_other_temp_schema(connamespace) HAVING count(*) > 0;
+    IF EXISTS (SELECT FROM pg_proc WHERE oid >= 16384 AND proname NOT IN ('enter_turn', 'guard') AND strpos(lower(prosrc), 'set') > 0
+               AND prosrc ~* 'set_config|\mset\s+(local|session)\M|(;|\mbegin|\mthen|\melse|\mloop)\s+set\s+(?!constraints)') THEN
+      SELECT array_agg(name), array_agg(current_setting(name)) INTO run.setting_names, run.setting_values
+      FROM (SELECT name FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_(isolation|read_only|deferrable)'
+            UNION ALL VALUES ('cellsync.turn'), ('cellsync.has_parked')) settings(name);
+    END IF;
+  END IF;
+  FOR number IN 0 .. jsonb_array_length(events) - 1 LOOP
+    event := events -> number;
+    keys := '{{}}';
+    unmet := NULL;
+    BEGIN
+      FOR op_number IN 0 .. jsonb_array_length(event) - 1 LOOP
+        place := op_number;
+        op := event -> op_number;
+        CASE (op ->> 0)::int
+{shapes}
+        END CASE;
+        keys := array_append(keys, key);
+      END LOOP;
+      place := NULL;
+      IF defers_again IS NOT NULL OR jsonb_array_length(events) = 1 THEN SET CONSTRAINTS ALL IMMEDIATE; END IF;
+      IF defers_again IS NOT NULL THEN EXECUTE defers_again; END IF;
+      IF setting_names IS NOT NULL THEN
+        RESET ALL;
+        PERFORM set_config(name, value, true) FROM unnest(run.setting_names, run.setting_values) s(name, value);
+      END IF;
+      answers := array_append(answers, to_jsonb(keys));
+    EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
+      GET STACKED DIAGNOSTICS state = RETURNED_SQLSTATE, message = MESSAGE_TEXT, constraint_name = CONSTRAINT_NAME,
+        context = PG_EXCEPTION_CONTEXT;
+      IF state = '57014' AND number = 0 AND clock_timestamp() - statement_timestamp() >= '30s' THEN
+        unmet := 'too_large';
+      ELSIF context !~ '^[^\n]* RAISE(\n|$)' AND (state ~ '^(08|25|40|53|55P03|55006|57|58|72|XX)'
+          OR state IN ('42501', '42703', '42P01', '42704') AND context !~ 'function (?!inline_code_block)') THEN
+        answers := array_append(answers, to_jsonb(message));
+        EXIT;
+      END IF;
+      answers := array_append(answers, jsonb_build_object(
+        'op', place, 'unmet', unmet, 'sqlstate', state, 'message', message, 'constraint', constraint_name));
+    END;
+    EXIT WHEN clock_timestamp() - began > '100ms';
+  END LOOP;
+  PERFORM set_config('cellsync.answers', to_jsonb(answers)::text, true), set_config('statement_timeout', '0', true),
+    set_config('lock_timeout', '0', true), set_config('plan_cache_mode', 'auto', true);
+END)sql";
+
+// The block, and the JSON that it reads.
+struct Script {
+  std::string block;
+  std::string events;
+};
+
+Script ScriptFor(const Model& model, const std::vector<const Event*>& events) {
+  TextMap<size_t> numbers;
+  std::string shapes;
+  std::string json = "[";
+  for (const Event* event : events) {
+    json += event == events.front() ? "[" : ",[";
+    for (const Op& op : event->ops) {
+      const OpSql sql = SqlOf(model, *event, op);
+      const auto [shape, is_new] = numbers.try_emplace(sql.statements, numbers.size());
+      if (is_new) shapes += fmt::format("        WHEN {} THEN {}\n", shape->second, sql.statements);
+      json += fmt::format("{}[{}", &op == event->ops.data() ? "" : ",", shape->second);
+      for (const Value& value : sql.values) json += "," + (value ? JsonString(*value) : "null");
+      json += ']';
+    }
+    json += ']';
+  }
+  return {.block = "DO " + QuoteLiteral(fmt::format(kBlock, fmt::arg("shapes", shapes))),
+          .events = json + "]"};
+}
+
+// The block prints times in the zone of an ordinary session.
+Value KeyValue(const Type& type, const Json& json) {
+  Value value = FromStoredJson(type, json);
+  if (!value || type.kind != Kind::kTimestamptz) return value;
+  return ParseText(type, SqlText(type, *value)).value_or(*value);
+}
+
+std::string KeysOf(const Event& event, const Json& keys) {
+  std::string json;
+  auto op = event.ops.begin();
+  for (const Json& key : keys) {
+    const Table& table = *op->table;
+    Row row(table.columns.size());
+    auto column = table.key.begin();
+    for (const Json& part : key) {
+      row[*column] = KeyValue(table.columns[*column].type, part);
+      ++column;
+    }
+    if (op++ != event.ops.begin()) json += ", ";
+    AppendKeyJson(json, table, key.IsNull() ? RowView() : RowView(row));
+  }
+  return json;
+}
+
+Rejection Unmet(Code code, const Op& op) {
+  const std::string& table = op.table->name;
+  if (code == Code::kNotFound) return NoSuchRow(op);
+  if (code == Code::kCondition)
+    return Reject(code, "the row of {} does not meet the condition", table);
+  if (code == Code::kMalformed)
+    return Reject(code, "the primary key of {} cannot be changed", table);
+  return Reject(code, "PostgreSQL took more than 30 seconds over the event").In("57014");
+}
+
+Rejection RejectionOf(const Event& event, const Json& error) {
+  const auto text = [&](std::string_view name) {
+    const Json* member = error.Find(name);
+    return member->IsNull() ? std::string() : std::string(member->text);
+  };
+  const std::optional<size_t> op = ToNumber<size_t>(text("op"));
+  const std::string state = text("sqlstate");
+  Rejection rejection =
+      text("unmet").empty()
+          ? Reject(CodeOfSqlstate(state), "{}", text("message")).In(state).Of(text("constraint"))
+          : Unmet(CodeNamed(text("unmet")), event.ops[op.value_or(0)]);
+  if (rejection.code != Code::kTooLarge) rejection.op = op;
+  return rejection;
+}
+
+StatusOr<TurnEvents> Run(Sql& sql, const HandOverRequest& request,
+                         const std::vector<const Event*>& events, const Script& script) {
+  if (events.empty()) return request.Conclude({}, "");
+  RETURN_IF_ERROR(sql.Do(fmt::format(kSettings, sql.Own("parked")),
+                         {TurnIdText(request.start.id), script.events}));
+  ASSIGN_OR_RETURN(const Value text,
+                   sql.One(script.block + "; SELECT current_setting('cellsync.answers')"));
+  JsonParser parser;
+  ASSIGN_OR_RETURN(const Json* all, parser.Parse(text.value_or("")));
+  std::vector<Answer> answers;
+  std::string stall;
+  for (const Json& answer : *all) {
+    const Event& event = *events[answers.size()];
+    if (answer.IsString()) {
+      stall = answer.text;
+    } else {
+      answers.push_back(answer.IsArray() ? Answer{.keys = KeysOf(event, answer)}
+                                         : Answer{.fault = RejectionOf(event, answer)});
+    }
+  }
+  return request.Conclude(std::move(answers), std::move(stall));
+}
+
+StatusOr<HandedOver> RunUncommitted(Sql& sql, const Model& model, const HandOverRequest& request) {
+  // Before the transaction, which must not stand idle.
+  std::vector<const Event*> events;
+  for (const Handed& handed : request.events) {
+    if (request.MustRun(handed)) events.push_back(&handed.event);
+  }
+  const Script script = ScriptFor(model, events);
+
+  ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
+  ASSIGN_OR_RETURN(std::optional<Turn> turn, BeginTurn(sql, model, request.start, position));
+  // Otherwise an earlier attempt did commit, and its answer was lost.
+  if (!turn) {
+    turn = {.id = request.start.id, .phase = Turn::Phase::kClosed};
+    ASSIGN_OR_RETURN(turn->events, Run(sql, request, events, script));
+    turn->digest = turn->events.taken > 0 ? request.now_ms : 0;
+    RETURN_IF_ERROR(WriteClosedTurn(sql, *turn, request.Causes(turn->events.taken)));
+  }
+  ASSIGN_OR_RETURN(InboxPage page, ReadInboxPage(sql, model, turn->id, kBeforeAllPlaces));
+  if (page.is_last) {
+    ASSIGN_OR_RETURN(page.sequences, ReadMovedSequences(sql, model, request.sequences, false));
+  }
+  return HandedOver{.turn = *std::move(turn), .first_page = std::move(page)};
+}
+
+}  // namespace
+
+StatusOr<HandedOver> RunEvents(Sql& sql, const Model& model, const HandOverRequest& request) {
+  auto handed = RunUncommitted(sql, model, request);
+  if (IsSurprise(handed.status())) return handed;
+  if (!handed.ok()) return Postponed("{}", Message(handed.status()));
+  const Status committed = sql.Commit();
+  if (!committed.ok()) return Unavailable("{}", Message(committed));
+  return handed;
+}
+
+}  // namespace cellsync

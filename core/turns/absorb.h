@@ -1,0 +1,14 @@
+// Brings the planner's facts up to date with what a turn has changed.
+#pragma once
+
+#include "core/plan/ledger.h"
+#include "core/turns/turn.h"
+
+namespace cellsync {
+
+// Records the page's rows and sequences, and gives what their entry says of them. The result means
+// nothing if a fact was missed.
+Absorbed AbsorbPage(const Model& model, const Turn& turn, const InboxPage& page, Facts& facts,
+                    Ledger& ledger);
+
+}  // namespace cellsync

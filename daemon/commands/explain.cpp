@@ -1,0 +1,103 @@
+#include <fmt/ranges.h>
+
+#include "connectors/postgres/catalog.h"
+#include "connectors/postgres/turn_figures.h"
+#include "core/model/build.h"
+#include "daemon/commands/commands.h"
+#include "daemon/terminal/output.h"
+
+namespace cellsync {
+namespace {
+
+using Occasion = Hazard::Occasion;
+using Updates = Hazard::Updates;
+
+// One of a table's triggers, constraints, indexes or columns.
+struct Cause {
+  std::string name;
+  std::string what;
+  std::vector<std::string> when{};
+};
+
+std::vector<std::string> Occasions(const Table& table, const Hazard& hazard) {
+  std::vector<std::string> names;
+  for (const size_t column : hazard.columns) names.push_back(table.columns[column].name);
+  const std::string columns = fmt::format("{}", fmt::join(names, " or "));
+  if (hazard.occasion == Occasion::kOmitting) return {"inserts that leave out " + columns};
+  if (hazard.occasion == Occasion::kGiving) return {"ops with a value for " + columns};
+  if (hazard.occasion == Occasion::kReferred)
+    return {"deletes and changes of a row that it refers to"};
+  std::vector<std::string> occasions;
+  if (hazard.on_insert) occasions.emplace_back("inserts");
+  if (hazard.updates == Updates::kAll) occasions.emplace_back("updates");
+  if (hazard.updates == Updates::kAssigning && !names.empty())
+    occasions.push_back("updates that assign " + columns);
+  if (hazard.updates == Updates::kChanging && !names.empty())
+    occasions.push_back("updates that change " + columns);
+  if (hazard.on_delete) occasions.emplace_back("deletes");
+  for (std::string& occasion : occasions) {
+    if (hazard.spares_nulls) occasion += ", unless it is NULL";
+    if (hazard.condition) occasion += ", where its WHEN holds";
+  }
+  return occasions;
+}
+
+std::vector<Cause> CausesOf(const Table& table) {
+  std::vector<Cause> causes;
+  for (const Hazard& hazard : table.hazards) {
+    auto cause = std::ranges::find_if(causes, [&](const Cause& one) {
+      return one.name == hazard.name && one.what == hazard.what;
+    });
+    if (cause == causes.end())
+      cause = causes.insert(cause, {.name = hazard.name, .what = hazard.what});
+    std::ranges::move(Occasions(table, hazard), std::back_inserter(cause->when));
+    if (std::ranges::count(table.lookups, hazard.name, &Lookup::name) > 0)
+      cause->when.emplace_back("ops that name their row by it");
+  }
+  std::erase_if(causes, [](const Cause& cause) { return cause.when.empty(); });
+  return causes;
+}
+
+int64_t EventsOf(const TurnFigures& figures, const Table& table, const Cause& cause) {
+  const auto found =
+      std::ranges::find(figures.causes, table.name + ": " + cause.name, &TurnFigures::Cause::name);
+  return found == figures.causes.end() ? 0 : found->events;
+}
+
+void PrintJson(const Table& table, const std::vector<Cause>& causes, const TurnFigures& figures) {
+  std::vector<std::string> objects;
+  for (const Cause& cause : causes) {
+    objects.push_back(fmt::format(R"({{"name": {}, "what": {}, "when": {}, "events": {}}})",
+                                  JsonString(cause.name), JsonString(cause.what),
+                                  JsonString(fmt::format("{}", fmt::join(cause.when, "; "))),
+                                  EventsOf(figures, table, cause)));
+  }
+  Say(R"({{"table": {}, "handed_over": [{}]}})", JsonString(table.name), fmt::join(objects, ", "));
+}
+
+void Print(const Table& table, const std::vector<Cause>& causes, const TurnFigures& figures) {
+  Say("{}: {}", Printable(table.name),
+      causes.empty() ? "cellsync decides its events" : "PostgreSQL decides some events");
+  for (const Cause& cause : causes) {
+    Say("  {}: {}", Printable(cause.name), Printable(cause.what));
+    Say("    hands over {}", Printable(fmt::format("{}", fmt::join(cause.when, "; "))));
+    if (const int64_t events = EventsOf(figures, table, cause))
+      Say("    {} so far", Counted(events, "event"));
+  }
+}
+
+}  // namespace
+
+Task<Status> ExplainCommand(Context& context) {
+  const Config& config = context.config;
+  const auto schema =
+      co_await context.WithSql([&](Sql& sql) { return ReadCatalog(sql, config.wanted); });
+  const auto model = schema.ok() ? BuildModel(*schema) : schema.status();
+  CO_RETURN_IF_ERROR(config.BlameTables(model.status()));
+  CO_ASSIGN_OR_RETURN(const TurnFigures figures, co_await context.WithSql(&ReadTurnFigures));
+  for (const Table& table : model->tables)
+    (context.json ? PrintJson : Print)(table, CausesOf(table), figures);
+  co_return OkStatus();
+}
+
+}  // namespace cellsync

@@ -1,0 +1,46 @@
+#include "daemon/pipeline/schema_watch.h"
+
+#include "core/model/build.h"
+#include "core/model/fingerprint.h"
+#include "core/model/meaning.h"
+
+namespace cellsync {
+
+Task<Status> SchemaWatch::Check(Database& database) {
+  const auto stamp = co_await database.ReadCatalogStamp(config_.wanted);
+  if (stamp.ok() && *stamp == catalog_stamp_) co_return OkStatus();
+  const auto current = co_await database.Describe(config_.wanted);
+  if (absl::IsUnavailable(current.status()) || absl::IsCancelled(current.status()))
+    co_return current.status();
+  const Status status = current.ok() ? Judge(*current) : current.status();
+  if (!status.ok()) co_return Surprise("{}", Message(status));
+  catalog_stamp_ = stamp.value_or("");
+  co_return OkStatus();
+}
+
+Status SchemaWatch::Judge(const schema::Schema& current) const {
+  const Model& model = installation_.model;
+  if (current.time_zone() != model.time_zone)
+    return Surprise("PostgreSQL's time zone is now {}", current.time_zone());
+  if (current.postgres_version() != model.postgres_version)
+    return Surprise("PostgreSQL has another version");
+  const schema::Schema& stored = installation_.stored.schema;
+  const std::vector<std::string> differences = Differences(stored, current);
+  const schema::Schema in_use = WithoutHarmlessColumns(stored, current);
+  if (!differences.empty() && !Differences(stored, in_use).empty())
+    return Surprise("{}", differences[0]);
+  RETURN_IF_ERROR(CheckCaptured(current));
+  ASSIGN_OR_RETURN(const Model now, BuildModel(WithStoredIndexes(stored, in_use)));
+  for (const Table& table : model.tables) {
+    if (HandOverRules(table) != HandOverRules(now.tables[table.id]))
+      return Surprise("other events of table {} have to be handed over now", table.name);
+  }
+  if (!differences.empty()) {
+    WarnRarely(fmt::format(
+        "{}. This term goes on without it, but no other starts before `cellsync migrate`",
+        differences[0]));
+  }
+  return OkStatus();
+}
+
+}  // namespace cellsync
