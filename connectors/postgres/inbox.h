@@ -4,7 +4,7 @@
 #include <set>
 
 #include "connectors/postgres/sql.h"
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <ranges>
+
 #include "connectors/postgres/statements.h"
 #include "core/model/row_keys.h"
 #include "core/sql/syntax.h"
@@ -166,6 +167,39 @@ class OpWriter {
                                : fmt::format("{} AND last_value", column.ceiling));
   }
 
+  // Nobody else draws on a cached table's own sequence, so a rejection need not use up its ids.
+  std::string Marking(size_t index) const {
+    const Column& column = table_.columns[index];
+    if (!column.sequence || model_.sequences[*column.sequence].is_shared) return "";
+    const std::string& name = model_.sequences[*column.sequence].sql_name;
+    const std::string start = QuoteLiteral(fmt::format("SELECT setval({}, ", QuoteLiteral(name)));
+    return fmt::format(
+        "run.mark := {0} || pg_sequence_last_value({1})::text || ')'; "
+        "IF run.mark IS NULL THEN SELECT {0} || last_value::text || ', false)' INTO run.mark FROM "
+        "{2}; END IF; "
+        "run.marks := array_append(run.marks, run.mark); ",
+        start, QuoteLiteral(name), name);
+  }
+
+  // Ids past the ceiling have not raised the sequence, so allocation must pass over them.
+  std::string SkippingTaken(size_t index) const {
+    const Column& column = table_.columns[index];
+    if (!column.sequence || model_.sequences[*column.sequence].is_shared) return "";
+    const Columns alone = {index};
+    if (table_.key != alone && std::ranges::count(table_.uniques, alone, &Unique::inputs) == 0)
+      return "";
+    const Sequence& sequence = model_.sequences[*column.sequence];
+    return fmt::format(
+        "IF pg_sequence_last_value({literal}) {past} {ceiling}::numeric - {step} THEN "
+        "WHILE EXISTS (SELECT FROM {table} t WHERE {column} = "
+        "(SELECT last_value + {step} FROM {name} WHERE last_value <> {last})) "
+        "LOOP PERFORM nextval({literal}); END LOOP; END IF; ",
+        fmt::arg("literal", QuoteLiteral(sequence.sql_name)), fmt::arg("name", sequence.sql_name),
+        fmt::arg("past", sequence.increment > 0 ? ">" : "<"), fmt::arg("ceiling", column.ceiling),
+        fmt::arg("step", sequence.increment), fmt::arg("last", sequence.last),
+        fmt::arg("table", table_.sql_name), fmt::arg("column", InRow(column)));
+  }
+
   std::string Insert() {
     std::map<size_t, std::string> values;
     for (size_t column = 0; op_.key_columns && column < table_.columns.size(); ++column) {
@@ -182,7 +216,12 @@ class OpWriter {
       names.push_back(QuoteIdentifier(table_.columns[column].name));
       raising += Raising(column, value);
     }
-    std::string statement = fmt::format("INSERT INTO {} AS t ", table_.sql_name);
+    std::string statement;
+    for (size_t column = 0; column < table_.columns.size(); ++column) {
+      statement += Marking(column);
+      if (!values.contains(column)) statement += SkippingTaken(column);
+    }
+    statement += fmt::format("INSERT INTO {} AS t ", table_.sql_name);
     statement += values.empty() ? "DEFAULT VALUES"
                                 : fmt::format("({}) OVERRIDING SYSTEM VALUE VALUES ({})",
                                               fmt::join(names, ", "),
@@ -210,6 +249,7 @@ class OpWriter {
         before_change_ += fmt::format("IF {} THEN RAISE generated_always; END IF; ", differs);
       } else if (column.sequence) {
         after_change_ +=
+            Marking(assignment.column) +
             Raising(assignment.column,
                     fmt::format("{} FROM {} t WHERE {}", InRow(column), table_.sql_name, where));
       }

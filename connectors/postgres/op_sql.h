@@ -13,7 +13,8 @@ namespace cellsync {
 //   op     jsonb    the shape's number, followed by `values`
 //   keys   jsonb[]  the earlier ops' keys
 //   key    jsonb    to be set to an array of the row's key columns, or NULL if the op is skipped
-//   meets  boolean  scratch
+//   marks  text[]   to be given, for each sequence that it may move, a query that puts it back
+//   meets, mark     scratch
 //   unmet  text     to be set to an outcome's code, before raising an error for it
 struct OpSql {
   std::string statements;

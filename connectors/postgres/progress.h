@@ -3,7 +3,7 @@
 
 #include "connectors/postgres/sql.h"
 #include "core/flush/dirty.h"
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

@@ -34,7 +34,7 @@ constexpr std::string_view kBlock = R"sql(
   events jsonb := current_setting('cellsync.events')::jsonb;
   began timestamptz := clock_timestamp();
   answers jsonb[] := '{{}}';
-  event jsonb; op jsonb; keys jsonb[]; key jsonb; meets boolean; unmet text; place int;
+  event jsonb; op jsonb; keys jsonb[]; key jsonb; meets boolean; unmet text; place int; marks text[]; mark text;
   state text; message text; constraint_name text; context text;
   defers_again text; setting_names text[]; setting_values text[];
 BEGIN
@@ -55,6 +55,7 @@ BEGIN
   FOR number IN 0 .. jsonb_array_length(events) - 1 LOOP
     event := events -> number;
     keys := '{{}}';
+    marks := '{{}}';
     unmet := NULL;
     BEGIN
       FOR op_number IN 0 .. jsonb_array_length(event) - 1 LOOP
@@ -76,6 +77,7 @@ BEGIN
     EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
       GET STACKED DIAGNOSTICS state = RETURNED_SQLSTATE, message = MESSAGE_TEXT, constraint_name = CONSTRAINT_NAME,
         context = PG_EXCEPTION_CONTEXT;
+      FOR mark_number IN REVERSE cardinality(marks) .. 1 LOOP EXECUTE marks[mark_number]; END LOOP;
       IF state = '57014' AND number = 0 AND clock_timestamp() - statement_timestamp() >= '30s' THEN
         unmet := 'too_large';
       ELSIF context !~ '^[^\n]* RAISE(\n|$)' AND (state ~ '^(08|25|40|53|55P03|55006|57|58|72|XX)'

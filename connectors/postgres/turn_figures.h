@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connectors/postgres/sql.h"
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

@@ -160,10 +160,7 @@ void ChooseKey(schema::Table& source, const Table& table) {
   for (const schema::Index& index : source.indexes()) {
     const Columns key = AsKey(table, index);
     if (key.empty() || index.deferrable()) continue;
-    const bool is_part_of_primary =
-        std::ranges::all_of(key, [&](size_t column) { return table.IsKey(column); });
-    const bool is_steadier = is_part_of_primary || changing_in(key) < changing_in(table.key);
-    if (is_steadier && drawbacks(key) < drawbacks(best)) best = key;
+    if (changing_in(key) < changing_in(table.key) && drawbacks(key) < drawbacks(best)) best = key;
   }
   if (best == table.key) return;
   for (const size_t column : best) source.mutable_settings()->add_key(table.columns[column].name);

@@ -314,6 +314,8 @@ class EventReader {
     if (std::ranges::count(op.assignments, *column, &Assignment::column) > 0) {
       return Note(Reject(Code::kMalformed, "column {} is assigned twice", Quoted(member.key)));
     }
+    if (table.columns[*column].is_generated)
+      Note(BadValue(table, *column, "it is generated", sqlstate::kGeneratedAlways));
     Assignment& assignment = op.assignments.emplace_back(Assignment{.how = how, .column = *column});
     const Type& type = table.columns[*column].type;
     if (how == How::kSet) {

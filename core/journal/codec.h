@@ -4,7 +4,7 @@
 
 #include "core/base/errors.h"
 #include "core/journal/entry.h"
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

@@ -126,10 +126,18 @@ void AddHazardsOfWrites(const schema::Column& source, Draft& draft) {
   if (!source.unknown().empty())
     draft.AddHazardOf(source.name(), WhyOpaque(source), "").updates = Hazard::Updates::kAll;
   if (!source.generated()) return;
-  // Assigning to it is an error, and PostgreSQL's to give.
-  Hazard& hazard =
-      draft.AddHazardOf(source.name(), "a generated column", QuoteIdentifier(source.name()));
-  hazard.updates = Hazard::Updates::kAssigning;
+  Column& generated = draft.table.columns[*column];
+  auto value = Compile(source.default_sql(), draft.Words());
+  if (value.ok()) value = CastTo(generated.type, *std::move(value));
+  if (value.ok()) {
+    generated.default_value = *std::move(value);
+    draft.table.generated.push_back(*column);
+    return;
+  }
+  draft.AddHazardOf(
+      source.name(),
+      fmt::format("a column generated as {}: {}", source.default_sql(), Message(value.status())),
+      source.default_sql());
 }
 
 // Inserts leave an excluded column out, so something else has to fill it.

@@ -149,6 +149,8 @@ struct Table {
   std::vector<Lookup> lookups{};
   std::vector<SizedIndex> sized_indexes{};
   std::vector<Hazard> hazards{};
+  // The generated columns that the planner can work out, from their `default_value`.
+  Columns generated{};
   Columns arrays{};  // Those whose elements are not JSON.
   std::vector<size_t> foreign_keys{};
   std::vector<size_t> referred_by{};  // In the order in which PostgreSQL acts on them.

@@ -6,8 +6,8 @@
 
 #include "core/events/parse.h"
 #include "core/model/row_keys.h"
-#include "core/plan/hazards.h"
 #include "core/plan/row_rules.h"
+#include "core/turns/hazards.h"
 #include "core/values/number.h"
 #include "core/values/sqlstate.h"
 #include "core/values/value.h"
@@ -116,6 +116,7 @@ Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
 
 Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) {
   const Column& rules = table.columns[column];
+  if (rules.is_generated) return std::nullopt;
   if (Fault fault = TestOmitted(table, column)) return fault;
   if (rules.sequence) return FillFromSequence(table, column, value);
   if (!rules.default_value) return std::nullopt;
@@ -192,7 +193,7 @@ Fault EventRunner::AssignAll(const Op& op, std::span<ValueView> values, PackedRo
     }
   }
   row = PackedRow(values, row);
-  return std::nullopt;
+  return Generate(*op.table, row);
 }
 
 StatusOr<Value> EventRunner::ReferredKey(const Type& type, size_t op) const {

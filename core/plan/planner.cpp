@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "core/plan/absorb.h"
 #include "core/plan/event_runner.h"
 #include "core/plan/foresight.h"
-#include "core/turns/absorb.h"
 
 namespace cellsync {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/plan/hazards.h"
+#include "core/turns/hazards.h"
 #include "core/values/array.h"
 #include "core/values/json.h"
 #include "core/values/number.h"
@@ -131,6 +131,19 @@ StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueVi
     elements.push_back(assignment.value);
   }
   return ArrayOf(type, elements);
+}
+
+Fault Generate(const Table& table, PackedRow& row) {
+  if (table.generated.empty() || !row) return std::nullopt;
+  Row values = row.Unpacked();
+  for (const size_t column : table.generated) {
+    const std::optional<Expression>& expression = table.columns[column].default_value;
+    auto value = expression ? expression->Evaluate(row) : Value();
+    if (!value.ok()) return HandOver(table, table.columns[column].name);
+    values[column] = *std::move(value);
+  }
+  row = PackedRow(ValueViews(values.begin(), values.end()), row);
+  return std::nullopt;
 }
 
 Fault TestRow(const Table& table, RowView before, RowView row, const Circumstances& circumstances) {

@@ -13,6 +13,9 @@ StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueVi
 // The same for an `amount`, as a number. Nullopt if the column cannot hold the sum.
 std::optional<int64_t> Incremented(const Type& type, int64_t amount, std::string_view value);
 
+// Works out the generated columns.
+Fault Generate(const Table& table, PackedRow& row);
+
 // Domains, NOT NULL, CHECK and the limits of indexes, in PostgreSQL's order. `before` is no row for
 // an insert.
 Fault TestRow(const Table& table, RowView before, RowView row, const Circumstances& circumstances);

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/model/row_keys.h"
-#include "core/plan/hazards.h"
 #include "core/plan/row_rules.h"
+#include "core/turns/hazards.h"
 #include "core/values/sqlstate.h"
 
 namespace cellsync {
@@ -341,6 +341,7 @@ Fault Transaction::ChangeChildren(const ForeignKey& key, const Change& parent,
     if (!after.ok())
       return Reject(Code::kBadValue, "{}: {}", table.name, Message(after.status()))
           .In(SqlstateOf(after.status()));
+    if (Fault fault = Generate(table, *after)) return fault;
     if (Fault fault = TestChange(table, child, *after, is_assigned, circumstances_)) return fault;
     Fault fault = Apply({.table = table.id,
                          .key = std::move(child_key),

@@ -196,6 +196,12 @@ class Compiler {
       ASSIGN_OR_RETURN(Expression match, Matching(std::move(left), right));
       return name == "~~" ? std::move(match) : Negation(std::move(match));
     }
+    if (plain && node.lexpr != nullptr && (name == "~" || name == "!~")) {
+      ASSIGN_OR_RETURN(Expression match, MatchingRegex(std::move(left), right));
+      return name == "~" ? std::move(match) : Negation(std::move(match));
+    }
+    if (plain && node.lexpr != nullptr && IsOperator(name))
+      return Calling(name, {std::move(left), std::move(right)});
     if (plain && name.size() == 1 &&
         std::string_view("+-*/%").find(name) != std::string_view::npos) {
       return Calculating(static_cast<Arithmetic>(name[0]), std::move(left), std::move(right));
@@ -293,8 +299,8 @@ class Compiler {
     if (!IsBuiltIn(name) && name[1].find("uuid") == std::string::npos) {
       return Invalid("the function {}.{}() is not supported", name[0], name[1]);
     }
-    if (node.over != nullptr || node.agg_filter != nullptr)
-      return Invalid("OVER and FILTER are not supported");
+    if (node.over != nullptr || node.agg_filter != nullptr || node.func_variadic != 0)
+      return Invalid("OVER, FILTER and VARIADIC are not supported");
     ASSIGN_OR_RETURN(auto arguments, CompileAll(node.args, node.n_args));
     return Calling(name.back(), std::move(arguments));
   }

@@ -128,6 +128,7 @@ class Evaluator {
 
   StatusOr<Value> Apply(const Expression& node, std::span<const Value> values) const {
     if (node.op == Op::kArray) return ArrayOf(node.type, {values.begin(), values.end()});
+    if (node.op == Op::kCountNulls) return std::to_string(std::ranges::count(values, Value()));
     if (node.op == Op::kCall) {
       const bool has_null = std::ranges::any_of(values, std::logical_not());
       return has_null ? Value() : node.function->evaluate(node, values);
@@ -152,6 +153,7 @@ class Evaluator {
       case Op::kCompare:
         return Truth(Holds(node.comparison, Compare(type, first, last_type, last, session_)));
       case Op::kArithmetic: return Combine(type, first, node.arithmetic, last_type, last, session_);
+      case Op::kRegex: return Truth(RE2::PartialMatch(first, *node.pattern));
       default: break;
     }
     Require(node.op == Op::kLike);

@@ -49,6 +49,7 @@ struct Expression {
     kCase,  // Conditions and results in turn, then the ELSE.
     kArray,
     kIsNull,
+    kCountNulls,
     kDistinct,
     kAny,  // `comparison` between a value and the elements of an array.
     kAll,
@@ -59,13 +60,14 @@ struct Expression {
     kCompare,
     kArithmetic,
     kLike,
+    kRegex,
     kCall,
   };
 
   Op op = Op::kConstant;
   Type type{};
   std::vector<Expression> operands{};
-  Value constant{};  // Also a LIKE's pattern.
+  Value constant{};  // Also a pattern.
   // A quoted literal or NULL takes its type from what it meets.
   bool untyped = false;
   size_t column = 0;

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/sql/typing.h"
 #include "core/values/array.h"
+#include "core/values/json.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -69,6 +70,33 @@ Compiled OnArray(Expression call) {
   return Giving(Kind::kInteger, std::move(call));
 }
 
+Compiled OnTexts(Expression call) {
+  for (Expression& argument : call.operands) {
+    RETURN_IF_ERROR(RequireText(argument));
+    ASSIGN_OR_RETURN(argument, CastTo({.kind = Kind::kText}, std::move(argument)));
+  }
+  return Giving(Kind::kText, std::move(call));
+}
+
+// A second argument is a member's name.
+template <Kind kResult>
+Compiled OnJsonb(Expression call) {
+  const Type& last = call.operands.back().type;
+  const bool has_name = call.operands.size() == 1 || last.Is(Kind::kText);
+  if (!call.operands[0].type.Is(Kind::kJsonb) || !has_name) return Unsupported(call.function->name);
+  return Giving(kResult, std::move(call));
+}
+
+Compiled AsCountOfNulls(Expression call) {
+  return Operation(Op::kCountNulls, {.kind = Kind::kInteger}, std::move(call.operands));
+}
+
+Compiled AsCountOfValues(Expression call) {
+  Expression all = Constant({.kind = Kind::kInteger}, std::to_string(call.operands.size()));
+  ASSIGN_OR_RETURN(Expression nulls, AsCountOfNulls(std::move(call)));
+  return Calculating(Arithmetic::kSubtract, std::move(all), std::move(nulls));
+}
+
 Compiled AsLength(Expression call) { return Calling("length", std::move(call.operands)); }
 
 Compiled AsNow(Expression /*call*/) {
@@ -125,7 +153,48 @@ StatusOr<Value> UpperCase(const Expression& call, Arguments arguments) {
   return Upper(call.collation.case_rules, *arguments[0]);
 }
 
+StatusOr<Value> Concatenate(const Expression& /*call*/, Arguments arguments) {
+  return *arguments[0] + *arguments[1];
+}
+
+// It lasts until the next call.
+StatusOr<const Json*> Document(const Value& jsonb) {
+  thread_local JsonParser parser;
+  return parser.Parse(jsonb.value_or("null"));
+}
+
+StatusOr<Value> JsonbTypeof(const Expression& /*call*/, Arguments arguments) {
+  // In the order of Json::Shape.
+  constexpr std::array kNames = {"null", "boolean", "number", "string", "array", "object"};
+  ASSIGN_OR_RETURN(const Json* json, Document(arguments[0]));
+  return kNames.at(static_cast<size_t>(json->shape));
+}
+
+StatusOr<Value> Member(const Expression& call, Arguments arguments) {
+  ASSIGN_OR_RETURN(const Json* json, Document(arguments[0]));
+  const Json* member = json->IsObject() ? json->Find(*arguments[1]) : nullptr;
+  if (member == nullptr || (call.type.IsText() && member->IsNull())) return Value();
+  if (call.type.IsText() && member->IsString()) return std::string(member->text);
+  return PrintJson(*member, JsonStyle::kJsonb);
+}
+
+// Of an array, it asks for a string among the elements.
+StatusOr<Value> HasKey(const Expression& /*call*/, Arguments arguments) {
+  ASSIGN_OR_RETURN(const Json* json, Document(arguments[0]));
+  const auto is_the_string = [&](const Json& item) {
+    return item.IsString() && item.text == arguments[1];
+  };
+  bool has = is_the_string(*json);
+  for (const Json& child : *json)
+    has = has || (json->IsObject() ? child.key == arguments[1] : is_the_string(child));
+  return has ? "true" : "false";
+}
+
 constexpr auto kFunctions = std::to_array<Function>({
+    {"->", 2, OnJsonb<Kind::kJsonb>, Member},
+    {"->>", 2, OnJsonb<Kind::kText>, Member},
+    {"?", 2, OnJsonb<Kind::kBoolean>, HasKey},
+    {"||", 2, OnTexts, Concatenate},
     {"abs", 1, OnNumber, Abs},
     {"array_length", 2, OnArray, ArrayLength},
     {"btrim", 1, OnText<Kind::kText>, Btrim},
@@ -134,9 +203,12 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"character_length", 1, AsLength},
     {"clock_timestamp", 0, AsNow},
     {"gen_random_uuid", 0, AsRandomUuid},
+    {"jsonb_typeof", 1, OnJsonb<Kind::kText>, JsonbTypeof},
     {"length", 1, OnTextOrBytes, Length},
     {"lower", 1, OnLetters, LowerCase},
     {"now", 0, AsNow},
+    {"num_nonnulls", kAnyNumber, AsCountOfValues},
+    {"num_nulls", kAnyNumber, AsCountOfNulls},
     {"octet_length", 1, OnBytes, OctetLength},
     {"statement_timestamp", 0, AsNow},
     {"timezone", 2, AsCastInUtc},
@@ -149,12 +221,19 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 StatusOr<Expression> Calling(std::string_view name, std::vector<Expression> arguments) {
   for (const Function& function : kFunctions) {
-    if (function.name != name || function.arguments != arguments.size()) continue;
+    const bool takes_them = function.arguments == kAnyNumber
+                                ? !arguments.empty()
+                                : function.arguments == arguments.size();
+    if (function.name != name || !takes_them) continue;
     Expression call = Operation(Op::kCall, {}, std::move(arguments));
     call.function = &function;
     return function.compile(std::move(call));
   }
   return Unsupported(name);
+}
+
+bool IsOperator(std::string_view name) {
+  return std::ranges::count(kFunctions, name, &Function::name) > 0;
 }
 
 bool IsCallOf(const Expression& expression, std::string_view name) {

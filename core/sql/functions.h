@@ -9,9 +9,12 @@
 
 namespace cellsync {
 
+constexpr size_t kAnyNumber = SIZE_MAX;
+
+// An operator such as `->>` is a function of that name.
 struct Function {
   std::string_view name;
-  size_t arguments = 0;
+  size_t arguments = 0;  // Or kAnyNumber.
   // Takes a call of this function with its arguments as they were written. Gives it its type and
   // their casts, or puts another expression in its place, or refuses it.
   StatusOr<Expression> (*compile)(Expression call) = nullptr;
@@ -20,6 +23,7 @@ struct Function {
 };
 
 StatusOr<Expression> Calling(std::string_view name, std::vector<Expression> arguments);
+bool IsOperator(std::string_view name);
 bool IsCallOf(const Expression& expression, std::string_view name);
 
 }  // namespace cellsync

@@ -163,6 +163,22 @@ StatusOr<Expression> Matching(Expression text, const Expression& like_pattern) {
   return result;
 }
 
+StatusOr<Expression> MatchingRegex(Expression text, const Expression& pattern) {
+  constexpr std::string_view kSet = R"(\[\^?(?:[A-Za-z0-9]-[A-Za-z0-9]|[\w@.%+ /#]|\\[.\-])+-?\])";
+  constexpr std::string_view kLiteral = R"([\w @:,/#=%!'"<>;&~.-]|\\[.+*?()\[\]{}|^$\\/-])";
+  constexpr std::string_view kRepeat = R"([*+?]|\{(?:1?\d)?\d(?:,(?:(?:1?\d)?\d)?)?\})";
+  static const RE2 kPlain(
+      fmt::format(R"((?:[$^|(]|(?:{}|{}|\))(?:{})?)*)", kSet, kLiteral, kRepeat));
+  const bool is_plain = text.type.IsText() && pattern.type.IsText() && IsConstant(pattern) &&
+                        pattern.constant && RE2::FullMatch(*pattern.constant, kPlain);
+  Expression result = Operation(Op::kRegex, {.kind = Kind::kBoolean}, {std::move(text)});
+  result.constant = pattern.constant;
+  if (is_plain) result.pattern = std::make_shared<RE2>("(?s)" + *pattern.constant, RE2::Quiet);
+  if (is_plain && result.pattern->ok()) return result;
+  return Invalid(
+      "only regular expressions of plain ASCII, without classes such as \\w, are supported");
+}
+
 const Collation* CollationOf(const Expression& expression) {
   if (expression.op == Op::kColumn && expression.type.Element().IsText())
     return &expression.collation;

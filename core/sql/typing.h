@@ -28,6 +28,9 @@ StatusOr<Expression> Comparing(Expression::Op op, Comparison comparison, Express
                                Expression right);
 StatusOr<Expression> Calculating(Arithmetic arithmetic, Expression left, Expression right);
 StatusOr<Expression> Matching(Expression text, const Expression& like_pattern);
+// For the plain patterns that mean the same to PostgreSQL and RE2, under any collation.
+StatusOr<Expression> MatchingRegex(Expression text, const Expression& pattern);
+
 // Text takes its collation from the first column in it. Null if it has none.
 const Collation* CollationOf(const Expression& expression);
 

@@ -1,7 +1,7 @@
 // Events on their way to PostgreSQL, and what is made of its answers.
 #pragma once
 
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

@@ -1,6 +1,6 @@
 #include "core/turns/held_events.h"
 
-#include "core/plan/hazards.h"
+#include "core/turns/hazards.h"
 
 namespace cellsync {
 namespace {

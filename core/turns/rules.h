@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/flush/dirty.h"
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

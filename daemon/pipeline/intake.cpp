@@ -43,17 +43,9 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
                 .held_limits = stores.config.held_limits},
                {.seq = installation.stored.seq,
                 .cursors = installation.stored.cursors,
-                .sequences = std::move(sequences)}),
-      inherited_turn_(installation.stored.turn),
-      is_in_turn_(inherited_turn_.has_value()) {}
+                .sequences = std::move(sequences)}) {}
 
 Task<Status> Intake::Run() {
-  if (inherited_turn_) {
-    Task<Status> absorbing = Absorb(*inherited_turn_, std::nullopt);
-    CO_RETURN_IF_ERROR(co_await absorbing);
-    inherited_turn_.reset();
-    is_in_turn_ = false;
-  }
   for (;;) {
     while (committer_.IsClosed() || committer_.IsFull())
       CO_RETURN_IF_ERROR(co_await Pause(progress_));

@@ -17,6 +17,8 @@ class Intake : public Pinned {
          const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
          Committer& committer, Flusher& flusher, Turns& turns, Signal& progress);
 
+  // For the turn that the term found, before Run. Returns once every follower has it.
+  Task<Status> AbsorbInherited(const Turn& turn);
   Task<Status> Run();
 
   // The next entries forget these ids. Returns once there is room for as many again.
@@ -72,7 +74,7 @@ class Intake : public Pinned {
   Signal& progress_;
   Planner planner_;
 
-  std::optional<Turn> inherited_turn_;
+  bool knows_redis_sequences_ = true;
   bool is_in_turn_ = false;
   std::optional<absl::Duration> held_since_;
   BucketRows* noted_ = nullptr;

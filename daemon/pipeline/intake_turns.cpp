@@ -10,6 +10,17 @@ constexpr size_t kPagesInFlight = 3;
 
 }  // namespace
 
+Task<Status> Intake::AbsorbInherited(const Turn& turn) {
+  // The planner got its sequences from PostgreSQL after that turn, and Redis did not.
+  knows_redis_sequences_ = false;
+  Task<Status> absorbing = Absorb(turn, std::nullopt);
+  CO_RETURN_IF_ERROR(co_await absorbing);
+  knows_redis_sequences_ = true;
+  while (committer_.Applied() != committer_.Head() || flusher_.Stored() != committer_.Head())
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  co_return OkStatus();
+}
+
 std::optional<Intake::TurnKind> Intake::DueTurn() {
   const HeldEvents& held = planner_.Held();
   const absl::Duration elapsed = stores_.scope.Clock().Elapsed();
@@ -95,9 +106,8 @@ Task<Status> Intake::RunHeld(HandOverRequest& request, TurnEvents& done) {
 Task<Status> Intake::Absorb(Turn turn, std::optional<InboxPage> page) {
   for (;; page.reset()) {
     if (!page) {
-      // The planner got its sequences from PostgreSQL after an inherited turn, and Redis did not.
       const std::vector<int64_t> known =
-          inherited_turn_ ? std::vector<int64_t>() : planner_.Sequences();
+          knows_redis_sequences_ ? planner_.Sequences() : std::vector<int64_t>();
       CO_ASSIGN_OR_RETURN(page, co_await turns_.ReadInbox(turn, known));
     }
     while (committer_.IsFull() || committer_.InFlight() >= kPagesInFlight)

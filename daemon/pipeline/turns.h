@@ -63,7 +63,7 @@ class Turns : public Pinned {
 
   std::vector<Visitor> visitors_;
   std::optional<absl::Duration> looking_since_;
-  bool has_answered_ = false;  // At the last look.
+  bool has_answered_ = true;  // At the last look.
   absl::Duration sessions_served_at_ = -absl::InfiniteDuration();
   absl::Duration events_have_until_;
   // A flush that was not waited for to its end: where PostgreSQL was, and how long it is given

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/journal/entry.h"
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

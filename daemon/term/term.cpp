@@ -88,11 +88,13 @@ Task<Status> Term::Serve() {
   CO_RETURN_IF_ERROR(co_await StandBy());
   scope_.Spawn(WatchMembership());
   CO_RETURN_IF_ERROR(co_await Recover());
+  scope_.Spawn(pipeline_->flusher.Run());
+  pipeline_->committer.Start();
+  if (installation_.stored.turn)
+    CO_RETURN_IF_ERROR(co_await pipeline_->intake.AbsorbInherited(*installation_.stored.turn));
   CO_RETURN_IF_ERROR(scope_.Alive());
   ++connectors_.metrics.terms;
   Become(Role::kActive);
-  scope_.Spawn(pipeline_->flusher.Run());
-  pipeline_->committer.Start();
   scope_.Spawn(pipeline_->feed.Run());
   scope_.Spawn(pipeline_->intake.Run());
   scope_.Spawn(pipeline_->turns.Watch([this] { pipeline_->intake.Wake(); }));

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.harness import servers
-from support.costly import cascades, chores, hot_rows, large_values, queries
+from support.costly import cascades, chores, hot_rows, large_values, queries, turns
 from support.costly.meter import CAP_MB, CAP_SECONDS, Cost, Meter, PastCapError
 
 FACTOR = 10
@@ -51,6 +51,7 @@ WORKLOADS = [
     Workload("two-in-lists", queries.two_lists, 70, "values each"),
     Workload("expiring-rejections", chores.flood_of_rejections, 30_000, "events"),
     Workload("expiring-ids", chores.flood_of_ids, 30_000, "events"),
+    Workload("update-in-a-turn", turns.update_of_every_row, 100_000, "rows"),
     Workload("idle", chores.idle_tables, 30, "tables"),
     Workload("parked-rows", chores.flushes_beside_parked_rows, 500, "rows"),
 ]

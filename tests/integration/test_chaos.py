@@ -3,6 +3,7 @@
 CELLSYNC_SEED picks the faults. Both, and each fault, are in the output of a test that fails.
 """
 
+import itertools
 import json
 import os
 import random
@@ -17,6 +18,7 @@ import psycopg
 import redis
 from support import load
 from support.catalog import read_tables
+from support.events import insert
 from support.oracle import Oracle
 
 SECONDS = float(os.environ.get("CELLSYNC_CHAOS_SECONDS", "0"))
@@ -30,8 +32,12 @@ BURST = 4000
 SCHEMA = f"""{load.SCHEMA}
 CREATE TABLE player (id int PRIMARY KEY, score bigint NOT NULL);
 INSERT INTO player SELECT n, 0 FROM generate_series(1, {PLAYERS}) n;
+CREATE TABLE gift (id int PRIMARY KEY, player int NOT NULL, amount int NOT NULL);
+CREATE FUNCTION give() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  UPDATE player SET score = score + NEW.amount WHERE id = NEW.player; RETURN NULL; END $$;
+CREATE TRIGGER give AFTER INSERT ON gift FOR EACH ROW EXECUTE FUNCTION give();
 """
-TABLES = load.TABLES + '[tables.player]\nindexes.by_score = { order = "score" }'
+TABLES = load.TABLES + '[tables.gift]\n[tables.player]\nindexes.by_score = { order = "score" }'
 
 
 def note(what):
@@ -146,6 +152,13 @@ def watch(d, trades, done, totals, outcomes):
             outcomes.update(pair for pair in zip(ids, read, strict=True) if pair[1])
 
 
+def allow_for_used_up_ids(oracle, outcome):
+    """A trade can be run between gifts, in a transaction that a fault then ends."""
+    for trade_id in outcome.get("keys", [])[2:]:
+        assert trade_id > oracle.last_ids["public.trade_id_seq"]
+        oracle.last_ids["public.trade_id_seq"] = trade_id - 1
+
+
 def send_bursts(d, done):
     """Returns each player's score, and how often a cell was seen partway through an entry."""
     dice, scores, partway = random.Random(SEED), Counter(), 0
@@ -164,6 +177,32 @@ def send_bursts(d, done):
     return scores, partway
 
 
+def send_gifts(d, done):
+    """Each is handed over. Returns their ids."""
+    producer = d.producer(**{"message.timeout.ms": 0, "reconnect.backoff.max.ms": 500})
+    ids = []
+    while not done.wait(0.1):
+        ids.append(len(ids) + 1)
+        event = insert("gift", id=ids[-1], player=ids[-1] % 50 + 1, amount=7)
+        producer.produce(d.topic, json.dumps(event), key=str(ids[-1]))
+    assert producer.flush(300) == 0
+    return ids
+
+
+def give_in_turns(d, done):
+    """Returns the ids of the gifts whose commits were acknowledged."""
+    ids = []
+    for number in itertools.count(1):
+        if done.wait(0.2):
+            return ids
+        with suppress(psycopg.OperationalError, psycopg.InternalError), d.connect() as session:
+            with session.transaction():
+                session.execute("SELECT cellsync.take_turn()")
+                session.execute("INSERT INTO gift VALUES (%s, %s, 11)", [-number, number % 50 + 1])
+            ids.append(-number)
+    return ids
+
+
 def test_nothing_is_lost_or_doubled(deploy):
     print(f"CELLSYNC_SEED={SEED} CELLSYNC_CHAOS_SECONDS={SECONDS:g}")
     d = deploy(
@@ -174,6 +213,7 @@ def test_nothing_is_lost_or_doubled(deploy):
     done, totals, seen, struck = threading.Event(), Counter(), set(), Counter()
     with load.Trades(d, per_second=150) as trades, ThreadPoolExecutor() as pool:
         bursts = pool.submit(send_bursts, d, done)
+        by_events, by_sessions = (pool.submit(give, d, done) for give in (send_gifts, give_in_turns))
         watcher = threading.Thread(target=watch, args=(d, trades, done, totals, seen))
         watcher.start()
         try:
@@ -188,6 +228,12 @@ def test_nothing_is_lost_or_doubled(deploy):
     d.verify()
     assert list(totals) == [load.TOTAL_GOLD]
     scores, partway = bursts.result()
+    gifts = d.sql("TABLE gift")
+    assert by_sessions.result()
+    assert {*by_events.result(), *by_sessions.result()} <= {gift_id for gift_id, _, _ in gifts}
+    assert d.sql("SELECT FROM cellsync.rejected WHERE code = 'unique'") == [], "an event ran twice"
+    for _, player, amount in gifts:
+        scores[player] += amount
     assert dict(d.sql("SELECT id, score FROM player WHERE score > 0")) == scores
     assert partway > 0, "no entry had parts"
 
@@ -199,6 +245,7 @@ def test_nothing_is_lost_or_doubled(deploy):
     ) as connection:
         oracle = Oracle(connection, read_tables(connection, load.TABLES))
         for event_id, outcome in stored:
+            allow_for_used_up_ids(oracle, json.loads(outcome))
             assert oracle.run(trades.sent[event_id]).matches(json.loads(outcome))
         for rows in ("SELECT * FROM account ORDER BY id", "SELECT * FROM trade ORDER BY id"):
             assert d.sql(rows) == oracle.query(rows)

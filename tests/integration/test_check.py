@@ -53,8 +53,8 @@ def test_check_names_every_fault_at_once_with_its_mend(deploy):
 
 
 def test_check_blames_a_table_that_cannot_be_cached(deploy):
-    d = deploy("CREATE TABLE account (id int PRIMARY KEY, at point)", migrate=False)
-    assert 'exclude = ["at"]' in findings(d, "failed", code=2)
+    d = deploy("CREATE TABLE account (id int, at point)", migrate=False)
+    assert "no primary key" in findings(d, "failed", code=2)
 
 
 def test_check_estimates_the_memory_of_the_rows(deploy):
@@ -77,9 +77,3 @@ def test_check_estimates_the_memory_of_the_rows(deploy):
         assert 0.5 * used < float(estimates[name]) * 1e6 < most * used
 
 
-def test_a_suggested_exclusion_can_be_pasted_whatever_its_column_is_called(deploy):
-    d = deploy('CREATE TABLE account (id int PRIMARY KEY, "${HOME}" tsvector)', migrate=False)
-    lines = d.cli("migrate", code=2).stderr.splitlines()
-    d.tables += "\n" + next(line for line in lines if "exclude = " in line)
-    d.configure()
-    assert d.cli("migrate").returncode == 0

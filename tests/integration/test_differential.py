@@ -6,13 +6,13 @@ CELLSYNC_EVENTS sets how many events each of the larger schemas gets, and CELLSY
 
 import os
 import random
-import uuid
 from collections import Counter
 
 import psycopg
 import pytest
+from support.backlog import outcomes_of_backlog
 from support.catalog import read_tables
-from support.deployment import STEADY, example, loads
+from support.deployment import STEADY, example
 from support.events import insert
 from support.expected_keys import ExpectedKeys, documented
 from support.oracle import Oracle
@@ -95,20 +95,6 @@ def assert_same_answer(d, oracle, query):
         answer, expected = sorted(answer), sorted(expected)
     assert answer == expected, query.sql
     return len(answer)
-
-
-def outcomes_of_backlog(d, events):
-    """With no Kafka key, only their rows tie them together. One partition keeps their order."""
-    start = uuid.uuid4().hex
-    ids = [f"{start}-{number}" for number in range(len(events))]
-    outcomes = d.common.pubsub()
-    outcomes.psubscribe(f"cellsync::outcome:{start}-*")
-    assert outcomes.get_message(timeout=30)["type"] == "psubscribe"
-    d.produce((0, f'{{"id": "{i}", {event[1:]}') for i, event in zip(ids, events, strict=True))
-    messages = [outcomes.get_message(timeout=120) for _ in ids]
-    outcomes.close()
-    by_id = {message["channel"].rpartition(":")[2]: message["data"] for message in messages}
-    return [loads(by_id[event_id]) for event_id in ids]
 
 
 @pytest.mark.parametrize(("name", "share"), SCHEMAS)

@@ -1,9 +1,11 @@
+import re
 import subprocess
 import tomllib
 
 import psycopg
 import pytest
 from support import tpcb
+from support.adopting import adopt
 from support.catalog import read_tables
 from support.deployment import BINARY, example
 from support.events import insert, update
@@ -18,23 +20,17 @@ CREATE TABLE django_migrations (id serial PRIMARY KEY);
 """
 
 
-def adopt(deploy, schema, prepare=lambda d: None):
-    """Runs init, and migrates with what it prints, unchanged. Gives that too, as parsed tables."""
+def adopted(deploy, schema, prepare=lambda d: None):
     d = deploy(schema, "", migrate=False)
     prepare(d)
-    text = d.cli("init", "--postgres", d.url).stdout
-    d.config.write_text(text)
-    d.env |= d.stack.env | {"CELLSYNC_POSTGRES": d.url}
-    d.journal = f"cellsync-{d.name}.journal"
-    d.cli("migrate")
-    return d, tomllib.loads(text)["tables"]
+    return d, adopt(d)
 
 
 @pytest.mark.parametrize("name", ["game", "board", "rails", "django"])
 def test_what_init_prints_takes_events_on_every_table(deploy, name):
     path = ROOT / f"tests/schemas/{name}.sql"
     schema = path.read_text() if path.exists() else example(name)[0]
-    d, tables = adopt(deploy, schema + FRAMEWORKS)
+    d, tables = adopted(deploy, schema + FRAMEWORKS)
     assert not tables.keys() & {"schema_migrations", "ar_internal_metadata", "django_migrations"}
     d.start()
     with psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True) as connection:
@@ -56,7 +52,7 @@ def test_what_init_prints_takes_events_on_every_table(deploy, name):
 
 
 def test_init_on_pgbench(deploy):
-    d, tables = adopt(deploy, "", lambda d: tpcb.initialise(d, 1))
+    d, tables = adopted(deploy, "", lambda d: tpcb.initialise(d, 1))
     assert len(tables) == 4
     d.start()
     d.apply(*(transfer.event() for transfer in tpcb.transfers(100, 1, 1)))
@@ -88,7 +84,7 @@ INSERT INTO customer (id, country) SELECT n, 'nz' FROM generate_series(1, 100) n
 
 
 def test_init_chooses_from_keys_sizes_and_indexes(deploy):
-    d, tables = adopt(deploy, SHOP)
+    d, tables = adopted(deploy, SHOP)
     assert tables == {
         "country": {"place": "common"},
         "option": {"place": "common", "layout": "map"},
@@ -98,21 +94,14 @@ def test_init_chooses_from_keys_sizes_and_indexes(deploy):
                 "by_name": {"order": "name"},
                 "by_vip_joined at": {"by": "vip", "order": "joined at"},
             },
-            "exclude": ["home"],
-            "unenforced": ["named", "visit_customer_id_fkey"],
-        },
+            },
+        "shape": {},
         "wish": {"layout": "set", "owner": "customer"},
         "cart": {"layout": "map", "owner": "customer"},
         "shop_Order_ ${new}": {"source": 'shop."Order: $${new}"'},
     }
     text = d.config.read_text()
-    for comment in (
-        '"home" has the type point',
-        "visit: it has no primary key",
-        "shape: ",
-        "A delete is accepted without it",
-    ):
-        assert comment in text
+    assert "visit: it has no primary key" in text
     assert d.cli("init").stdout == text
 
 
@@ -127,7 +116,6 @@ def test_init_takes_tables_and_needs_no_configuration(deploy):
     assert tomllib.loads(init("--tables", "public.cart,django_migrations").stdout)["tables"] == {
         "cart": {
             "indexes": {"by_customer_id": {"by": "customer_id"}},
-            "unenforced": ["cart_customer_id_fkey"],
         },
         "django_migrations": {},
     }
@@ -160,47 +148,37 @@ CREATE TRIGGER stamp BEFORE UPDATE ON reply FOR EACH ROW EXECUTE FUNCTION moddat
 """
 
 
-def test_init_excludes_what_triggers_set(deploy):
-    d, tables = adopt(deploy, TRIGGERS)
-    assert {name: set(table["exclude"]) for name, table in tables.items()} == {
-        "post": {"touched", "slug", "replies"},
-        "reply": {"changed"},
-    }
+def test_init_caches_what_triggers_set(deploy):
+    d, tables = adopted(deploy, TRIGGERS)
+    assert tables == {"post": {}, "reply": {}, "audit": {}}
     d.start()
-    d.apply(insert("post", email="ann@example.org", title="hi"), insert("reply", post_id=1))
+    d.apply(insert("post", email="Ann@example.org", title="hi"), insert("reply", post_id=1))
     d.verify()
-    assert d.sql("SELECT replies, slug = md5('hi') FROM post") == [(1, True)]
-
-    d.apply(update("post", 1, email="Bob@example.org"))
-    d.cli("sync", code=1)
-    assert 'makes column "email" "bob@example.org"' in d.cli("parked", "list").stdout
-    d.apply(update("post", 1, email="bob@example.org"))
-    d.verify()
-    assert d.one("SELECT email FROM post") == "bob@example.org"
+    row = d.row("post", 1)
+    assert (row["email"], row["replies"], d.row("audit", 1)["what"]) == ("ann@example.org", "1", "reply")
 
 
-def test_migrate_refuses_triggers_that_write_other_cached_rows(deploy):
-    tables = '[tables.post]\nunenforced = ["tidy"]\n[tables.reply]\nunenforced = ["tally", "stamp"]\n[tables.audit]'
-    error = deploy(TRIGGERS, tables, migrate=False).cli("migrate", code=2).stderr
-    assert 'table post: trigger "tally" updates its column "replies"' in error
-    assert 'table audit: trigger "tally" inserts or deletes' in error
+@pytest.mark.parametrize(
+    ("post_excludes", "more", "handed_over"),
+    [
+        (["touched", "slug", "replies"], "", {"tidy", "tally"}),
+        (["touched", "slug", "replies", "email"], "", {"tally"}),
+        (["touched", "email", "replies"], "[tables.audit]", {"tidy", "tally"}),
+    ],
+)
+def test_a_trigger_stays_unenforced_only_if_it_writes_nothing_cached(deploy, post_excludes, more, handed_over):
+    tables = f"""[tables.post]\nunenforced = ["tidy"]\nexclude = {post_excludes}
+        [tables.reply]\nunenforced = ["tally", "stamp"]\nexclude = ["changed"]\n{more}"""
+    explained = deploy(TRIGGERS, tables, migrate=False).cli("explain").stdout
+    assert set(re.findall(r"^  (\w+): a trigger", explained, re.MULTILINE)) == handed_over
 
 
-def test_a_change_that_a_trigger_hides_is_parked_until_its_column_is_excluded(deploy):
+def test_a_change_that_a_trigger_hides_reaches_redis(deploy):
     schema = """CREATE TABLE account (id int PRIMARY KEY, gold int, note text);
         CREATE FUNCTION sly() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN json_populate_record(NEW, '{"note": "x"}'); END $$;
         CREATE TRIGGER sly BEFORE INSERT ON account FOR EACH ROW EXECUTE FUNCTION sly()"""
     d = deploy(schema, '[tables.account]\nunenforced = ["sly"]')
-    daemon = d.start()
+    d.start()
     d.apply(insert("account", id=1, gold=5))
-    assert "parked" in d.cli("sync", code=1).stderr
-    daemon.stop()
-    d.tables += '\nexclude = ["note"]'
-    d.configure()
-    d.cli("migrate")
-    d.cli("parked", "retry")
-    assert (d.sql("TABLE account"), d.row("account", 1)) == (
-        [(1, 5, "x")],
-        {"id": "1", "gold": "5"},
-    )
-    d.cli("verify")
+    assert d.row("account", 1) == {"id": "1", "gold": "5", "note": "x"}
+    d.verify()

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psycopg
 import pytest
 from support.deployment import BINARY
 from support.events import insert
@@ -40,13 +41,15 @@ def test_the_tutorial(tmp_path):
     printed = " ".join((tmp_path / "output").read_text().split())
     for expected in (
         'layout = "set"',
-        'exclude = ["search"]',
+        "hands over inserts; updates that change name",
+        '"decided_by": "postgres"',
+        "karma 100",
         "rejected, as it should be",
         "karma 8 helpful",
         "bob 8 ann 5",
         "ann | 5 bob | 8",
         "all is well",
-        "3 (1 row) INSERT 0 1",
+        "4 (1 row) INSERT 0 1",
     ):
         assert expected in printed
     assert printed.count('"status": "applied", "seq": 1') == 2
@@ -99,6 +102,21 @@ def test_kcat_is_a_producer(game):
     subprocess.run(["bash", "-ec", command], env=os.environ | game.stack.env, check=True)
     game.sync()
     assert game.row("account", 3000)["gold"] == "5"
+
+
+def test_the_guide_to_turns(deploy):
+    d = deploy()
+    d.start()
+    by_asking, by_itself = code_blocks("docs/turns.md", "sql")
+    d.sql(by_asking)
+    d.sql(f"CREATE ROLE {d.name} LOGIN; GRANT SELECT, UPDATE ON account TO {d.name}")
+    d.sql(by_itself.replace("support", d.name))
+    with psycopg.connect(d.url, user=d.name) as support:
+        support.execute("UPDATE account SET gold = gold + 1 WHERE id = 60")
+    d.verify()
+    assert d.row("account", 60)["gold"] == "778"
+    middleware = ROOT / "tests/django_site/game/middleware.py"
+    assert code_blocks("docs/turns.md", "python") == [middleware.read_text()]
 
 
 def test_every_link_leads_somewhere():

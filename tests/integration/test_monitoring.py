@@ -5,7 +5,7 @@ import time
 from urllib.parse import quote
 
 from support.deployment import STEADY
-from support.events import gold, update
+from support.events import gold, insert, update
 from support.holding import await_held_flush, flushes_held
 from support.monitoring import Endpoint
 from support.stack import ROOT, eventually
@@ -24,9 +24,11 @@ def test_every_alert_is_tested_and_has_a_paragraph():
 
 def test_prometheus_finds_all_that_the_rules_and_the_dashboard_use(deploy):
     daemon, prometheus = Endpoint(), Endpoint()
-    d = deploy(http={"listen": daemon.address})
+    schema = "CREATE TABLE account (id int PRIMARY KEY, at point)"
+    d = deploy(schema, http={"listen": daemon.address})
     d.start()
-    d.apply(gold())
+    d.apply(insert("account", id=1, at="(1,2)"))
+    d.sql("BEGIN; SELECT cellsync.take_turn('10 min')")
     scrape = {
         "job_name": "cellsync",
         "scrape_interval": "1s",

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic, OffsetSpec
+from support.backups import dump, restore
 from support.deployment import STEADY
 from support.events import delete, gold, insert, update
 from support.holding import await_held_flush, flushes_held
@@ -20,18 +21,6 @@ def assert_gold(d, amount):
 
 def rebuilds(daemon):
     return daemon.log().count("rebuilding it")
-
-
-def dump(d):
-    return subprocess.run(
-        [postgres_program("pg_dump"), d.url], check=True, capture_output=True
-    ).stdout
-
-
-def restore(d, backup):
-    wipe = b"DROP SCHEMA cellsync CASCADE; DROP TABLE account;"
-    command = [postgres_program("psql"), "-Xq", "-1", "-v", "ON_ERROR_STOP=1", "-f", "-", d.url]
-    subprocess.run(command, input=wipe + backup, check=True, capture_output=True)
 
 
 def journal_start(d):

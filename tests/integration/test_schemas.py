@@ -22,15 +22,17 @@ CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION keep();
 """
 
 
-def test_what_cannot_be_evaluated_is_named_with_the_lines_to_paste(deploy):
+def test_what_cannot_be_evaluated_is_explained_and_can_be_left_out(deploy):
     d = deploy(AWKWARD, "[tables.t]", migrate=False)
-    lines = re.findall(r"^    (\w+ = .*)$", d.cli("migrate", code=2).stderr, re.MULTILINE)
-    assert lines == [
-        'exclude = ["grid", "luck", "place", "twice"]',
-        'unenforced = ["by_hash", "comes_in", "goes_out", "is_mail", "no_overlap", "not_future", "touch"]',
-    ]
-    d.tables = "\n".join(["[tables.t]", *lines])
+    assert set(re.findall(r"^  (\w+): ", d.cli("explain").stdout, re.MULTILINE)) == {
+        *["grid", "luck", "place"],
+        *["by_hash", "comes_in", "goes_out", "no_overlap", "not_future", "touch"],
+    }
+    d.tables = """[tables.t]
+        exclude = ["grid", "luck", "place", "twice"]
+        unenforced = ["by_hash", "comes_in", "goes_out", "no_overlap", "not_future", "touch"]"""
     d.configure()
+    assert d.cli("explain").stdout == "t: cellsync decides its events\n"
     d.cli("migrate")
     d.start()
     d.apply(insert("t", id=2, mail="a@b"))
@@ -44,7 +46,7 @@ def test_what_cannot_be_evaluated_is_named_with_the_lines_to_paste(deploy):
         ("CREATE TABLE t (a int)", "", "no primary key"),
         ("CREATE TABLE t (a int UNIQUE)", "", "no primary key"),
         ("CREATE VIEW t AS SELECT 1", "", "is a view"),
-        ("CREATE TABLE t (a int PRIMARY KEY DEFERRABLE)", "", "deferrable"),
+        ("CREATE TABLE t (a int PRIMARY KEY, b int UNIQUE)", 'key = ["b"]', "NOT NULL"),
         ("CREATE TABLE t (a int PRIMARY KEY, b int)", 'layout = "set"', 'use "map"'),
         (
             "CREATE TABLE t (a int PRIMARY KEY, b int)",

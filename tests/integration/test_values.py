@@ -286,7 +286,7 @@ def test_a_constraint_with_an_unknown_attribute_is_not_evaluated(deploy):
         "UPDATE pg_attribute SET attname = 'confuture'"
         " WHERE attrelid = 'pg_constraint'::regclass AND attname = 'conppeqop'"
     )
-    assert "the attribute confuture" in d.cli("migrate", code=2).stderr
+    assert "the attribute confuture" in d.cli("explain").stdout
 
 
 def test_a_literal_stores_jsons_own_null(deploy):

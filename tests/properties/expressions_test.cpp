@@ -25,6 +25,7 @@ Table Sample() {
            {"v", {.kind = Kind::kVarchar, .precision = 5}},
            {"c", {.kind = Kind::kChar, .precision = 4}},
            {"b", {.kind = Kind::kBoolean}},
+           {"j", {.kind = Kind::kJsonb}},
            {"d", {.kind = Kind::kDate}},
            {"z", {.kind = Kind::kTimestamptz}},
            {"p", {.kind = Kind::kInterval}},
@@ -121,6 +122,47 @@ TEST(Expression, CalculatesAsPostgresDoes) {
 
 TEST(Expression, HasThreeValuedLogic) {
   CheckExpressions([](Dice& dice) { return Condition(dice, 2); });
+}
+
+TEST(Expression, ReadsDocumentsAndCountsNullsAsPostgresDoes) {
+  CheckExpressions([](Dice& dice) {
+    const std::string document =
+        Pick(dice, {"j", "j", R"('{"a": null, "b": {"a": [1.0, "x"]}, "": "\n"}'::jsonb)",
+                    R"('["a", ["b"], 1]'::jsonb)", R"('"a"'::jsonb)"});
+    const std::string name = Pick(dice, {"'a'", "'b'", "''", "x"});
+    return Pick(dice, {fmt::format("{} {} {}", document, Pick(dice, {"->>", "?"}), name),
+                       fmt::format("jsonb_typeof({} -> {})", document, name),
+                       fmt::format("{} -> 'b' ->> {}", document, name),
+                       fmt::format("jsonb_typeof({})", document), "num_nulls(i, x, j)",
+                       "num_nonnulls(d, b) = 1", "x || ' ' || c || v"});
+  });
+}
+
+// Whatever patterns it takes of these.
+TEST(Expression, MatchesRegularExpressionsAsPostgresDoes) {
+  Oracle oracle;
+  int taken = 0;
+  CheckWithDice([&](Dice& dice) {
+    std::string pattern;
+    for (size_t parts = Below(dice, 6); parts > 0; --parts) {
+      pattern +=
+          Pick(dice, {"a",     "B",     "-",           ".",      "^",    "$",     "|",       "(",
+                      ")",     "(a|b)", "*",           "+",      "?",    "{2}",   "{0,1}",   "{2,}",
+                      "{2,1}", "[a-z]", "[^a-z0-9_]",  "[a-c-]", "[.@]", "[z-a]", "[a\\-c]", "\\.",
+                      "\\\\",  "\\d",   "[[:alpha:]]", "(?i)",   "한",   "()"});
+    }
+    std::string text;
+    for (size_t letters = Below(dice, 4); letters > 0; --letters)
+      text += Pick(dice, {"a", "a", "b", "B", "-", ".", "\n", "é", "\\", "1"});
+    const std::string sql = fmt::format("{} ~ {}", QuoteLiteral(text), QuoteLiteral(pattern));
+    RC_LOG() << sql;
+    const auto expression = Compile(sql, {});
+    if (!expression.ok()) return;
+    ++taken;
+    RC_ASSERT(Shown(expression->Evaluate({})) ==
+              Shown(oracle.Ask(fmt::format("SELECT ({})::text", sql))));
+  });
+  EXPECT_GT(taken, 300);
 }
 
 // Most of these times are within a day or a month of a change of the clocks.

@@ -9,6 +9,7 @@
 
 #include "connectors/postgres/session.h"
 #include "core/base/errors.h"
+#include "core/values/sqlstate.h"
 #include "core/values/type.h"
 
 namespace cellsync {
@@ -43,17 +44,18 @@ class Oracle {
     const SqlResult result = session_.Execute(sql, parameters);
     if (result.error.empty()) return result.rows.empty() ? Value() : result.rows[0][0];
     if (!result.state.starts_with("22")) throw std::runtime_error(result.error);
-    return Invalid("{}", result.error);
+    return WithSqlstate(result.state, Invalid("{}", result.error));
   }
 
  private:
   Session session_;
 };
 
-// "error", "NULL" or the value, so that two results can be compared and shown.
+// The error's SQLSTATE, "NULL" or the value, so that two results can be compared and shown.
 template <typename T>
 std::string Shown(const StatusOr<T>& result) {
-  return result.ok() ? "=" + Value(*result).value_or("NULL") : "error";
+  return result.ok() ? "=" + Value(*result).value_or("NULL")
+                     : "error " + SqlstateOf(result.status());
 }
 
 // Runs `property` on dice that RapidCheck seeds. RC_PARAMS can set another seed or more cases.

@@ -119,6 +119,7 @@ class Deployment:
         self.journal = f"{self.name}.journal"
         self.config = self.directory / "cellsync.toml"
         self.tables = tables
+        self.binary = BINARY
         self.daemons: list[Daemon] = []
         self.env = dict(os.environ)
         self.databases: list[str] = []
@@ -178,7 +179,7 @@ class Deployment:
         self.configure()
 
     def command(self, *arguments: str) -> list[str]:
-        return [BINARY, "-c", str(self.config), *arguments]
+        return [self.binary, "-c", str(self.config), *arguments]
 
     def cli(
         self, *arguments: str, stdin: str = "", code: int | tuple[int, ...] = 0
@@ -291,7 +292,7 @@ class Deployment:
         except psycopg.OperationalError:
             self.connection = self.connect()
         cursor = self.connection.execute(query.encode(), parameters or None)
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall() if cursor.description is not None else []
 
     def one(self, query: str, *parameters: Any) -> Any:
         return self.sql(query, *parameters)[0][0]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from support.deployment import Deployment
-from support.events import Op, gold
+from support.events import Op, incr
 
 ACCOUNTS = 500
 TOTAL_GOLD = 100 * ACCOUNTS
@@ -26,7 +26,9 @@ counters.team_gold = { by = "team", sum = "gold" }
 
 
 class Trades:
-    def __init__(self, deployment: Deployment, per_second: int = 500) -> None:
+    def __init__(self, deployment: Deployment, per_second: int = 500, prefix: str = "") -> None:
+        """`prefix` comes before the names of the two tables."""
+        self.prefix = prefix
         self.deployment = deployment
         self.per_second = per_second
         self.sent: dict[str, list[Op]] = {}
@@ -67,13 +69,13 @@ class Trades:
                 event_id = str(len(self.sent))
                 record = {
                     "op": "insert",
-                    "table": "trade",
+                    "table": f"{self.prefix}trade",
                     "set": {"buyer": buyer, "amount": amount},
                 }
                 # Only small trades are recorded, which keeps the table small enough to rebuild often.
                 self.sent[event_id] = [
-                    gold(seller, amount),
-                    gold(buyer, -amount),
+                    incr(f"{self.prefix}account", seller, gold=amount),
+                    incr(f"{self.prefix}account", buyer, gold=-amount),
                     *[record] * (amount < 6),
                 ]
                 self._send(event_id)

@@ -1,8 +1,8 @@
 // Brings the planner's facts up to date with what a turn has changed.
 #pragma once
 
+#include "core/journal/turn.h"
 #include "core/plan/ledger.h"
-#include "core/turns/turn.h"
 
 namespace cellsync {
 

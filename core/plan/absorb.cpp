@@ -1,4 +1,4 @@
-#include "core/turns/absorb.h"
+#include "core/plan/absorb.h"
 
 #include "core/model/row_keys.h"
 

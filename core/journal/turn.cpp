@@ -1,4 +1,4 @@
-#include "core/turns/turn.h"
+#include "core/journal/turn.h"
 
 namespace cellsync {
 

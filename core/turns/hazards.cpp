@@ -1,4 +1,4 @@
-#include "core/plan/hazards.h"
+#include "core/turns/hazards.h"
 
 namespace cellsync {
 namespace {

@@ -1,0 +1,80 @@
+"""Random events and sessions on random schemas, beside a plain PostgreSQL twin.
+
+CELLSYNC_SCHEMAS sets how many schemas are tried, and CELLSYNC_SEED the first.
+"""
+
+import json
+import os
+import random
+
+import psycopg
+import pytest
+from support.adopting import adopt
+from support.backlog import outcomes_of_backlog
+from support.random_schemas import RandomSchema
+from support.twin import Twin
+
+SCHEMAS = int(os.environ.get("CELLSYNC_SCHEMAS", "12"))
+SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
+ROUNDS = 4
+EVENTS_A_ROUND = 25
+# Nothing that is captured may depend on how a session prints values.
+ODD_SESSION = "-c timezone=Asia/Seoul -c datestyle=SQL,DMY -c intervalstyle=iso_8601 -c bytea_output=escape -c extra_float_digits=-3"
+
+
+def attempt(connection, statements):
+    try:
+        with connection.transaction():
+            for statement in statements:
+                connection.execute(statement.encode(), prepare=False)
+    except psycopg.Error as error:
+        return error.sqlstate
+    return None
+
+
+def write_in_turn(session, twin):
+    """One transaction for each try, so that a refusal costs little of what is written."""
+    for _ in range(3):
+        statements = [twin.statement() for _ in range(twin.dice.randint(1, 2))]
+        print(statements)
+        ours = attempt(session, ["SELECT cellsync.take_turn()", *statements])
+        assert ours == attempt(twin.connection, statements)
+
+
+def assert_same_rows(d, twin, schema):
+    assert d.listed("parked") == []
+    for table in [*twin.tables, "tally"]:
+        rows = f"SELECT t::text, to_jsonb(t)::text FROM {table} t ORDER BY 1"
+        expected = twin.query(rows)
+        assert d.sql(rows) == expected
+        if table in schema.cached:
+            cached = d.cli("query", f"SELECT * FROM {table}", "--json").stdout.splitlines()
+            assert sorted(cached) == sorted(text for _, text in expected)
+
+
+@pytest.mark.parametrize("seed", range(SEED, SEED + SCHEMAS))
+def test_outcomes_and_rows_equal_those_of_plain_postgres(deploy, seed):
+    dice = random.Random(seed)
+    schema = RandomSchema(dice)
+    print(schema.sql[schema.sql.index("CREATE TABLE t0") :], schema.cached)
+    d = deploy(schema.sql, "", migrate=False)
+    tables = adopt(d, "--tables", ",".join(schema.cached))
+    assert not any(table.keys() & {"unenforced", "exclude"} for table in tables.values())
+    d.start()
+    with (
+        psycopg.connect(d.create_database(d.name + "_sql", schema.sql), autocommit=True) as plain,
+        psycopg.connect(d.url, autocommit=True, options=ODD_SESSION) as session,
+    ):
+        twin = Twin(plain, schema, dice)
+        for _ in range(ROUNDS):
+            twin.look()
+            events = [twin.event() for _ in range(EVENTS_A_ROUND)]
+            outcomes = outcomes_of_backlog(d, [json.dumps({"ops": ops}) for ops in events])
+            for ops, outcome in zip(events, outcomes, strict=True):
+                print(ops, outcome)
+                expected = twin.run(ops)
+                assert {name: outcome.get(name) for name in expected} == expected
+            twin.look()
+            write_in_turn(session, twin)
+        d.verify()
+        assert_same_rows(d, twin, schema)

@@ -1,0 +1,16 @@
+"""A pipeline on the configuration that `cellsync init` prints."""
+
+import tomllib
+from typing import Any
+
+from support.deployment import Deployment
+
+
+def adopt(d: Deployment, *arguments: str) -> dict[str, Any]:
+    """Runs init, and migrates with what it prints, unchanged. Gives that too, as parsed tables."""
+    text = d.cli("init", "--postgres", d.url, *arguments).stdout
+    d.config.write_text(text)
+    d.env |= d.stack.env | {"CELLSYNC_POSTGRES": d.url}
+    d.journal = f"cellsync-{d.name}.journal"
+    d.cli("migrate")
+    return dict(tomllib.loads(text)["tables"])
