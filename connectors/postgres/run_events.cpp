@@ -28,6 +28,9 @@ SELECT set_config('cellsync.turn', $1, true), set_config('cellsync.events', $2, 
 //
 // It stops after a tenth of a second, and at an error that is not the event's own doing: one that
 // may pass, or one in cellsync's own statements, since the tables may just have been altered.
+//
+// PostgreSQL tests even the unchanged references of a row that this transaction has written before.
+// So an event that may have failed only for that is left to be the first of the next turn.
 constexpr std::string_view kBlock = R"sql(
 #variable_conflict use_column
 <<run>> DECLARE
@@ -84,6 +87,9 @@ BEGIN
           OR state IN ('42501', '42703', '42P01', '42704') AND context !~ 'function (?!inline_code_block)') THEN
         answers := array_append(answers, to_jsonb(message));
         EXIT;
+      ELSIF state = '23503' AND number > 0 AND message NOT LIKE 'update or delete %' THEN
+        EXIT WHEN place IS NOT NULL AND context !~ '^[^\n]*"INSERT '
+          OR EXISTS (SELECT FROM pg_constraint WHERE conname = run.constraint_name::name AND NOT convalidated);
       END IF;
       answers := array_append(answers, jsonb_build_object(
         'op', place, 'unmet', unmet, 'sqlstate', state, 'message', message, 'constraint', constraint_name));

@@ -154,7 +154,9 @@ void ChooseKey(schema::Table& source, const Table& table) {
         key, [&](size_t column) { return MayChange(source, table.columns[column]); });
   };
   const auto drawbacks = [&](const Columns& key) {
-    return std::pair(changing_in(key), key.size());
+    const bool is_in_primary_key =
+        std::ranges::all_of(key, [&](size_t column) { return table.IsKey(column); });
+    return std::tuple(changing_in(key), !is_in_primary_key, key.size());
   };
   Columns best = table.key;
   for (const schema::Index& index : source.indexes()) {

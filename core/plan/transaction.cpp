@@ -104,6 +104,7 @@ Fault Transaction::Write(const Op& op, std::string key, PackedRow before, Packed
   }
   immediate_.clear();
   siblings_end_.reset();
+  const size_t first_cascaded = ledger_.Changes().size() + 1;
   Fault fault = Apply({.table = table.id,
                        .key = std::move(key),
                        .before = std::move(before),
@@ -111,7 +112,37 @@ Fault Transaction::Write(const Op& op, std::string key, PackedRow before, Packed
   // Firing adds to the list, so a cascade goes one level at a time.
   for (size_t next = 0; !fault && next < immediate_.size(); ++next)
     fault = Fire(Trigger(immediate_[next]));
-  return fault;
+  if (first_cascaded >= ledger_.Changes().size()) return fault;
+  Fault doubt = TestSecondReferences(first_cascaded);
+  return doubt ? doubt : fault;
+}
+
+// PostgreSQL tests even the unchanged references of an updated row, if the same transaction has
+// written that row before. So where one action updates a row and another takes away a second parent
+// of it, the result hangs on earlier ops, and would in a flush hang on earlier events.
+Fault Transaction::TestSecondReferences(size_t first_cascaded) const {
+  const auto changes = std::span(ledger_.Changes()).subspan(first_cascaded);
+  std::set<std::pair<size_t, std::string>> kept;  // A foreign key, and a reference.
+  for (const Change& change : changes) {
+    for (const size_t id : model_.tables[change.table].foreign_keys) {
+      const ForeignKey& key = model_.foreign_keys[id];
+      if (!change.after || key.deferred || Touches(change.before, change.after, key.columns))
+        continue;
+      if (auto reference = Reference(model_, key, change.after))
+        kept.emplace(id, *std::move(reference));
+    }
+  }
+  if (kept.empty()) return std::nullopt;
+  for (const Change& change : changes) {
+    for (const size_t id : model_.tables[change.table].referred_by) {
+      const ForeignKey& key = model_.foreign_keys[id];
+      if (!Touches(change.before, change.after, key.parent_columns)) continue;
+      const auto referent = Referent(model_, key, change.before);
+      if (referent && kept.contains({id, *referent}))
+        return HandOver(model_.tables[key.table], key.name);
+    }
+  }
+  return std::nullopt;
 }
 
 // PostgreSQL makes these tests in the order of the changes, and a change's foreign keys first.

@@ -58,6 +58,7 @@ class Transaction {
   Fault TestParentExists(const ForeignKey& key, const std::string& child_key);
   Fault ActOnChildren(const Trigger& trigger, const Change& parent);
   Fault TestNoChildren(const Trigger& trigger, const Change& parent, const FactId& referrers);
+  Fault TestSecondReferences(size_t first_cascaded) const;
   void NoteUnlinked(const Change& change, size_t index);
   Fault ChangeChildren(const ForeignKey& key, const Change& parent, const FactId& referrers);
   StatusOr<PackedRow> ChildAfter(const ForeignKey& key, RowView parent,

@@ -240,6 +240,24 @@ def test_siblings_whose_order_decides_a_cascade_are_left_to_postgres(adopted):
     assert_clean(d)
 
 
+@pytest.mark.parametrize("more", ["", ", at point DEFAULT '(0,0)'"], ids=["flushed", "in one turn"])
+def test_an_earlier_write_of_a_row_does_not_make_a_cascade_fail(adopted, more):
+    d = adopted(f"""CREATE TABLE account (id int PRIMARY KEY);
+        CREATE TABLE comment (id int PRIMARY KEY, author int REFERENCES account ON DELETE SET NULL, post_id int{more});
+        CREATE TABLE post (id int PRIMARY KEY, author int REFERENCES account ON DELETE CASCADE);
+        ALTER TABLE comment ADD FOREIGN KEY (post_id) REFERENCES post ON DELETE CASCADE;
+        INSERT INTO account SELECT generate_series(1, 20); INSERT INTO post SELECT id, id FROM account""")
+    events = [
+        json.dumps({"ops": [op]})
+        for n in range(1, 20)
+        for op in (insert("comment", id=n, author=n, post_id=n), delete("account", n))
+    ]
+    assert {outcome["status"] for outcome in outcomes_of_backlog(d, events)} == {"applied"}
+    both = {"ops": [insert("comment", id=20, author=20, post_id=20), delete("account", 20)]}
+    assert summaries(d, both) == ["foreign_key 23503 comment_post_id_fkey postgres"]
+    assert_clean(d)
+
+
 RULES = """
 CREATE DOMAIN share AS int CHECK (VALUE <= 100);
 CREATE TABLE guild (id int PRIMARY KEY);

@@ -13,7 +13,9 @@ def outcomes_of_backlog(d: Deployment, events: list[str]) -> list[Any]:
     outcomes = d.common.pubsub()
     outcomes.psubscribe(f"cellsync::outcome:{start}-*")
     outcomes.get_message(timeout=30)
-    d.produce((0, f'{{"id": "{i}", {event[1:]}') for i, event in zip(ids, events, strict=True))
+    records = ((0, f'{{"id": "{i}", {event[1:]}') for i, event in zip(ids, events, strict=True))
+    # An idempotent producer takes half a second to start.
+    d.produce(records, **{"enable.idempotence": False, "max.in.flight": 1})
     by_id = {}
     for _ in ids:
         if not (message := outcomes.get_message(timeout=60)):

@@ -236,7 +236,7 @@ class Deployment:
             }
         )
 
-    def produce(self, records: Iterable[tuple[int, bytes | str | None]]) -> None:
+    def produce(self, records: Iterable[tuple[int, bytes | str | None]], **options: Any) -> None:
         """Sends (partition, value) pairs with a stock client."""
         failures = []
         producer = self.producer(
@@ -244,6 +244,7 @@ class Deployment:
                 "message.max.bytes": 30_000_000,
                 "queue.buffering.max.messages": 5_000_000,
                 "delivery.report.only.error": True,
+                **options,
             }
         )
         for partition, value in records:

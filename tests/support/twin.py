@@ -108,13 +108,15 @@ class Twin:
         """What finds the row, and the op's conditions."""
         table = self.tables[op["table"]]
 
-        def test(name: str, word: str, value: Any) -> str:
+        def test(name: str, word: str, value: Any, is_key: bool = False) -> str:
             if value is None:
                 return f"num_nulls({name}) {SIGNS[word]} 1"
-            cast = "::pair" if table.column(name).type == "pair" else ""
+            # A key is rounded as an assigned value is.
+            kind = table.column(name).type
+            cast = f"::{kind}" if kind == "pair" or (is_key and kind == "numeric(3,1)") else ""
             return f"{name} {SIGNS[word]} {sql_value(table.column(name), value)}{cast}"
 
-        address = " AND ".join(test(name, "eq", value) for name, value in op["key"].items())
+        address = " AND ".join(test(name, "eq", value, True) for name, value in op["key"].items())
         conditions = [test(name, *item) for name, one in op.get("if", {}).items() for item in one.items()]
         return address, conditions[0] if conditions else "true"
 
