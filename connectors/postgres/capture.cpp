@@ -14,16 +14,17 @@ namespace cellsync {
 namespace {
 
 // Rows are captured as to_jsonb gives them, and so by name: a migration can alter a table in the
-// middle of a turn. Only the columns below need more, and they are put in as text.
+// middle of a turn. Only the columns below need more, and they are put in as text: JSON has two
+// nulls, and can nest too deep to be parsed with its row.
 bool NeedsOwnText(const Column& column) {
-  const bool has_two_nulls =
-      column.type.Element().IsJson() && (column.type.array || !column.not_null);
-  return has_two_nulls || column.is_virtual;
+  return column.type.Element().IsJson() || column.is_virtual;
 }
 
 // Statements that set the variable `json` from the record `row`.
 std::string Capturing(const Table& table, std::string_view json, std::string_view row) {
-  std::string text = fmt::format("{} := to_jsonb({});", json, row);
+  std::string text = fmt::format("{} := to_jsonb({})", json, row);
+  for (const std::string& name : table.excluded) text += " - " + QuoteLiteral(name);
+  text += ';';
   for (const Column& column : table.columns) {
     if (!NeedsOwnText(column)) continue;
     // A trigger sees NULL in a virtual column.
@@ -216,8 +217,7 @@ StatusOr<PackedRow> ReadCaptured(const Table& table, std::string_view json) {
     if (NeedsOwnText(column)) {
       if (!member.IsNull()) row[*index] = member.text;
     } else {
-      row[*index] =
-          member.IsNull() && column.type.IsJson() ? "null" : FromStoredJson(column.type, member);
+      row[*index] = FromStoredJson(column.type, member);
     }
   }
   if (found < row.size())

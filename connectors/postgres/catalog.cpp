@@ -306,6 +306,7 @@ StatusOr<schema::Schema> ReadCatalogWithin(Sql& sql, const schema::Schema& wante
   for (int i = 0; i < found.tables_size(); ++i)
     described.mutable_tables(i)->MergeFrom(found.tables(i));
   RETURN_IF_ERROR(JudgeUnenforcedTriggers(sql, described));
+  RETURN_IF_ERROR(MarkUnsealed(sql, described));
   return described;
 }
 

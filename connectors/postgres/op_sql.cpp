@@ -45,7 +45,9 @@ class OpWriter {
     values_.push_back(value ? Value(SqlText(column.type, *value)) : std::nullopt);
     std::string given = FromText(column, fmt::format("(run.op ->> {})", values_.size()));
     // A value that cannot be read is an error even if there is no row.
-    if (column.type.IsOpaque()) readings_ += fmt::format("PERFORM {}; ", given);
+    if (column.type.IsOpaque())
+      readings_ +=
+          fmt::format("run.is_reading := true; PERFORM {}; run.is_reading := false; ", given);
     return given;
   }
 

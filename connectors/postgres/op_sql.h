@@ -14,6 +14,7 @@ namespace cellsync {
 //   keys   jsonb[]  the earlier ops' keys
 //   key    jsonb    to be set to an array of the row's key columns, or NULL if the op is skipped
 //   marks  text[]   to be given, for each sequence that it may move, a query that puts it back
+//   is_reading      to be true while a value is read as a column's type
 //   meets, mark     scratch
 //   unmet  text     to be set to an outcome's code, before raising an error for it
 struct OpSql {

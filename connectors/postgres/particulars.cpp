@@ -110,6 +110,22 @@ std::string ParticularsSql(const std::string& indexes) {
       kHooks, kMutableChecks, kSharedSequences, kLacksCapture, indexes);
 }
 
+Status MarkUnsealed(Sql& sql, schema::Schema& described) {
+  ASSIGN_OR_RETURN(
+      const auto installed,
+      sql.Rows(
+          "SELECT 1 FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace "
+          "WHERE nspname = $1 AND proname = 'unsealed' AND has_schema_privilege(n.oid, 'USAGE')",
+          {sql.OwnSchema()}));
+  if (installed.empty()) return OkStatus();
+  ASSIGN_OR_RETURN(const auto oids, sql.Rows(fmt::format("SELECT {}()", sql.Own("unsealed"))));
+  for (schema::Table& table : *described.mutable_tables()) {
+    if (std::ranges::count(oids, Row{std::to_string(table.oid())}) > 0)
+      table.mutable_particulars()->set_lacks_capture(true);
+  }
+  return OkStatus();
+}
+
 Status JudgeUnenforcedTriggers(Sql& sql, schema::Schema& described) {
   std::optional<TextSet> far_reaching;
   for (schema::Table& table : *described.mutable_tables()) {

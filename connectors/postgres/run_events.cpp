@@ -18,13 +18,14 @@ namespace {
 constexpr std::string_view kSettings = R"sql(
 SELECT set_config('cellsync.turn', $1, true), set_config('cellsync.events', $2, true),
   set_config('cellsync.has_parked', (EXISTS (SELECT FROM {}))::text, true), set_config('application_name', 'cellsync hand-over', true),
-  set_config('enable_hashjoin', 'on', true), set_config('enable_mergejoin', 'on', true),
+  set_config('enable_hashjoin', 'on', true), set_config('enable_mergejoin', 'on', true), set_config('row_security', 'on', true),
   set_config('plan_cache_mode', 'force_generic_plan', true), set_config('lock_timeout', '100ms', true),
   set_config('statement_timeout', '30s', true))sql";
 
 // All events run in one block, so they take one round trip and share their plans, and nothing is
 // left on a pooler's connection. Each has a savepoint. SET CONSTRAINTS and SET LOCAL outlive that,
-// so both are put back for the next event, if the database has any use for them.
+// so both are put back for the next event, if the database has any use for them. Where that cannot
+// be done, or an event has used a temporary table, the next event gets a transaction of its own.
 //
 // It stops after a tenth of a second, and at an error that is not the event's own doing: one that
 // may pass, or one in cellsync's own statements, since the tables may just have been altered.
@@ -40,15 +41,16 @@ constexpr std::string_view kBlock = R"sql(
   event jsonb; op jsonb; keys jsonb[]; key jsonb; meets boolean; unmet text; place int; marks text[]; mark text;
   state text; message text; constraint_name text; context text;
   defers_again text; setting_names text[]; setting_values text[];
+  is_reading boolean; is_last boolean;
 BEGIN
   PERFORM set_config('cellsync.events', '', true);
   IF jsonb_array_length(events) > 1 THEN
     SELECT 'SET CONSTRAINTS ALL DEFERRED' || coalesce('; SET CONSTRAINTS '
-        || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ') FILTER (WHERE NOT condeferred) || ' IMMEDIATE', '')
-    INTO run.defers_again FROM pg_constraint
-    WHERE condeferrable AND conname <> 'turn_still_open' AND has_schema_privilege(connamespace, 'USAGE')
-      AND NOT pg_is_other_temp_schema(connamespace) HAVING count(*) > 0;
-    IF EXISTS (SELECT FROM pg_proc WHERE oid >= 16384 AND proname NOT IN ('enter_turn', 'guard') AND strpos(lower(prosrc), 'set') > 0
+        || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ') FILTER (WHERE NOT condeferred AND can_name) || ' IMMEDIATE', ''),
+      bool_or(NOT condeferred AND NOT can_name)
+    INTO run.defers_again, run.is_last FROM pg_constraint, has_schema_privilege(connamespace, 'USAGE') can_name
+    WHERE condeferrable AND conname <> 'turn_still_open' AND NOT pg_is_other_temp_schema(connamespace) HAVING count(*) > 0;
+    IF EXISTS (SELECT FROM pg_proc WHERE oid >= 16384 AND proname NOT IN ('enter_turn', 'set_deadline', 'guard') AND strpos(lower(prosrc), 'set') > 0
                AND prosrc ~* 'set_config|\mset\s+(local|session)\M|(;|\mbegin|\mthen|\melse|\mloop)\s+set\s+(?!constraints)') THEN
       SELECT array_agg(name), array_agg(current_setting(name)) INTO run.setting_names, run.setting_values
       FROM (SELECT name FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_(isolation|read_only|deferrable)'
@@ -60,6 +62,7 @@ BEGIN
     keys := '{{}}';
     marks := '{{}}';
     unmet := NULL;
+    is_reading := false;
     BEGIN
       FOR op_number IN 0 .. jsonb_array_length(event) - 1 LOOP
         place := op_number;
@@ -83,8 +86,8 @@ BEGIN
       FOR mark_number IN REVERSE cardinality(marks) .. 1 LOOP EXECUTE marks[mark_number]; END LOOP;
       IF state = '57014' AND number = 0 AND clock_timestamp() - statement_timestamp() >= '30s' THEN
         unmet := 'too_large';
-      ELSIF context !~ '^[^\n]* RAISE(\n|$)' AND (state ~ '^(08|25|40|53|55P03|55006|57|58|72|XX)'
-          OR state IN ('42501', '42703', '42P01', '42704') AND context !~ 'function (?!inline_code_block)') THEN
+      ELSIF context !~ '^[^\n]* RAISE(\n|$)' AND (state ~ '^(08|25|40|53|55P03|55006|57|58|72|XX00[12])'
+          OR state IN ('42501', '42703', '42P01', '42704') AND NOT is_reading AND context !~ 'function (?!inline_code_block)') THEN
         answers := array_append(answers, to_jsonb(message));
         EXIT;
       ELSIF state = '23503' AND number > 0 AND message NOT LIKE 'update or delete %' THEN
@@ -92,9 +95,12 @@ BEGIN
           OR EXISTS (SELECT FROM pg_constraint WHERE conname = run.constraint_name::name AND NOT convalidated);
       END IF;
       answers := array_append(answers, jsonb_build_object(
-        'op', place, 'unmet', unmet, 'sqlstate', state, 'message', message, 'constraint', constraint_name));
+        'op', place, 'unmet', unmet, 'sqlstate', state, 'message', message, 'constraint', constraint_name, 'is_reading', is_reading));
     END;
-    EXIT WHEN clock_timestamp() - began > '100ms';
+    IF pg_my_temp_schema() <> 0 THEN
+      is_last := is_last OR EXISTS (SELECT FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE pid = pg_backend_pid() AND relpersistence = 't');
+    END IF;
+    EXIT WHEN is_last OR clock_timestamp() - began > '100ms';
   END LOOP;
   PERFORM set_config('cellsync.answers', to_jsonb(answers)::text, true), set_config('statement_timeout', '0', true),
     set_config('lock_timeout', '0', true), set_config('plan_cache_mode', 'auto', true);
@@ -167,10 +173,11 @@ Rejection RejectionOf(const Event& event, const Json& error) {
   };
   const std::optional<size_t> op = ToNumber<size_t>(text("op"));
   const std::string state = text("sqlstate");
-  Rejection rejection =
-      text("unmet").empty()
-          ? Reject(CodeOfSqlstate(state), "{}", text("message")).In(state).Of(text("constraint"))
-          : Unmet(CodeNamed(text("unmet")), event.ops[op.value_or(0)]);
+  // An extension's type can refuse a value with any SQLSTATE.
+  const Code code = text("is_reading") == "true" ? Code::kBadValue : CodeOfSqlstate(state);
+  Rejection rejection = text("unmet").empty()
+                            ? Reject(code, "{}", text("message")).In(state).Of(text("constraint"))
+                            : Unmet(CodeNamed(text("unmet")), event.ops[op.value_or(0)]);
   if (rejection.code != Code::kTooLarge) rejection.op = op;
   return rejection;
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kTables = R"sql(
 CREATE TABLE @.turn (
   single boolean PRIMARY KEY DEFAULT true CHECK (single), id bigint NOT NULL DEFAULT 0, phase text, server text,
-  digest bigint NOT NULL DEFAULT 0, elsewhere text[] NOT NULL DEFAULT '{}', absorbed_through bigint, events bytea,
+  digest bigint NOT NULL DEFAULT 0, elsewhere text[] NOT NULL DEFAULT '{}', absorbed_through bigint, events bytea, seals jsonb,
   usual_limit interval NOT NULL DEFAULT '5s', strangers int[] NOT NULL DEFAULT '{}',
   secret text NOT NULL DEFAULT md5(concat(random(), clock_timestamp(), random())),
   began timestamptz, taken bigint NOT NULL DEFAULT 0, took interval NOT NULL DEFAULT '0', counted_from bigint NOT NULL DEFAULT 0);
@@ -47,7 +47,8 @@ BEGIN
   SELECT l.pid, bool_or(what = 'hosts'),
     max((objid::bigint - @.tick(clock_timestamp()) + 3221225472) % 2147483648 - 1073741824) FILTER (WHERE what = 'inside') * 10
   FROM pg_catalog.pg_locks l, @.turn, unnest('{asks,hosts,inside}'::text[]) what
-  WHERE locktype = 'advisory' AND objsubid = 2 AND classid::bigint = @.sign(secret, l.pid, what)
+  WHERE locktype = 'advisory' AND objsubid = 2 AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
+    AND classid::bigint = @.sign(secret, l.pid, what)
   GROUP BY l.pid ORDER BY l.pid;
 END $$;
 
@@ -65,20 +66,58 @@ BEGIN
                         WHERE tgrelid = relation AND tgname = 'cellsync_capture'), false));
 END $$)sql";
 
+// Two kinds of ALTER TABLE change rows past the capture triggers, and can leave the definitions as
+// they were: disabling those triggers for a while, and retyping a column to its own type with
+// USING. Both leave new versions of the catalog's rows. A restore and an upgrade do too, but then
+// the seal has another name.
+constexpr std::string_view kSeals = R"sql(
+CREATE FUNCTION @.seals() RETURNS TABLE (name text, relation oid, is_weak boolean, seal jsonb) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT concat_ws(' ', current_setting('server_version_num')::int / 10000, (SELECT oid FROM pg_database WHERE datname = current_database()), t.oid),
+    tgrelid, tgenabled <> 'A',
+    jsonb_build_object('trigger', t.xmin, 'file', pg_relation_filenode(tgrelid), 'columns', (
+      SELECT jsonb_object_agg(concat_ws(' ', attnum, atttypid, atttypmod), a.xmin) FROM pg_attribute a WHERE attrelid = tgrelid AND attnum > 0))
+  FROM pg_trigger t WHERE tgname = 'cellsync_capture' $$;
+
+CREATE FUNCTION @.unsealed() RETURNS SETOF oid LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+  SELECT coalesce(pg_partition_root(relation), relation) FROM @.turn, @.seals(), LATERAL (SELECT seals -> name) at_open(was)
+  WHERE seals IS NOT NULL AND (is_weak AND was -> 'trigger' <> seal -> 'trigger'
+    OR was -> 'file' <> seal -> 'file' AND EXISTS (SELECT FROM jsonb_each(was -> 'columns') WHERE value <> seal -> 'columns' -> key)) $$)sql";
+
 constexpr std::string_view kEntering = R"sql(
+CREATE FUNCTION @.check_limit(turn_limit interval) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF turn_limit NOT BETWEEN '10ms' AND '24h' THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'a turn''s limit must be from 10 ms to 24 hours';
+  END IF;
+END $$;
+
+-- The timeouts free the locks of a session that has walked away. It keeps shorter ones of its own.
+CREATE FUNCTION @.set_deadline(ends timestamptz, replaces boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  ms_left text := greatest(ceil(date_part('epoch', ends - clock_timestamp()) * 1000), 1)::bigint;
+BEGIN
+  PERFORM set_config('cellsync.turn_ends', date_part('epoch', ends)::numeric::text, true);
+  PERFORM set_config(name, ms_left, true) FROM unnest('{statement_timeout,idle_in_transaction_session_timeout}'::text[]) name
+  WHERE replaces OR current_setting(name)::interval NOT BETWEEN '1ms' AND ends - clock_timestamp();
+END $$;
+
+CREATE FUNCTION @.extend_turn(new_end timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE @.visits SET ends = new_end
+  WHERE turn = current_setting('cellsync.turn')::bigint AND xid = txid_current() AND ends BETWEEN clock_timestamp() AND new_end;
+  IF NOT FOUND THEN RETURN; END IF;
+  PERFORM pg_advisory_xact_lock_shared(@.sign(secret, pg_backend_pid(), 'inside'), @.tick(new_end)) FROM @.turn;
+  PERFORM @.set_deadline(new_end, true);
+END $$;
 CREATE FUNCTION @.enter_turn(asked_limit interval) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   turn @.turn;
   ends timestamptz;
   gives_up timestamptz := clock_timestamp() + interval '30s';
-  ms_left text;
 BEGIN
   IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
     RAISE invalid_transaction_state USING MESSAGE = 'a turn needs the isolation level READ COMMITTED',
       DETAIL = 'A transaction that keeps its snapshot would not see the events that cellsync flushes for it.';
-  END IF;
-  IF asked_limit NOT BETWEEN '10ms' AND '24h' THEN
-    RAISE invalid_parameter_value USING MESSAGE = 'a turn''s limit must be from 10 ms to 24 hours';
   END IF;
   SELECT * INTO turn FROM @.turn;
   PERFORM pg_advisory_xact_lock_shared(@.sign(turn.secret, pg_backend_pid(), 'asks'), 0);
@@ -112,12 +151,8 @@ BEGIN
   SET CONSTRAINTS @.turn_still_open DEFERRED;
   INSERT INTO @.visits VALUES (turn.id, txid_current(), ends);
   PERFORM set_config('cellsync.turn', turn.id::text, true),
-    set_config('cellsync.turn_ends', date_part('epoch', ends)::numeric::text, true),
     set_config('cellsync.has_parked', (EXISTS (SELECT FROM @.parked))::text, true);
-  -- These free the locks of a session that has walked away.
-  ms_left := greatest(ceil(date_part('epoch', ends - clock_timestamp()) * 1000), 1)::bigint;
-  PERFORM set_config(name, ms_left, true) FROM unnest('{statement_timeout,idle_in_transaction_session_timeout}'::text[]) name
-  WHERE current_setting(name)::interval NOT BETWEEN '1ms' AND ends - clock_timestamp();
+  PERFORM @.set_deadline(ends, false);
 END $$;
 
 CREATE FUNCTION @.take_turn(turn_limit interval DEFAULT NULL) RETURNS void
@@ -126,7 +161,12 @@ DECLARE
   caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
   guard oid := to_regproc(@schema@ || '.guard');
 BEGIN
-  IF current_setting('cellsync.turn', true) <> '' OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = guard) THEN
+  PERFORM @.check_limit(turn_limit);
+  IF current_setting('cellsync.turn', true) <> '' THEN
+    PERFORM @.extend_turn(clock_timestamp() + turn_limit);
+    RETURN;
+  END IF;
+  IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = guard) THEN
     RETURN;
   END IF;
   IF NOT EXISTS (SELECT FROM pg_trigger WHERE CASE WHEN tgfoid = guard THEN
@@ -140,6 +180,11 @@ END $$)sql";
 constexpr std::string_view kLeaving = R"sql(
 CREATE FUNCTION @.leave_turn() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+  -- It queues itself again, to run after the user's deferred triggers.
+  IF TG_OP = 'INSERT' THEN
+    UPDATE @.visits SET xid = xid WHERE turn = NEW.turn AND xid = NEW.xid;
+    RETURN NULL;
+  END IF;
   PERFORM FROM @.turn FOR KEY SHARE;
   IF clock_timestamp() > NEW.ends OR NOT EXISTS (SELECT FROM @.turn WHERE id = NEW.turn AND phase IN ('open', 'draining')) THEN
     RAISE query_canceled USING MESSAGE = 'this transaction''s turn is over',
@@ -150,7 +195,7 @@ BEGIN
   WHERE turn = NEW.turn AND xid = NEW.xid;
   RETURN NULL;
 END $$;
-CREATE CONSTRAINT TRIGGER turn_still_open AFTER INSERT ON @.visits INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION @.leave_turn();
+CREATE CONSTRAINT TRIGGER turn_still_open AFTER INSERT OR UPDATE OF xid ON @.visits INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION @.leave_turn();
 ALTER TABLE @.visits ENABLE ALWAYS TRIGGER turn_still_open)sql";
 
 // PostgreSQL has checked the statement's privileges before it gets here.
@@ -171,7 +216,7 @@ BEGIN
   GET DIAGNOSTICS context = PG_CONTEXT;
   IF lower(current_setting('cellsync.turns', true)) = 'auto'
     -- A foreign key's action.
-    OR pg_trigger_depth() > 1 AND split_part(context, E'\n', 2) ~ '(DELETE FROM|UPDATE) (ONLY )?".* WHERE \$1(::.*)? OPERATOR\('
+    OR pg_trigger_depth() > 1 AND split_part(context, E'\n', 2) ~ '(DELETE FROM|UPDATE) (ONLY )?".* WHERE \$\d+(::.*)? OPERATOR\('
     -- A session of the command that `cellsync turn` runs.
     OR EXISTS (SELECT FROM @.visitors(), @.turn WHERE is_host AND ms_left > 0 AND pg_backend_pid() <> ALL (strangers))
   THEN
@@ -186,8 +231,8 @@ END $$)sql";
 // Nobody else may put the trigger functions on a table of their own.
 constexpr std::string_view kPrivileges = R"sql(
 GRANT USAGE ON SCHEMA @ TO PUBLIC;
-REVOKE ALL ON FUNCTION @.enter_turn, @.leave_turn, @.guard FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION @.take_turn, @.this_server, @.sign, @.tick, @.visitors, @.written_elsewhere TO PUBLIC)sql";
+REVOKE ALL ON FUNCTION @.enter_turn, @.extend_turn, @.leave_turn, @.guard FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION @.take_turn, @.this_server, @.sign, @.tick, @.visitors, @.written_elsewhere, @.seals, @.unsealed TO PUBLIC)sql";
 
 }  // namespace
 
@@ -197,7 +242,7 @@ Status CreateTurnSchema(Sql& sql) {
     return Invalid("postgres.schema cannot hold $$");
   const std::string schema = name.value_or("");
   for (const std::string_view statements :
-       {kTables, kHelpers, kEntering, kLeaving, kGuard, kPrivileges})
+       {kTables, kHelpers, kSeals, kEntering, kLeaving, kGuard, kPrivileges})
     RETURN_IF_ERROR(sql.Do(absl::StrReplaceAll(
         AbslView(statements), {{"@schema@", QuoteLiteral(schema)}, {"@", schema}})));
   return OkStatus();

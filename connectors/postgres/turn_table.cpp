@@ -70,8 +70,9 @@ Status SetOpen(Sql& sql, uint64_t id, absl::Duration limit) {
   return sql.Do(
       fmt::format(
           R"(UPDATE {} SET id = $1, phase = 'open', server = {}(), usual_limit = $2::bigint * interval '1ms',
-    began = coalesce(began, (SELECT clock_timestamp() FROM {}() LIMIT 1)))",
-          sql.Own("turn"), sql.Own("this_server"), sql.Own("visitors")),
+    began = coalesce(began, (SELECT clock_timestamp() FROM {}() LIMIT 1)),
+    seals = coalesce(seals, (SELECT jsonb_object_agg(name, seal) FROM {}())))",
+          sql.Own("turn"), sql.Own("this_server"), sql.Own("visitors"), sql.Own("seals")),
       {TurnIdText(id), std::to_string(absl::ToInt64Milliseconds(limit))});
 }
 
@@ -224,7 +225,7 @@ Status NoteLost(Sql& sql) {
 Status ForgetTurn(Sql& sql) {
   return sql.Do(fmt::format(R"(SET LOCAL enable_seqscan = off;
 DELETE FROM {1} WHERE turn = (SELECT id FROM {0}); DELETE FROM {2} WHERE turn = (SELECT id FROM {0}); SET LOCAL enable_seqscan TO DEFAULT;
-UPDATE {0} SET id = 0, phase = NULL, server = NULL, digest = 0, elsewhere = '{{}}', absorbed_through = NULL, events = NULL, began = NULL)",
+UPDATE {0} SET id = 0, phase = NULL, server = NULL, digest = 0, elsewhere = '{{}}', absorbed_through = NULL, events = NULL, seals = NULL, began = NULL)",
                             sql.Own("turn"), sql.Own("inbox"), sql.Own("visits")));
 }
 

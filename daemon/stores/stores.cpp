@@ -41,8 +41,8 @@ Status CheckCaptured(const schema::Schema& described) {
   for (const schema::Table& table : described.tables()) {
     if (!table.particulars().lacks_capture()) continue;
     return Unsafe(
-        "one of cellsync's triggers on table {} is gone or disabled; stop the daemons and run "
-        "`cellsync migrate`",
+        "table {} may have changes that Redis lacks: one of cellsync's triggers on it was disabled "
+        "or dropped, or ALTER TABLE has rewritten it. Stop the daemons and run `cellsync migrate`",
         table.name());
   }
   return OkStatus();

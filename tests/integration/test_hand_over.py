@@ -9,6 +9,7 @@ from support.adopting import adopt
 from support.backlog import outcomes_of_backlog
 from support.deployment import loads
 from support.events import delete, gold, incr, insert, update
+from support.manual import code_blocks
 from support.monitoring import Endpoint
 from support.stack import eventually
 
@@ -318,6 +319,32 @@ def test_events_in_one_turn_do_not_see_each_others_settings_or_deferrals(adopted
     assert [outcome.get("code") for outcome in outcomes] == [None, None, "unique", None] * 5
     assert d.sql("SELECT place, seen FROM seat ORDER BY id") == [(2, ""), (1, "1")]
     assert d.one("SELECT taken FROM cellsync.turn") < len(outcomes)
+
+
+@pytest.mark.parametrize(("kind", "text"), [("hstore", "a=>"), ("regconfig", "klingon")])
+def test_a_value_is_bad_whatever_sqlstate_its_type_gives(adopted, kind, text):
+    d = adopted(f"CREATE EXTENSION hstore; CREATE TABLE thing (id int PRIMARY KEY, odd {kind})")
+    assert d.verdicts(insert("thing", id=1, odd=text), insert("thing", id=1)) == ["bad_value", "applied"]
+
+
+@pytest.mark.parametrize("initially", ["DEFERRED", "IMMEDIATE"])
+def test_triggers_run_as_they_would_for_the_daemons_role(deploy, initially):
+    d = deploy(f"""CREATE TABLE account (id int PRIMARY KEY, kind text);
+        CREATE TABLE note (id int); ALTER TABLE note ENABLE ROW LEVEL SECURITY; CREATE POLICY anyone ON note USING (true);
+        CREATE SCHEMA audit; CREATE TABLE audit.kind (name text PRIMARY KEY); INSERT INTO audit.kind VALUES ('ok');
+        CREATE TABLE audit.log (kind text REFERENCES audit.kind DEFERRABLE INITIALLY {initially});
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN INSERT INTO audit.log VALUES (NEW.kind); RETURN NULL; END $$;
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO note VALUES (NEW.id);
+          IF NEW.id > 4 THEN CREATE TEMP TABLE scratch () ON COMMIT DROP; END IF; RETURN NULL; END $$;
+        CREATE TRIGGER audit AFTER INSERT ON account FOR EACH ROW EXECUTE FUNCTION audit();
+        CREATE TRIGGER note AFTER INSERT ON account FOR EACH ROW EXECUTE FUNCTION note()""")
+    d.sql(f"CREATE ROLE {d.name} LOGIN")
+    d.sql(code_blocks("docs/security.md", "sql")[0].replace("cellsync_run", d.name))
+    d.configure(postgres={"url": d.url.replace("postgres@", f"{d.name}@")})
+    d.start()
+    events = [json.dumps(insert("account", id=n, kind="bad" if n == 2 else "ok")) for n in range(8)]
+    codes = [outcome.get("code") for outcome in outcomes_of_backlog(d, events)]
+    assert codes == [None, None, "foreign_key", *[None] * 5]
 
 
 def test_an_id_guards_within_a_turn_and_across_deciders(adopted):

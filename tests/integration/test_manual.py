@@ -43,7 +43,7 @@ def test_the_tutorial(tmp_path):
         'layout = "set"',
         "hands over inserts; updates that change name",
         '"decided_by": "postgres"',
-        "karma 100",
+        "3 cy 100",
         "rejected, as it should be",
         "karma 8 helpful",
         "bob 8 ann 5",

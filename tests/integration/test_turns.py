@@ -313,6 +313,70 @@ def test_a_turn_that_alters_a_table_is_left_to_migrate(deploy):
     assert d.row("account", 1) == {"id": "1", "title": "n1", "gold": "777"}
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "ALTER TABLE account ALTER gold TYPE bigint USING 777",
+        f"ALTER TABLE account DISABLE TRIGGER USER; {SET_GOLD}; SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE account ENABLE TRIGGER USER",
+    ],
+)
+def test_writes_that_no_trigger_sees_are_left_to_migrate(deploy, statements):
+    d = deploy(SCHEMA, TABLES)
+    daemon = d.start()
+    write(d, statements)
+    assert daemon.exit_code() == 3
+    d.cli("migrate")
+    d.start()
+    d.verify()
+    assert gold_of(d) == (777, 777)
+
+
+def test_an_uncached_parent_cascades_its_update(deploy):
+    d = deploy("""CREATE TABLE land (code text PRIMARY KEY); INSERT INTO land VALUES ('uk');
+        CREATE TABLE account (id int PRIMARY KEY, land text REFERENCES land ON UPDATE CASCADE); INSERT INTO account VALUES (1, 'uk')""")
+    d.start()
+    d.sql("UPDATE land SET code = 'gb'")
+    d.verify()
+    assert d.row("account", 1)["land"] == "gb"
+
+
+def test_json_of_any_depth_is_captured(deploy):
+    schema = "CREATE TABLE account (id int PRIMARY KEY, doc jsonb NOT NULL, apart jsonb)"
+    d = deploy(schema, '[tables.account]\nexclude = ["apart"]')
+    d.start()
+    deep = "[" * 1500 + "]" * 1500
+    write(d, f"INSERT INTO account VALUES (1, '{deep}', '{deep}'), (2, 'null', NULL)")
+    d.verify()
+    assert (d.row("account", 1)["doc"], d.row("account", 2)["doc"]) == (deep, "null")
+
+
+def test_a_session_can_extend_its_turn(deploy):
+    d = deploy(SCHEMA, TABLES)
+    d.start()
+    with turn(d, "1s") as session:
+        session.execute("SELECT cellsync.take_turn('1 min')")
+        session.execute(f"SELECT pg_sleep(1.2); {SET_GOLD}")
+    d.verify()
+    assert gold_of(d) == (777, 777)
+
+
+def test_a_turn_notes_what_a_deferred_trigger_writes(deploy):
+    schema = f"""{SCHEMA} CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES ('x'); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER log AFTER UPDATE ON account INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION log()"""
+    d = deploy(schema, TABLES)
+    write(d, SET_GOLD)
+    assert d.one("SELECT elsewhere FROM cellsync.visits") == ["public.log"]
+
+
+def test_a_session_of_a_copy_of_the_database_is_none_of_its_own(deploy):
+    d = deploy(SCHEMA, TABLES)
+    lock = "SELECT pg_advisory_lock_shared({}, 0)"
+    with psycopg.connect(d.stack.postgres) as other:
+        pid = other.info.backend_pid
+        other.execute(lock.format(d.one("SELECT cellsync.sign(secret, %s, 'asks') FROM cellsync.turn", pid)))
+        assert d.sql("SELECT * FROM cellsync.visitors()") == []
+
+
 def test_rows_move_between_cells_beside_turns(deploy):
     d = deploy(SCHEMA, TABLES)
     d.start()
