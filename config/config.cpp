@@ -33,7 +33,7 @@ void CheckName(const Section& parent, const std::string& name) {
 }
 
 void ReadKafka(const Section& kafka, Config& config) {
-  kafka.Allow({"brokers", "topics", "group", "options", "tables", "dead_letter"});
+  kafka.Allow({"brokers", "topics", "group", "options", "tables", "functions", "dead_letter"});
   kafka.Need({"brokers", "topics", "group"});
   config.brokers = fmt::format("{}", fmt::join(kafka.List("brokers"), ","));
   config.topics = kafka.List("topics");
@@ -64,16 +64,41 @@ void ReadKafka(const Section& kafka, Config& config) {
   config.wanted.mutable_topics()->Assign(sorted.begin(), sorted.end());
 }
 
-void ReadTopicLimits(const Section& limits, const std::vector<std::string>& tables,
-                     Config& config) {
-  limits.Allow(config.topics);
-  for (const std::string& topic : limits.Keys()) {
-    config.topic_tables[topic] = limits.List(topic);
-    for (const std::string& table : config.topic_tables[topic]) {
-      if (std::ranges::count(tables, table) > 0) continue;
-      limits.Refuse(topic, fmt::format("names {}, which is not in [tables]{}", Quoted(table),
-                                       Suggestion(table, tables)));
-    }
+// `what` is "tables" or "functions".
+std::vector<std::string> ReadAllowed(const Section& root, const std::string& what,
+                                     const std::string& topic) {
+  const Section limits = root.Child("kafka").Child(what);
+  const std::vector<std::string> known = root.Child(what).Keys();
+  std::vector<std::string> names = limits.List(topic);
+  for (const std::string& name : names) {
+    if (std::ranges::count(known, name) > 0) continue;
+    limits.Refuse(topic, fmt::format("names {}, which is not in [{}]{}", Quoted(name), what,
+                                     Suggestion(name, known)));
+  }
+  return names;
+}
+
+void ReadTopicLimits(const Section& root, Config& config) {
+  const Section tables = root.Child("kafka").Child("tables");
+  const Section functions = root.Child("kafka").Child("functions");
+  tables.Allow(config.topics);
+  functions.Allow(config.topics);
+  for (const std::string& topic : config.topics) {
+    if (tables.Has(topic)) config.topic_limits[topic].tables = ReadAllowed(root, "tables", topic);
+    // A function could write any table.
+    if (tables.Has(topic) || functions.Has(topic))
+      config.topic_limits[topic].functions = ReadAllowed(root, "functions", topic);
+  }
+}
+
+void ReadFunctions(const Section& functions, Config& config) {
+  for (const std::string& name : functions.Keys()) {
+    CheckName(functions, name);
+    const Section function = functions.Child(name);
+    function.Allow({"source"});
+    schema::Functions::Listed& listed = *config.wanted.mutable_functions()->add_listed();
+    listed.set_name(name);
+    listed.set_source(function.Text("source"));
   }
 }
 
@@ -251,8 +276,8 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   }
   Section::File file{.path = path};
   const Section root(file, &document, "");
-  root.Allow(
-      {"kafka", "postgres", "redis", "http", "events", "turns", "journal", "limits", "tables"});
+  root.Allow({"kafka", "postgres", "redis", "http", "events", "turns", "journal", "limits",
+              "tables", "functions"});
   root.Need({"kafka", "redis"});
   Config config;
   ReadKafka(root.Child("kafka"), config);
@@ -260,7 +285,8 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   ReadRedis(root.Child("redis"), config);
   ReadTuning(root, config);
   ReadTables(root.Child("tables"), config);
-  ReadTopicLimits(root.Child("kafka").Child("tables"), root.Child("tables").Keys(), config);
+  ReadFunctions(root.Child("functions"), config);
+  ReadTopicLimits(root, config);
   ReadHttp(root.Child("http"), config);
   RETURN_IF_ERROR(file.error);
   config.places = std::move(file.places);
@@ -279,9 +305,10 @@ StatusOr<Config> LoadConfig(const std::string& path) {
   return ParseConfig(text, path);
 }
 
-const std::vector<std::string>* Config::TablesOf(const std::string& topic) const {
-  const auto found = topic_tables.find(topic);
-  return found == topic_tables.end() ? nullptr : &found->second;
+const TopicLimits& Config::LimitsOf(const std::string& topic) const {
+  static const TopicLimits kNone;
+  const auto found = topic_limits.find(topic);
+  return found == topic_limits.end() ? kNone : found->second;
 }
 
 Status Config::Blame(const std::string& setting, const Status& status) const {

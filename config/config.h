@@ -11,6 +11,7 @@
 #include "config/urls.h"
 #include "core/base/duration.h"
 #include "core/base/errors.h"
+#include "core/events/parse.h"
 #include "core/flush/dirty.h"
 #include "core/journal/chain.h"
 #include "core/model/schema.pb.h"
@@ -25,8 +26,7 @@ struct Config {
   std::vector<std::string> topics;
   std::string group;
   std::map<std::string, std::string> kafka_options;
-  // The tables that a topic's events may name, for those topics that are limited.
-  std::map<std::string, std::vector<std::string>> topic_tables;
+  std::map<std::string, TopicLimits> topic_limits;
   std::string dead_letter;  // A topic, or empty.
 
   // An error here matters only to commands that use PostgreSQL.
@@ -64,8 +64,7 @@ struct Config {
   std::map<std::string, std::string> places;
 
   std::string JournalTopic() const { return group + ".journal"; }
-  // Null if the topic's events may name any table.
-  const std::vector<std::string>* TablesOf(const std::string& topic) const;
+  const TopicLimits& LimitsOf(const std::string& topic) const;
   // Puts the setting's place before an error that is its fault.
   Status Blame(const std::string& setting, const Status& status) const;
   // The same for each line of a TableProblems.

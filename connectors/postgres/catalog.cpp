@@ -1,5 +1,6 @@
 #include "connectors/postgres/catalog.h"
 
+#include "connectors/postgres/function_catalog.h"
 #include "connectors/postgres/particulars.h"
 #include "core/base/text.h"
 #include "core/model/fingerprint.h"
@@ -222,7 +223,9 @@ WITH RECURSIVE named AS (SELECT to_regclass(name)::oid AS oid, n FROM unnest($1:
 tree AS (SELECT oid FROM named UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid),
 ours AS MATERIALIZED (SELECT array_agg(oid) AS oids FROM tree),
 versions(version) AS (
-  SELECT xmin FROM pg_class WHERE relkind IN ('r', 'p', 'i', 'I', 'S') AND relpersistence = 'p'
+  SELECT xmin FROM pg_class WHERE relkind IN ('r', 'p', 'i', 'I', 'S', 'c', 'v') AND relpersistence = 'p'
+  UNION ALL SELECT xmin FROM pg_auth_members
+  UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = ANY (ARRAY(SELECT oid FROM pg_class WHERE relkind = 'c'))
   UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = ANY ((SELECT oids FROM ours)::oid[]) AND attnum > 0
   UNION ALL SELECT xmin FROM pg_attrdef WHERE adrelid IN (SELECT oid FROM pg_class WHERE relpersistence <> 't')
   UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
@@ -238,6 +241,7 @@ versions(version) AS (
   UNION ALL SELECT xmin FROM pg_subscription_rel
   UNION ALL SELECT xmin FROM pg_db_role_setting WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database())))
 SELECT concat_ws(' ', count(*), sum(hashtext(version::text)), (SELECT sum(oid::bigint * n) FROM named),
+                 (SELECT sum(oid::bigint) FROM pg_roles WHERE rolsuper OR rolbypassrls),
                  (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'))
 FROM versions)sql";
 
@@ -307,6 +311,7 @@ StatusOr<schema::Schema> ReadCatalogWithin(Sql& sql, const schema::Schema& wante
     described.mutable_tables(i)->MergeFrom(found.tables(i));
   RETURN_IF_ERROR(JudgeUnenforcedTriggers(sql, described));
   RETURN_IF_ERROR(MarkUnsealed(sql, described));
+  RETURN_IF_ERROR(DescribeFunctions(sql, described));
   return described;
 }
 

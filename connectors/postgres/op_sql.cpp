@@ -22,10 +22,85 @@ std::string Refusing(Code code) {
   return fmt::format("run.unmet := '{}'; RAISE 'unmet';", CodeName(code));
 }
 
+std::string Reading(std::string_view value) {
+  return fmt::format("run.is_reading := true; PERFORM {}; run.is_reading := false; ", value);
+}
+
 Column ElementOf(Column column) {
   column.type = column.type.Element();
   column.cast_type.resize(column.cast_type.rfind("[]"));
   return column;
+}
+
+// Nobody else draws on a cached table's own sequence, so a rejection need not use up its ids.
+std::string Marking(const Sequence& sequence) {
+  if (sequence.is_shared) return "";
+  const std::string& name = sequence.sql_name;
+  const std::string start = QuoteLiteral(fmt::format("SELECT setval({}, ", QuoteLiteral(name)));
+  return fmt::format(
+      "run.mark := {0} || pg_sequence_last_value({1})::text || ')'; "
+      "IF run.mark IS NULL THEN SELECT {0} || last_value::text || ', false)' INTO run.mark FROM "
+      "{2}; END IF; "
+      "run.marks := array_append(run.marks, run.mark); ",
+      start, QuoteLiteral(name), name);
+}
+
+std::string Spending(std::string_view bytes) {
+  return fmt::format(
+      "run.result_bytes := run.result_bytes + {}; IF run.result_bytes > {} THEN {} END IF;", bytes,
+      kMaxResultBytes, Refusing(Code::kTooLarge));
+}
+
+// The function runs in the session's time zone, and its result is printed in UTC.
+constexpr std::string_view kCall = R"sql(run.items := '{{}}'; run.is_calling := true;
+  FOR run.answer IN SELECT {call} AS value LOOP
+    IF run.zone <> 'UTC' THEN PERFORM set_config('timezone', 'UTC', true); END IF;
+    run.mark := coalesce(to_jsonb(run.answer.value)::text, 'null');
+    IF run.zone <> 'UTC' THEN PERFORM set_config('timezone', run.zone, true); END IF;
+    run.items := array_append(run.items, run.mark); {spending}
+  END LOOP;
+  run.is_calling := false; run.key := jsonb_build_array({result});)sql";
+
+OpSql CallSql(const Model& model, const Event& event, const Op& op) {
+  const Callable& function = *op.function;
+  OpSql sql;
+  const auto given = [&](const Column& column, Value value) {
+    sql.values.push_back(std::move(value));
+    return FromText(column, fmt::format("(run.op ->> {})", sql.values.size()));
+  };
+  const bool is_first_call = &op == &*std::ranges::find(event.ops, Verb::kCall, &Op::verb);
+  if (is_first_call) {
+    for (const size_t sequence : model.sequences_of_functions)
+      sql.statements += Marking(model.sequences[sequence]);
+  }
+  if (is_first_call && event.seed) {
+    sql.values.emplace_back(fmt::format("{}", *event.seed));
+    sql.statements += "PERFORM setseed((run.op ->> 1)::float8); ";
+  }
+  std::vector<std::string> arguments;
+  for (const Assignment& argument : op.assignments) {
+    const Column& parameter = function.parameters[argument.column];
+    std::string text = given(
+        parameter, argument.value ? Value(SqlText(parameter.type, *argument.value)) : std::nullopt);
+    if (parameter.type.IsOpaque()) sql.statements += Reading(text);
+    if (argument.column != arguments.size())
+      text = fmt::format("{} => {}", QuoteIdentifier(parameter.name), text);
+    if (function.is_variadic && argument.column + 1 == function.parameters.size())
+      text = "VARIADIC " + text;
+    arguments.push_back(std::move(text));
+  }
+  const std::string call = fmt::format("{}({})", function.sql_name, fmt::join(arguments, ", "));
+  if (function.returns_void) {
+    sql.statements += fmt::format(
+        "run.is_calling := true; PERFORM {}; run.is_calling := false; run.key := '[\"null\"]';",
+        call);
+    return sql;
+  }
+  sql.statements += fmt::format(
+      kCall, fmt::arg("call", call), fmt::arg("spending", Spending("octet_length(run.mark) + 2")),
+      fmt::arg("result", function.returns_set ? "'[' || array_to_string(run.items, ', ') || ']'"
+                                              : "run.mark"));
+  return sql;
 }
 
 class OpWriter {
@@ -34,7 +109,8 @@ class OpWriter {
       : model_(model), event_(event), op_(op), table_(*op.table) {}
 
   OpSql Write() && {
-    const std::string statements = op_.verb == Verb::kInsert ? Insert() : OnRow();
+    std::string statements = op_.verb == Verb::kInsert ? Insert() : OnRow();
+    if (!op_.returning.empty()) statements += Spending("coalesce(octet_length(run.key::text), 0)");
     return {.statements = readings_ + statements, .values = std::move(values_)};
   }
 
@@ -45,16 +121,36 @@ class OpWriter {
     values_.push_back(value ? Value(SqlText(column.type, *value)) : std::nullopt);
     std::string given = FromText(column, fmt::format("(run.op ->> {})", values_.size()));
     // A value that cannot be read is an error even if there is no row.
-    if (column.type.IsOpaque())
-      readings_ +=
-          fmt::format("run.is_reading := true; PERFORM {}; run.is_reading := false; ", given);
+    if (column.type.IsOpaque()) readings_ += Reading(given);
     return given;
   }
 
   std::string KeyArray() const {
     std::vector<std::string> parts;
     for (const size_t column : table_.key) parts.push_back(InRow(table_.columns[column]));
-    return fmt::format("jsonb_build_array({})", fmt::join(parts, ", "));
+    std::string key = fmt::format("jsonb_build_array({})", fmt::join(parts, ", "));
+    if (op_.returning.empty()) return key;
+    parts.clear();
+    for (const size_t column : op_.returning)
+      parts.push_back(fmt::format("to_jsonb({})::text", InRow(table_.columns[column])));
+    return fmt::format("({} || to_jsonb(ARRAY[{}]))", key, fmt::join(parts, ", "));
+  }
+
+  // After a change whose statement could not return it.
+  std::string LookingAgain() const {
+    if (op_.returning.empty() || op_.verb == Verb::kDelete) return "";
+    std::vector<std::string> tests;
+    for (const size_t index : table_.key) {
+      const Column& column = table_.columns[index];
+      const std::string text = fmt::format("(run.key ->> {})", tests.size());
+      const std::string value =
+          column.type.array
+              ? fmt::format("ARRAY(SELECT jsonb_array_elements_text({}::jsonb))", text)
+              : text;
+      tests.push_back(Comparing(column, Comparable(column), "=", FromText(column, value)));
+    }
+    return fmt::format(" run.key := coalesce((SELECT {} FROM {} t WHERE {} LIMIT 1), run.key);",
+                       KeyArray(), table_.sql_name, fmt::join(tests, " AND "));
   }
 
   Lookup AddressedBy() const {
@@ -169,18 +265,9 @@ class OpWriter {
                                : fmt::format("{} AND last_value", column.ceiling));
   }
 
-  // Nobody else draws on a cached table's own sequence, so a rejection need not use up its ids.
-  std::string Marking(size_t index) const {
-    const Column& column = table_.columns[index];
-    if (!column.sequence || model_.sequences[*column.sequence].is_shared) return "";
-    const std::string& name = model_.sequences[*column.sequence].sql_name;
-    const std::string start = QuoteLiteral(fmt::format("SELECT setval({}, ", QuoteLiteral(name)));
-    return fmt::format(
-        "run.mark := {0} || pg_sequence_last_value({1})::text || ')'; "
-        "IF run.mark IS NULL THEN SELECT {0} || last_value::text || ', false)' INTO run.mark FROM "
-        "{2}; END IF; "
-        "run.marks := array_append(run.marks, run.mark); ",
-        start, QuoteLiteral(name), name);
+  std::string MarkingOf(size_t index) const {
+    const std::optional<size_t>& sequence = table_.columns[index].sequence;
+    return sequence ? Marking(model_.sequences[*sequence]) : "";
   }
 
   // Ids past the ceiling have not raised the sequence, so allocation must pass over them.
@@ -220,7 +307,7 @@ class OpWriter {
     }
     std::string statement;
     for (size_t column = 0; column < table_.columns.size(); ++column) {
-      statement += Marking(column);
+      statement += MarkingOf(column);
       if (!values.contains(column)) statement += SkippingTaken(column);
     }
     statement += fmt::format("INSERT INTO {} AS t ", table_.sql_name);
@@ -251,7 +338,7 @@ class OpWriter {
         before_change_ += fmt::format("IF {} THEN RAISE generated_always; END IF; ", differs);
       } else if (column.sequence) {
         after_change_ +=
-            Marking(assignment.column) +
+            MarkingOf(assignment.column) +
             Raising(assignment.column,
                     fmt::format("{} FROM {} t WHERE {}", InRow(column), table_.sql_name, where));
       }
@@ -286,7 +373,7 @@ class OpWriter {
     if (!is_plain)
       return after_looking(change.empty() ? before_change_
                                           : fmt::format("{}{} WHERE {};{}", before_change_, change,
-                                                        where, after_change_));
+                                                        where, after_change_ + LookingAgain()));
     // If the row is there and meets the conditions after all, a trigger has skipped the change.
     return fmt::format("{} WHERE {} RETURNING {} INTO run.key; IF NOT FOUND THEN {} END IF;",
                        change, where, KeyArray(), after_looking(""));
@@ -305,7 +392,7 @@ class OpWriter {
 }  // namespace
 
 OpSql SqlOf(const Model& model, const Event& event, const Op& op) {
-  return OpWriter(model, event, op).Write();
+  return op.verb == Verb::kCall ? CallSql(model, event, op) : OpWriter(model, event, op).Write();
 }
 
 }  // namespace cellsync

@@ -1,16 +1,18 @@
 #include "connectors/postgres/run_events.h"
 
+#include "connectors/postgres/answers.h"
 #include "connectors/postgres/inbox.h"
 #include "connectors/postgres/op_sql.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/sequences.h"
 #include "connectors/postgres/turn_table.h"
-#include "core/plan/event_runner.h"
 #include "core/sql/syntax.h"
-#include "core/values/value.h"
 
 namespace cellsync {
 namespace {
+
+// Of an event without a call.
+constexpr absl::Duration kEventLimit = absl::Seconds(30);
 
 // What a flush sets for its own statements would be in the way of users' triggers. The lock that
 // an event meets may belong to a session that is waiting for its turn, so it is not waited for
@@ -20,7 +22,7 @@ SELECT set_config('cellsync.turn', $1, true), set_config('cellsync.events', $2, 
   set_config('cellsync.has_parked', (EXISTS (SELECT FROM {}))::text, true), set_config('application_name', 'cellsync hand-over', true),
   set_config('enable_hashjoin', 'on', true), set_config('enable_mergejoin', 'on', true), set_config('row_security', 'on', true),
   set_config('plan_cache_mode', 'force_generic_plan', true), set_config('lock_timeout', '100ms', true),
-  set_config('statement_timeout', '30s', true))sql";
+  set_config('statement_timeout', $3, true))sql";
 
 // All events run in one block, so they take one round trip and share their plans, and nothing is
 // left on a pooler's connection. Each has a savepoint. SET CONSTRAINTS and SET LOCAL outlive that,
@@ -41,7 +43,9 @@ constexpr std::string_view kBlock = R"sql(
   event jsonb; op jsonb; keys jsonb[]; key jsonb; meets boolean; unmet text; place int; marks text[]; mark text;
   state text; message text; constraint_name text; context text;
   defers_again text; setting_names text[]; setting_values text[];
-  is_reading boolean; is_last boolean;
+  is_reading boolean; is_calling boolean; is_raised boolean; is_last boolean;
+  time_limit interval := current_setting('statement_timeout'); zone text := current_setting('timezone');
+  answer record; items text[]; result_bytes bigint; all_bytes bigint := 0;
 BEGIN
   PERFORM set_config('cellsync.events', '', true);
   IF jsonb_array_length(events) > 1 THEN
@@ -63,6 +67,8 @@ BEGIN
     marks := '{{}}';
     unmet := NULL;
     is_reading := false;
+    is_calling := false;
+    result_bytes := 0;
     BEGIN
       FOR op_number IN 0 .. jsonb_array_length(event) - 1 LOOP
         place := op_number;
@@ -84,23 +90,25 @@ BEGIN
       GET STACKED DIAGNOSTICS state = RETURNED_SQLSTATE, message = MESSAGE_TEXT, constraint_name = CONSTRAINT_NAME,
         context = PG_EXCEPTION_CONTEXT;
       FOR mark_number IN REVERSE cardinality(marks) .. 1 LOOP EXECUTE marks[mark_number]; END LOOP;
-      IF state = '57014' AND number = 0 AND clock_timestamp() - statement_timestamp() >= '30s' THEN
-        unmet := 'too_large';
-      ELSIF context !~ '^[^\n]* RAISE(\n|$)' AND (state ~ '^(08|25|40|53|55P03|55006|57|58|72|XX00[12])'
-          OR state IN ('42501', '42703', '42P01', '42704') AND NOT is_reading AND context !~ 'function (?!inline_code_block)') THEN
+      is_raised := context ~ '^[^\n]* RAISE(\n|$)';
+      IF state = '57014' AND number = 0 AND clock_timestamp() - statement_timestamp() >= time_limit THEN
+        unmet := 'time';
+      ELSIF NOT is_raised AND (state ~ '^(08|25006|40|53[013]|55P03|57|580|72|XX00[12])' OR state LIKE '53%' AND NOT is_calling
+          OR state IN ('42501', '42703', '42P01', '42704') AND NOT is_reading AND NOT is_calling AND context !~ 'function (?!inline_code_block)') THEN
         answers := array_append(answers, to_jsonb(message));
         EXIT;
-      ELSIF state = '23503' AND number > 0 AND message NOT LIKE 'update or delete %' THEN
+      ELSIF state = '23503' AND number > 0 AND NOT is_raised AND message NOT LIKE 'update or delete %' THEN
         EXIT WHEN place IS NOT NULL AND context !~ '^[^\n]*"INSERT '
           OR EXISTS (SELECT FROM pg_constraint WHERE conname = run.constraint_name::name AND NOT convalidated);
       END IF;
       answers := array_append(answers, jsonb_build_object(
-        'op', place, 'unmet', unmet, 'sqlstate', state, 'message', message, 'constraint', constraint_name, 'is_reading', is_reading));
+        'op', place, 'unmet', unmet, 'sqlstate', state, 'message', message, 'constraint', constraint_name, 'is_reading', is_reading, 'is_raised', is_raised));
     END;
     IF pg_my_temp_schema() <> 0 THEN
       is_last := is_last OR EXISTS (SELECT FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE pid = pg_backend_pid() AND relpersistence = 't');
     END IF;
-    EXIT WHEN is_last OR clock_timestamp() - began > '100ms';
+    all_bytes := all_bytes + result_bytes;
+    EXIT WHEN is_last OR all_bytes > 4000000 OR clock_timestamp() - began > '100ms';
   END LOOP;
   PERFORM set_config('cellsync.answers', to_jsonb(answers)::text, true), set_config('statement_timeout', '0', true),
     set_config('lock_timeout', '0', true), set_config('plan_cache_mode', 'auto', true);
@@ -132,61 +140,14 @@ Script ScriptFor(const Model& model, const std::vector<const Event*>& events) {
           .events = json + "]"};
 }
 
-// The block prints times in the zone of an ordinary session.
-Value KeyValue(const Type& type, const Json& json) {
-  Value value = FromStoredJson(type, json);
-  if (!value || type.kind != Kind::kTimestamptz) return value;
-  return ParseText(type, SqlText(type, *value)).value_or(*value);
-}
-
-std::string KeysOf(const Event& event, const Json& keys) {
-  std::string json;
-  auto op = event.ops.begin();
-  for (const Json& key : keys) {
-    const Table& table = *op->table;
-    Row row(table.columns.size());
-    auto column = table.key.begin();
-    for (const Json& part : key) {
-      row[*column] = KeyValue(table.columns[*column].type, part);
-      ++column;
-    }
-    if (op++ != event.ops.begin()) json += ", ";
-    AppendKeyJson(json, table, key.IsNull() ? RowView() : RowView(row));
-  }
-  return json;
-}
-
-Rejection Unmet(Code code, const Op& op) {
-  const std::string& table = op.table->name;
-  if (code == Code::kNotFound) return NoSuchRow(op);
-  if (code == Code::kCondition)
-    return Reject(code, "the row of {} does not meet the condition", table);
-  if (code == Code::kMalformed)
-    return Reject(code, "the primary key of {} cannot be changed", table);
-  return Reject(code, "PostgreSQL took more than 30 seconds over the event").In("57014");
-}
-
-Rejection RejectionOf(const Event& event, const Json& error) {
-  const auto text = [&](std::string_view name) {
-    const Json* member = error.Find(name);
-    return member->IsNull() ? std::string() : std::string(member->text);
-  };
-  const std::optional<size_t> op = ToNumber<size_t>(text("op"));
-  const std::string state = text("sqlstate");
-  // An extension's type can refuse a value with any SQLSTATE.
-  const Code code = text("is_reading") == "true" ? Code::kBadValue : CodeOfSqlstate(state);
-  Rejection rejection = text("unmet").empty()
-                            ? Reject(code, "{}", text("message")).In(state).Of(text("constraint"))
-                            : Unmet(CodeNamed(text("unmet")), event.ops[op.value_or(0)]);
-  if (rejection.code != Code::kTooLarge) rejection.op = op;
-  return rejection;
-}
-
 StatusOr<TurnEvents> Run(Sql& sql, const HandOverRequest& request,
                          const std::vector<const Event*>& events, const Script& script) {
   if (events.empty()) return request.Conclude({}, "");
+  // Only the first can be rejected for its time. Another is tried again.
+  const absl::Duration limit = events[0]->HasCall() ? request.call_limit : kEventLimit;
   RETURN_IF_ERROR(sql.Do(fmt::format(kSettings, sql.Own("parked")),
-                         {TurnIdText(request.start.id), script.events}));
+                         {TurnIdText(request.start.id), script.events,
+                          std::to_string(absl::ToInt64Milliseconds(limit))}));
   ASSIGN_OR_RETURN(const Value text,
                    sql.One(script.block + "; SELECT current_setting('cellsync.answers')"));
   JsonParser parser;
@@ -198,8 +159,7 @@ StatusOr<TurnEvents> Run(Sql& sql, const HandOverRequest& request,
     if (answer.IsString()) {
       stall = answer.text;
     } else {
-      answers.push_back(answer.IsArray() ? Answer{.keys = KeysOf(event, answer)}
-                                         : Answer{.fault = RejectionOf(event, answer)});
+      answers.push_back(ReadAnswer(event, answer, limit));
     }
   }
   return request.Conclude(std::move(answers), std::move(stall));

@@ -28,6 +28,12 @@ Status TooLarge(fmt::format_string<Args...> format, Args&&... args) {
   return absl::ResourceExhaustedError(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// cellsync cannot tell what PostgreSQL would give: hand the event over.
+template <typename... Args>
+Status Unsure(fmt::format_string<Args...> format, Args&&... args) {
+  return absl::UnimplementedError(fmt::format(format, std::forward<Args>(args)...));
+}
+
 // A server cannot be used just now: try again.
 template <typename... Args>
 Status Unavailable(fmt::format_string<Args...> format, Args&&... args) {
@@ -60,6 +66,7 @@ Status AnswerIsNo(fmt::format_string<Args...> format, Args&&... args) {
 
 inline bool IsInvalid(const Status& status) { return absl::IsInvalidArgument(status); }
 inline bool IsTooLarge(const Status& status) { return absl::IsResourceExhausted(status); }
+inline bool IsUnsure(const Status& status) { return absl::IsUnimplemented(status); }
 inline bool IsPostponed(const Status& status) { return absl::IsDeadlineExceeded(status); }
 inline bool IsSurprise(const Status& status) { return absl::IsAborted(status); }
 inline bool IsUnsafe(const Status& status) { return absl::IsFailedPrecondition(status); }

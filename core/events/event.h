@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "core/events/outcome.h"
 #include "core/model/model.h"
 
@@ -67,15 +68,20 @@ struct Address {
 };
 
 struct Op {
-  enum class Verb : uint8_t { kInsert, kUpdate, kUpsert, kDelete };
+  enum class Verb : uint8_t { kInsert, kUpdate, kUpsert, kDelete, kCall };
 
   Verb verb = Verb::kInsert;
   bool optional = false;
-  const Table* table = nullptr;
+  bool is_for_postgres = false;  // Every call of its function is handed over.
+  const Table* table = nullptr;  // Null for a call.
+  const Callable* function = nullptr;
   Address address;
   PackedRow key_columns;  // For an upsert: the values that `key` gives, and NULL elsewhere.
-  std::vector<Assignment> assignments;
+  std::vector<Assignment> assignments;  // Of a call's parameters too, in their order.
   std::vector<Condition> conditions;
+  Columns returning;
+
+  bool HasResult() const { return verb == Verb::kCall || !returning.empty(); }
 };
 
 struct Event {
@@ -86,6 +92,13 @@ struct Event {
   std::vector<Op> ops{};
   Fault fault{};     // Found without looking at any row.
   size_t bytes = 0;  // The memory that it takes, roughly.
+  // For random(). It stays the same however often the event is tried, and whoever decides it.
+  // Otherwise the draws that lead to a miss or a hand-over would be drawn again, and so be rarer
+  // than they should be.
+  std::optional<double> seed{};
+  int attempts = 0;  // That ended in a miss.
+
+  bool HasCall() const { return std::ranges::count(ops, Op::Verb::kCall, &Op::verb) > 0; }
 
   // The rejection, if it is too late to decide it.
   Fault ExpiryAt(int64_t now_ms) const {

@@ -17,6 +17,7 @@ struct CodeFacts {
 constexpr auto kCodes = std::to_array<CodeFacts>({{"too_large"},
                                                   {"malformed"},
                                                   {"unknown_table", "42P01"},
+                                                  {"unknown_function", "42883"},
                                                   {"unknown_column", "42703"},
                                                   {"bad_value"},
                                                   {"not_found"},
@@ -55,9 +56,15 @@ Code CodeOfSqlstate(std::string_view state) {
   return is_constraint ? static_cast<Code>(found - kCodes.begin()) : Code::kRaised;
 }
 
-std::string AppliedOutcome(uint64_t seq, std::string_view keys, Decider decider) {
-  return fmt::format(R"({{"status": "applied", "seq": {}, "keys": [{}]{})", seq, keys,
-                     Ending(decider));
+Rejection TooLargeResults() {
+  return Reject(Code::kTooLarge, "its results take more than {} bytes", kMaxResultBytes);
+}
+
+std::string AppliedOutcome(uint64_t seq, const Effects& effects, Decider decider) {
+  const std::string results =
+      effects.results.empty() ? "" : fmt::format(R"(, "results": [{}])", effects.results);
+  return fmt::format(R"({{"status": "applied", "seq": {}, "keys": [{}]{}{})", seq, effects.keys,
+                     results, Ending(decider));
 }
 
 std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection,

@@ -9,11 +9,12 @@
 
 namespace cellsync {
 
-// The first five are tested on the whole event, in this order.
+// Those up to kBadValue are tested on the whole event, in this order.
 enum class Code : uint8_t {
   kTooLarge,
   kMalformed,
   kUnknownTable,
+  kUnknownFunction,
   kUnknownColumn,
   kBadValue,
   kNotFound,
@@ -68,8 +69,16 @@ Rejection Reject(Code code, fmt::format_string<Args...> format, Args&&... args) 
 
 enum class Decider : uint8_t { kCellsync, kPostgres };
 
-// `keys` is the ops' keys as JSON, joined with commas.
-std::string AppliedOutcome(uint64_t seq, std::string_view keys,
+// Each has one JSON value for each op, joined with commas.
+struct Effects {
+  std::string keys{};
+  std::string results{};  // Empty unless an op is a call or has `returning`.
+};
+
+constexpr size_t kMaxResultBytes = size_t{1} << 20U;
+Rejection TooLargeResults();
+
+std::string AppliedOutcome(uint64_t seq, const Effects& effects,
                            Decider decider = Decider::kCellsync);
 // Without `seq` for an event that never reached the daemon.
 std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection,

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/base/duration.h"
+#include "core/events/arguments.h"
 #include "core/model/row_keys.h"
 #include "core/values/sqlstate.h"
 #include "core/values/value.h"
@@ -33,13 +34,16 @@ enum Field : uint8_t {
   kKey,
   kIf,
   kOptional,
+  kReturning,
+  kFunction,
+  kArgs,
   kId,
   kWithin,
   kOps
 };
-constexpr auto kFields =
-    std::to_array<std::string_view>({"set", "incr", "add", "remove", "ref", "literal", "op",
-                                     "table", "key", "if", "optional", "id", "within", "ops"});
+constexpr auto kFields = std::to_array<std::string_view>(
+    {"set", "incr", "add", "remove", "ref", "literal", "op", "table", "key", "if", "optional",
+     "returning", "function", "args", "id", "within", "ops"});
 using Fields = std::array<const Json*, kFields.size()>;
 
 constexpr uint32_t SetOf(std::initializer_list<Field> fields) {
@@ -48,7 +52,7 @@ constexpr uint32_t SetOf(std::initializer_list<Field> fields) {
   return set;
 }
 
-// What an op is called, and which fields it takes besides `op`, `table` and `optional`.
+// What an op is called, and which fields it takes besides `op`.
 struct Grammar {
   std::string_view name;
   Verb verb;
@@ -60,12 +64,18 @@ struct Grammar {
 constexpr uint32_t kGiving = SetOf({kSet, kRef, kLiteral});
 constexpr uint32_t kChanging = SetOf({kIncr, kAdd, kRemove});
 constexpr uint32_t kFinding = SetOf({kKey, kIf});
+constexpr uint32_t kOnRow = SetOf({kTable, kOptional, kReturning});
 constexpr auto kGrammars = std::to_array<Grammar>({
-    {"insert", Verb::kInsert, kGiving},
-    {"update", Verb::kUpdate, kFinding | kGiving | kChanging},
-    {"upsert", Verb::kUpsert, kFinding | kGiving | kChanging},
-    {"delete", Verb::kDelete, kFinding},
+    {"insert", Verb::kInsert, kOnRow | kGiving},
+    {"update", Verb::kUpdate, kOnRow | kFinding | kGiving | kChanging},
+    {"upsert", Verb::kUpsert, kOnRow | kFinding | kGiving | kChanging},
+    {"delete", Verb::kDelete, kOnRow | kFinding},
+    {"call", Verb::kCall, SetOf({kFunction, kArgs})},
 });
+
+bool Allows(const std::optional<std::vector<std::string>>& names, const std::string& name) {
+  return !names || std::ranges::count(*names, name) > 0;
+}
 
 template <size_t N>
 std::optional<size_t> IndexIn(const std::array<std::string_view, N>& names, std::string_view name) {
@@ -144,9 +154,8 @@ Fault ReadKeyColumn(const Table& table, size_t column, const Json& json, Row& ro
 // Goes on after a fault, since a later op may have one that is reported first.
 class EventReader {
  public:
-  EventReader(const Model& model, const std::vector<std::string>* allowed, Event& event,
-              Row& scratch)
-      : model_(model), allowed_(allowed), event_(event), key_columns_(scratch) {}
+  EventReader(const Model& model, const TopicLimits& limits, Event& event, Row& scratch)
+      : model_(model), limits_(limits), event_(event), key_columns_(scratch) {}
 
   void Read(const Json& root) {
     if (!root.IsObject()) return Note(Reject(Code::kMalformed, "an event is a JSON object"));
@@ -235,10 +244,11 @@ class EventReader {
     Op& op = event_.ops.emplace_back();
     Note(ReadShape(fields, op));
     if (!Matters(Code::kMalformed)) return;
+    if (op.verb == Verb::kCall) return ReadCall(fields, op);
     op.table = model_.FindTable(fields[kTable]->text);
     if (op.table == nullptr)
       return Note(Reject(Code::kUnknownTable, "{}", model_.NoSuchTable(fields[kTable]->text)));
-    if (allowed_ != nullptr && std::ranges::count(*allowed_, op.table->name) == 0)
+    if (!Allows(limits_.tables, op.table->name))
       Note(Reject(Code::kUnknownTable,
                   "table {} is not among those that kafka.tables allows this topic",
                   op.table->name));
@@ -253,25 +263,68 @@ class EventReader {
                                               op.table->columns.size()));
       for (const Json& member : *fields.at(field)) ReadAssignment(field, member, op);
     }
+    if (fields[kReturning] != nullptr) ReadReturning(*fields[kReturning], op);
     if (fields[kIf] == nullptr) return;
     for (const Json& member : *fields[kIf]) ReadConditions(member, op);
+  }
+
+  void ReadCall(const Fields& fields, Op& op) {
+    const std::string_view name = fields[kFunction]->text;
+    op.function = model_.FindFunction(name);
+    if (op.function == nullptr)
+      return Note(Reject(Code::kUnknownFunction, "{}", model_.NoSuchFunction(name)));
+    if (!Allows(limits_.functions, op.function->name))
+      return Note(Reject(Code::kUnknownFunction,
+                         "function {} is not among those that kafka.functions allows this topic",
+                         name));
+    if (!op.function->problem.empty())
+      return Note(Reject(Code::kUnknownFunction, "function {}: {}", name, op.function->problem));
+    if (!Matters(Code::kMalformed)) return;
+    Note(ParseArguments(fields[kArgs], op));
+    for (const Assignment& argument : op.assignments)
+      Spend(ValueView(argument.value).value_or("").size());
+  }
+
+  void ReadReturning(const Json& names, Op& op) {
+    const auto refuse = [&] {
+      Note(Reject(Code::kMalformed, "`returning` must be an array of at least one column"));
+    };
+    if (!names.IsArray() || names.children == 0) return refuse();
+    for (const Json& name : names) {
+      if (!name.IsString()) return refuse();
+      const auto column = ReadColumn(*op.table, name.text);
+      if (column && std::ranges::count(op.returning, *column) == 0) op.returning.push_back(*column);
+    }
   }
 
   static Fault ReadShape(const Fields& fields, Op& op) {
     const std::string_view name = fields[kOp] != nullptr ? fields[kOp]->text : "";
     const auto* grammar = std::ranges::find(kGrammars, name, &Grammar::name);
     if (grammar == kGrammars.end())
-      return Reject(Code::kMalformed, "`op` must be insert, update, upsert or delete");
+      return Reject(Code::kMalformed, "`op` must be insert, update, upsert, delete or call");
     op.verb = grammar->verb;
+    for (size_t field = 0; field < kId; ++field) {
+      if (field != kOp && fields.at(field) != nullptr && !grammar->Takes(static_cast<Field>(field)))
+        return Reject(Code::kMalformed, "{} takes no `{}`", name, kFields.at(field));
+    }
+    return op.verb == Verb::kCall ? ReadShapeOfCall(fields) : ReadShapeOnRow(fields, *grammar, op);
+  }
+
+  static Fault ReadShapeOfCall(const Fields& fields) {
+    if (fields[kFunction] == nullptr || !fields[kFunction]->IsString())
+      return Reject(Code::kMalformed, "`function` must name a function");
+    if (fields[kArgs] != nullptr && fields[kArgs]->IsScalar())
+      return Reject(Code::kMalformed, "`args` must be an object by name, or an array by position");
+    return std::nullopt;
+  }
+
+  static Fault ReadShapeOnRow(const Fields& fields, const Grammar& grammar, Op& op) {
     if (fields[kTable] == nullptr || !fields[kTable]->IsString())
       return Reject(Code::kMalformed, "`table` must name a table");
-    if (grammar->Takes(kKey) && (fields[kKey] == nullptr || fields[kKey]->IsNull()))
-      return Reject(Code::kMalformed, "{} needs a `key`", name);
-    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kLiteral, kKey, kIf}) {
-      if (fields.at(field) == nullptr) continue;
-      if (!grammar->Takes(field))
-        return Reject(Code::kMalformed, "{} takes no `{}`", name, kFields.at(field));
-      if (field != kKey && !fields.at(field)->IsObject())
+    if (grammar.Takes(kKey) && (fields[kKey] == nullptr || fields[kKey]->IsNull()))
+      return Reject(Code::kMalformed, "{} needs a `key`", grammar.name);
+    for (const Field field : {kSet, kIncr, kAdd, kRemove, kRef, kLiteral, kIf}) {
+      if (fields.at(field) != nullptr && !fields.at(field)->IsObject())
         return Reject(Code::kMalformed, "`{}` must be an object of columns", kFields.at(field));
     }
     if (const Json* optional = fields[kOptional]) {
@@ -358,6 +411,8 @@ class EventReader {
       return Reject(Code::kMalformed, "`ref` must give the index of an earlier op");
     }
     assignment.op = *index;
+    if (event_.ops[*index].verb == Verb::kCall)
+      return Reject(Code::kMalformed, "`ref` cannot name a call, which has no key");
     const Table* source = event_.ops[*index].table;
     if (source == nullptr) return std::nullopt;
     if (source->key.size() != 1)
@@ -391,7 +446,7 @@ class EventReader {
   }
 
   const Model& model_;
-  const std::vector<std::string>* allowed_;
+  const TopicLimits& limits_;
   Event& event_;
   std::optional<size_t> op_;
   size_t value_bytes_ = 0;
@@ -466,7 +521,7 @@ std::string_view EventJson(std::string_view payload) {
 }
 
 Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
-                 const std::vector<std::string>* allowed) {
+                 const TopicLimits& limits) {
   Event event{.record = std::move(record)};
   event.bytes = sizeof(Event) + event.record.Bytes();
   if (event.record.marks_end) return event;
@@ -480,7 +535,7 @@ Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
                          payload.size(), kMaxRecordBytes);
   } else if (const auto root = parser.Parse(EventJson(payload), kMaxNesting); root.ok()) {
     thread_local Row scratch;
-    EventReader reader(model, allowed, event, scratch);
+    EventReader reader(model, limits, event, scratch);
     reader.Read(**root);
     // Also of a faulty event, so that the time spent on reading events is bounded with their bytes.
     event.bytes += reader.OpBytes();

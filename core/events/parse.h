@@ -5,10 +5,15 @@
 
 namespace cellsync {
 
-// Never fails: a broken record gives an event with a fault. If `allowed` is set, ops may name only
-// those tables.
+// What a topic's events may name. Unset: anything.
+struct TopicLimits {
+  std::optional<std::vector<std::string>> tables{};
+  std::optional<std::vector<std::string>> functions{};
+};
+
+// Never fails: a broken record gives an event with a fault.
 Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,
-                 const std::vector<std::string>* allowed = nullptr);
+                 const TopicLimits& limits = {});
 
 // A record's value, without a schema registry's header or a byte order mark.
 std::string_view EventJson(std::string_view payload);

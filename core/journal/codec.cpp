@@ -396,7 +396,8 @@ std::string EncodeTurnEvents(const TurnEvents& events) {
     added.set_is_repeat(verdict.is_repeat);
     added.set_by_postgres(verdict.decider == Decider::kPostgres);
     added.set_decided_ms(verdict.decided_ms);
-    added.set_keys(verdict.keys);
+    added.set_keys(verdict.effects.keys);
+    added.set_results(verdict.effects.results);
     if (!verdict.fault) continue;
     Encode(verdict.AsRejected(0), *added.mutable_rejected());
     added.set_op(static_cast<uint32_t>(verdict.fault->op ? *verdict.fault->op + 1 : 0));
@@ -416,7 +417,7 @@ StatusOr<TurnEvents> DecodeTurnEvents(const std::string& bytes) {
                 .is_repeat = encoded.is_repeat(),
                 .decider = encoded.by_postgres() ? Decider::kPostgres : Decider::kCellsync,
                 .decided_ms = encoded.decided_ms(),
-                .keys = encoded.keys()});
+                .effects = {.keys = encoded.keys(), .results = encoded.results()}});
     if (!encoded.has_rejected()) continue;
     Rejected rejected = Decode(encoded.rejected());
     verdict.fault =

@@ -19,7 +19,7 @@ struct Verdict {
   bool is_repeat = false;  // Then only the id means anything.
   Decider decider = Decider::kCellsync;
   int64_t decided_ms = 0;
-  std::string keys{};
+  Effects effects{};
   Fault fault{};
   // Only with a fault.
   Partition partition{};

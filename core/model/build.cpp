@@ -52,6 +52,7 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
   }
   AddForeignKeys(drafts, model);
   ApplySettings(drafts, model);
+  AddFunctions(schema.functions(), model);
   return drafts;
 }
 
@@ -68,13 +69,19 @@ Vocabulary Draft::Words() const {
   return {.column = column, .types = table.own_types};
 }
 
+Vocabulary Draft::WordsOfCheck() const {
+  Vocabulary words = Words();
+  words.may_doubt = true;
+  return words;
+}
+
 Vocabulary Draft::WordsOfDomain(size_t column, bool of_elements) const {
   Expression value = table.ColumnExpression(column);
   if (of_elements) {
     value.type = value.type.Element();
     value.column = 0;
   }
-  Vocabulary words = Words();
+  Vocabulary words = WordsOfCheck();
   words.column = [value](const std::vector<std::string>&) { return value; };
   return words;
 }

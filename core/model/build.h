@@ -11,5 +11,7 @@ std::vector<std::vector<std::string>> Diagnose(const schema::Schema& schema);
 
 // The error lists every table's problems.
 StatusOr<Model> BuildModel(const schema::Schema& schema);
+// A daemon runs all the same, and rejects the calls of such a function.
+Status CheckCallable(const Model& model);
 
 }  // namespace cellsync

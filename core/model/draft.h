@@ -16,6 +16,7 @@ struct Draft {
 
   // Names resolve to the table's cached columns.
   Vocabulary Words() const;
+  Vocabulary WordsOfCheck() const;
   // In a domain's CHECK, VALUE is the column, or an element of it in a row of its own.
   Vocabulary WordsOfDomain(size_t column, bool of_elements) const;
 
@@ -28,6 +29,7 @@ struct Draft {
 };
 
 Collation CollationOf(const schema::Collation& collation);
+Type TypeOf(const schema::Column& column);
 
 void AddColumns(Draft& draft, Model& model);
 // The key, unique constraints and the limits of indexes.
@@ -41,5 +43,6 @@ void AddObstacles(Draft& draft);
 void AddForeignKeys(std::vector<Draft>& drafts, Model& model);
 // Layout, owner, place, indexes and counters. Needs the foreign keys.
 void ApplySettings(std::vector<Draft>& drafts, Model& model);
+void AddFunctions(const schema::Functions& source, Model& model);
 
 }  // namespace cellsync

@@ -21,7 +21,7 @@ std::string Described(std::string_view kind, const schema::Check& check, const S
 
 // A stored row passes a CHECK again only if that is validated and immutable.
 void AddTableCheck(Draft& draft, const schema::Check& source) {
-  auto check = MakeCheck(source, draft.Words());
+  auto check = MakeCheck(source, draft.WordsOfCheck());
   if (!check.ok()) {
     Hazard& hazard = draft.AddHazardOf(
         source.name(), Described("the CHECK", source, check.status()), source.sql());

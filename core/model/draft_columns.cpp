@@ -10,19 +10,6 @@
 namespace cellsync {
 namespace {
 
-Type TypeOf(const schema::Column& column) {
-  std::optional<Type> type = BuiltinType(column.base_type(), column.modifier());
-  if (column.is_enum()) {
-    type = {.kind = Kind::kEnum,
-            .labels = std::make_shared<std::vector<std::string>>(column.labels().begin(),
-                                                                 column.labels().end())};
-  }
-  if (!type || column.collation().nondeterministic() || !column.unknown().empty())
-    return {.kind = column.structured() || column.array() ? Kind::kStructured : Kind::kOpaque};
-  type->array = column.array();
-  return *type;
-}
-
 // The last sixteenth of the values that both the sequence and the column can have lies past it.
 int64_t CeilingOf(const Sequence& sequence, const Type& type) {
   absl::int128 most = std::numeric_limits<int64_t>::max();
@@ -104,7 +91,8 @@ void AddColumn(const schema::Column& source, Draft& draft, Model& model) {
                 .is_generated = source.generated(),
                 .is_virtual = source.is_virtual(),
                 .default_sql = source.default_sql(),
-                .equality_schema = source.equality_schema()};
+                .equality_schema = source.equality_schema(),
+                .has_domain = source.own_types_size() > (source.is_enum() ? 1 : 0)};
   const size_t index = table.columns.size();
   const auto add_hazard = [&](Hazard::Occasion occasion, std::string what) {
     table.hazards.push_back(
@@ -147,6 +135,19 @@ bool WouldFailEveryInsert(const schema::Column& column, const schema::Table& tab
 }
 
 }  // namespace
+
+Type TypeOf(const schema::Column& column) {
+  std::optional<Type> type = BuiltinType(column.base_type(), column.modifier());
+  if (column.is_enum()) {
+    type = {.kind = Kind::kEnum,
+            .labels = std::make_shared<std::vector<std::string>>(column.labels().begin(),
+                                                                 column.labels().end())};
+  }
+  if (!type || column.collation().nondeterministic() || !column.unknown().empty())
+    return {.kind = column.structured() || column.array() ? Kind::kStructured : Kind::kOpaque};
+  type->array = column.array();
+  return *type;
+}
 
 Collation CollationOf(const schema::Collation& collation) {
   const auto is_c = [](const std::string& locale) { return locale == "C" || locale == "POSIX"; };

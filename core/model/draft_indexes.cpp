@@ -245,6 +245,8 @@ void AddIndexes(Draft& draft) {
     if (index != *key) AddUnique(draft, *index);
   }
   OrderUniques(draft);
+  table.has_odd_conflicts = !draft.source.settings().unenforced().empty() ||
+                            std::ranges::any_of(draft.source.indexes(), &schema::Index::deferrable);
   for (size_t column = 0; column < table.columns.size(); ++column) {
     if (!table.IsKey(column)) table.others.push_back(column);
   }

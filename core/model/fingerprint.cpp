@@ -111,7 +111,8 @@ void CompareTables(const schema::Table& stored, const schema::Table& current, Se
 
 }  // namespace
 
-std::string SchemaToJson(const schema::Schema& schema) {
+std::string SchemaToJson(schema::Schema schema) {
+  schema.clear_functions();
   google::protobuf::util::JsonPrintOptions options;
   options.preserve_proto_field_names = true;
   std::string json;

@@ -9,7 +9,7 @@
 
 namespace cellsync {
 
-std::string SchemaToJson(const schema::Schema& schema);
+std::string SchemaToJson(schema::Schema schema);
 StatusOr<schema::Schema> SchemaFromJson(const std::string& json);
 
 // One sentence for each difference that changes what is stored or accepted.

@@ -108,6 +108,20 @@ std::set<std::string> HandOverRules(const Table& table) {
   return rules;
 }
 
+std::string Signatures(const Model& model) {
+  std::string text;
+  for (const Callable& function : model.functions) {
+    text += fmt::format("{} {} {} {} {}(", function.problem, function.is_variadic,
+                        function.returns_set, function.returns_void, function.sql_name);
+    for (const Column& parameter : function.parameters) {
+      text += fmt::format("{} {} {}", parameter.name, parameter.cast_type,
+                          parameter.default_sql.empty());
+      if (parameter.type.labels) text += fmt::format("{}", *parameter.type.labels);
+    }
+  }
+  return text;
+}
+
 schema::Table Meaning(const schema::Table& source) {
   Table table{.name = source.name()};
   Draft draft{.source = source, .table = table};
@@ -116,7 +130,8 @@ schema::Table Meaning(const schema::Table& source) {
   schema::Table meaning = source;
   for (schema::Column& column : *meaning.mutable_columns()) RewordColumn(draft, column);
   for (schema::Index& index : *meaning.mutable_indexes()) RewordIndex(draft, index);
-  for (schema::Check& check : *meaning.mutable_checks()) RewordCheck(draft, draft.Words(), check);
+  for (schema::Check& check : *meaning.mutable_checks())
+    RewordCheck(draft, draft.WordsOfCheck(), check);
   for (schema::ForeignKey& key : *meaning.mutable_foreign_keys()) {
     if (key.not_enforced() || draft.IsUnenforced(key.name())) KeepOnlyName(key);
   }

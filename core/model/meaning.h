@@ -14,6 +14,8 @@ std::string Meaning(const Expression& expression, const Table& table);
 
 // What decides which of its events are handed over, without any name.
 std::set<std::string> HandOverRules(const Table& table);
+// All that reading a call, and spelling it for PostgreSQL, depends on.
+std::string Signatures(const Model& model);
 
 // The table with each expression and collation replaced by its meaning, for comparing only. What
 // cellsync does not evaluate keeps just its name.

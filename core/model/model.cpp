@@ -48,6 +48,7 @@ bool Table::CanHaveLargeRows() const {
 }
 
 bool Model::DependsOnZone() const {
+  if (!functions.empty()) return true;
   for (const Table& table : tables) {
     for (const Column& column : table.columns) {
       if (column.default_value && column.default_value->DependsOnZone()) return true;
@@ -69,6 +70,16 @@ const Table* Model::FindTable(std::string_view name) const {
 std::string Model::NoSuchTable(std::string_view name) const {
   return fmt::format("table {} is not in the configuration{}", Quoted(name),
                      Suggestion(name, NamesOf(tables)));
+}
+
+const Callable* Model::FindFunction(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(functions, name, {}, &Callable::name);
+  return found != functions.end() && found->name == name ? &*found : nullptr;
+}
+
+std::string Model::NoSuchFunction(std::string_view name) const {
+  return fmt::format("function {} is not in the configuration{}", Quoted(name),
+                     Suggestion(name, NamesOf(functions)));
 }
 
 bool Touches(RowView before, RowView after, const Columns& columns) {

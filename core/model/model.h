@@ -15,6 +15,10 @@
 
 namespace cellsync {
 
+namespace schema {
+class Functions;
+}
+
 using Columns = std::vector<size_t>;
 
 struct Sequence {
@@ -49,6 +53,7 @@ struct Column {
   bool is_virtual = false;
   std::string default_sql{};  // Or what it is generated from.
   std::string equality_schema{};
+  bool has_domain = false;
 };
 
 struct Check {
@@ -135,6 +140,8 @@ struct Table {
   // A statement that finds no row can have an effect, or one that names a key can find several.
   bool needs_row_first = false;
   bool has_instead_of_insert = false;
+  // ON CONFLICT could meet a constraint that is deferrable, or that the planner does not test.
+  bool has_odd_conflicts = false;
   std::vector<Column> columns{};
   Columns key{};
   std::string key_name{};
@@ -170,6 +177,18 @@ struct Table {
   bool CanHaveLargeRows() const;
 };
 
+// A function that events may call.
+struct Callable {
+  std::string name;
+  std::string problem{};  // Why they cannot just now.
+  std::string sql_name{};
+  uint32_t oid = 0;
+  std::vector<Column> parameters{};
+  bool is_variadic = false;
+  bool returns_set = false;
+  bool returns_void = false;
+};
+
 constexpr int kFirstWithInfiniteNumerics = 14;
 constexpr int kFirstWithInfiniteIntervals = 17;
 constexpr int kFirstWithRestrictSqlstate = 18;
@@ -178,6 +197,10 @@ struct Model {
   std::vector<Table> tables;
   std::vector<ForeignKey> foreign_keys;
   std::vector<Sequence> sequences;
+  std::vector<Callable> functions;
+  // As the term found them. Their bodies can change meanwhile.
+  std::shared_ptr<const schema::Functions> function_sources;
+  std::vector<size_t> sequences_of_functions;  // Those of the tables that the bodies name.
   std::string prefix;
   std::vector<std::string> cells;
   std::string time_zone;
@@ -192,6 +215,8 @@ struct Model {
 
   const Table* FindTable(std::string_view name) const;
   std::string NoSuchTable(std::string_view name) const;
+  const Callable* FindFunction(std::string_view name) const;
+  std::string NoSuchFunction(std::string_view name) const;
 };
 
 // Whether an insert, a delete or an update of one of `columns`.

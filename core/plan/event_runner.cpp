@@ -18,25 +18,79 @@ namespace {
 using How = Assignment::How;
 using Verb = Op::Verb;
 
+// Each attempt starts from the top, so a long chain of reads would take their square.
+constexpr int kMostAttempts = 50;
+
 bool HasOpaqueKey(const Table& table) {
   return std::ranges::any_of(table.key,
                              [&](size_t column) { return table.columns[column].type.IsOpaque(); });
 }
 
+std::string ReturnedJson(const Op& op, RowView row) {
+  if (op.returning.empty() || !row) return "null";
+  JsonMembers members;
+  for (const size_t index : op.returning) {
+    const Column& column = op.table->columns[index];
+    AppendJson(members.emplace_back(column.name, "").second, column.type, row[index]);
+  }
+  return JsonbObject(std::move(members));
+}
+
 }  // namespace
 
 Fault EventRunner::Run() {
-  const uint64_t misses = facts_.Misses();
+  const bool has_results = std::ranges::any_of(event_.ops, &Op::HasResult);
   rows_.reserve(event_.ops.size());
   for (const Op& op : event_.ops) {
     rows_.emplace_back();
-    Fault fault = RunOp(op);
+    Fault fault = op.verb == Verb::kCall ? Call(op) : RunOp(op);
+    if (!fault && has_results && op.verb != Verb::kCall) {
+      const PackedRow written = std::exchange(written_, {});
+      fault = AddResult(ReturnedJson(op, written ? written : rows_.back()));
+    }
     // After a miss the fault may be unfounded, and going on finds the later ops' reads.
-    if (!fault || (facts_.Misses() > misses && fault->code != Code::kTooLarge)) continue;
+    if (!fault || (facts_.Misses() > misses_before_ && fault->code != Code::kTooLarge)) continue;
     if (fault->code != Code::kTooLarge) fault->op = rows_.size() - 1;
     return fault;
   }
   return transaction_.Commit();
+}
+
+Fault EventRunner::AddResult(const std::string& json) {
+  if (!results_.empty()) results_ += ", ";
+  results_ += json;
+  return results_.size() > kMaxResultBytes ? Fault(TooLargeResults()) : std::nullopt;
+}
+
+Fault EventRunner::Call(const Op& op) {
+  const routine::Routine* called = library_.listed[op.function - model_.functions.data()];
+  if (called == nullptr || event_.attempts > kMostAttempts)
+    return Reject(Code::kHandOver, "{}: {}", op.function->name,
+                  called == nullptr ? "every call" : "many rounds of reads");
+  if (!workbench_) {
+    workbench_.emplace(
+        routine::Workbench{.model = model_,
+                           .facts = facts_,
+                           .ledger = ledger_,
+                           .circumstances = circumstances_,
+                           .defaults = defaults_,
+                           .transaction = transaction_,
+                           .misses_before = misses_before_,
+                           .work_before = circumstances_.work,
+                           .random = routine::RandomStream(event_.seed.value_or(0))});
+  }
+  std::string json;
+  if (Fault fault = routine::RunCall(*workbench_, *called, op, json)) return fault;
+  return AddResult(json);
+}
+
+Fault EventRunner::Write(const Op& op, std::string key, PackedRow before, PackedRow after) {
+  const auto is_assigned = [&](size_t column) {
+    return std::ranges::count(op.assignments, column, &Assignment::column) > 0;
+  };
+  if (!op.returning.empty() && !written_) written_ = after;
+  return transaction_.Write(*op.table, is_assigned, std::move(key), std::move(before),
+                            std::move(after));
 }
 
 Fault EventRunner::RunOp(const Op& op) {
@@ -68,7 +122,7 @@ Fault EventRunner::RunOp(const Op& op) {
 }
 
 Fault EventRunner::RunOn(const Op& op, std::string key, PackedRow row) {
-  if (op.verb == Verb::kDelete) return transaction_.Write(op, std::move(key), std::move(row), {});
+  if (op.verb == Verb::kDelete) return Write(op, std::move(key), std::move(row), {});
   return op.assignments.empty() ? std::nullopt : Update(op, std::move(key), std::move(row));
 }
 
@@ -82,7 +136,7 @@ Fault EventRunner::Insert(const Op& op) {
       return assignment != op.assignments.end() && assignment->how == how;
     };
     if (start[column] || is_assigned_by(How::kSet) || is_assigned_by(How::kRef)) continue;
-    if (Fault fault = FillDefault(table, column, defaults[column])) return fault;
+    if (Fault fault = defaults_.Fill(table, column, defaults[column])) return fault;
     start[column] = defaults[column];
     if (!start[column] && is_assigned_by(How::kIncr)) start[column] = "0";
   }
@@ -92,7 +146,7 @@ Fault EventRunner::Insert(const Op& op) {
     ledger_.RaisePast(table.columns[column], row[column]);
   std::string key = RowKey(table, row);
   rows_.back() = row;
-  return transaction_.Write(op, std::move(key), {}, std::move(row));
+  return Write(op, std::move(key), {}, std::move(row));
 }
 
 Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
@@ -111,57 +165,7 @@ Fault EventRunner::Update(const Op& op, std::string key, PackedRow before) {
                       sqlstate::kGeneratedAlways);
     ledger_.RaisePast(column, value);
   }
-  return transaction_.Write(op, std::move(key), std::move(before), std::move(row));
-}
-
-Fault EventRunner::FillDefault(const Table& table, size_t column, Value& value) {
-  const Column& rules = table.columns[column];
-  if (rules.is_generated) return std::nullopt;
-  if (Fault fault = TestOmitted(table, column)) return fault;
-  if (rules.sequence) return FillFromSequence(table, column, value);
-  if (!rules.default_value) return std::nullopt;
-  const Expression& expression = *rules.default_value;
-  if (const auto settled = circumstances_.settled.find(&expression);
-      settled != circumstances_.settled.end()) {
-    value = settled->second;
-    return std::nullopt;
-  }
-  auto filled = expression.Evaluate({}, &circumstances_);
-  if (!filled.ok()) return BadValue(table, column, filled.status());
-  value = *std::move(filled);
-  if (!expression.IsRandom()) circumstances_.settled.emplace(&expression, value);
-  return std::nullopt;
-}
-
-Fault EventRunner::FillFromSequence(const Table& table, size_t column, Value& value) {
-  const Column& rules = table.columns[column];
-  const Sequence& sequence = model_.sequences[*rules.sequence];
-  for (;;) {
-    const auto next = ledger_.Allocate(*rules.sequence);
-    if (!next)
-      return BadValue(table, column, "its sequence has run out", sqlstate::kSequenceRunOut);
-    const auto number = ParseNumber(rules.type, std::to_string(*next));
-    if (!number.ok()) return BadValue(table, column, number.status());
-    value = *number;
-    if (sequence.IsPast(*next, rules.ceiling)) {
-      if (IsTaken(table, column, *number)) continue;
-    } else if (table.key.size() == 1 && table.key[0] == column && rules.type.IsInteger()) {
-      // Up to the ceiling, the sequence is past every key that a row has, so Redis need not be
-      // asked.
-      facts_.KnowAbsent(FactRef::OfRow(table, *number));
-    }
-    return std::nullopt;
-  }
-}
-
-bool EventRunner::IsTaken(const Table& table, size_t column, const std::string& value) {
-  const Columns alone = {column};
-  const std::string text = KeyText(table.columns[column].type, value);
-  if (table.key == alone) return static_cast<bool>(facts_.Get(FactRef::OfRow(table, text)));
-  const auto unique = std::ranges::find(table.uniques, alone, &Unique::inputs);
-  return unique != table.uniques.end() &&
-         facts_.Get(FactId::Of(FactId::Kind::kUniqueOwner, table.id, unique - table.uniques.begin(),
-                               text));
+  return Write(op, std::move(key), std::move(before), std::move(row));
 }
 
 Fault EventRunner::AssignAll(const Op& op, std::span<ValueView> values, PackedRow& row) const {
@@ -203,13 +207,17 @@ StatusOr<Value> EventRunner::ReferredKey(const Type& type, size_t op) const {
   return Cast(source.columns[source.key[0]].type, type, *key);
 }
 
-std::string EventRunner::KeysJson() const {
-  std::string json;
+Effects EventRunner::TakeEffects() {
+  Effects effects{.results = std::move(results_)};
   for (size_t i = 0; i < rows_.size(); ++i) {
-    if (i > 0) json += ", ";
-    AppendKeyJson(json, *event_.ops[i].table, rows_[i]);
+    if (i > 0) effects.keys += ", ";
+    if (rows_[i]) {
+      AppendKeyJson(effects.keys, *event_.ops[i].table, rows_[i]);
+    } else {
+      effects.keys += "null";
+    }
   }
-  return json;
+  return effects;
 }
 
 Rejection NoSuchRow(const Op& op) {

@@ -18,6 +18,7 @@ struct FactId {
     kId,         // `key` is an event id. The fact is its `seq`, and its outcome if that is at hand.
     kOutcome,    // The same, and `part` is the low bits of the `seq`.
     kReferrers,  // `part` is the foreign key, and `key` what is referred to.
+    kMembers,    // `part` is the index, and `key` one of its groups. It is held as referrers are.
   };
 
   Kind kind = Kind::kRow;
@@ -32,6 +33,7 @@ struct FactId {
             .key = std::move(key)};
   }
 
+  bool ListsRows() const { return kind >= Kind::kReferrers; }
   bool operator==(const FactId&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const FactId& id) {

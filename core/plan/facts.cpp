@@ -162,7 +162,7 @@ std::vector<Read> Facts::TakeReads() {
 }
 
 void Facts::Forget(const Read& read) {
-  if (read.id.kind == FactId::Kind::kReferrers) {
+  if (read.id.ListsRows()) {
     referring_[read.id].asked = false;
   } else {
     table_[read.place].asked = false;

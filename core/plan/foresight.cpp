@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/model/row_keys.h"
+#include "core/plan/frame.h"
 
 namespace cellsync {
 namespace {
@@ -44,6 +45,22 @@ void AskForConstraints(const Model& model, const Op& op, Facts& facts) {
   }
 }
 
+// Adds the rows that a call is likely to read. `keys` holds their texts.
+void Foresee(const routine::Routine& called, const Op& op, std::deque<std::string>& keys,
+             std::vector<FactRef>& refs) {
+  if (called.foreseen.empty()) return;
+  Row arguments(called.parameters.size());
+  for (const Assignment& argument : op.assignments) arguments[argument.column] = argument.value;
+  Row values;
+  for (const routine::TableAccess& access : called.foreseen) {
+    values.clear();
+    for (const Expression& value : access.values)
+      values.push_back(value.Evaluate(arguments).value_or(Value()));
+    if (auto key = routine::KeyFor(access, values))
+      refs.push_back(FactRef::OfRow(*access.table, keys.emplace_back(*std::move(key))));
+  }
+}
+
 template <typename Visit>
 void ForEachHint(const Event& event, Visit visit) {
   if (event.id) visit(event.id_hint);
@@ -52,9 +69,11 @@ void ForEachHint(const Event& event, Visit visit) {
 
 }  // namespace
 
-void AskAhead(const Model& model, std::deque<Event>& events, size_t first, Facts& facts) {
+void AskAhead(const Model& model, const routine::Library& library, std::deque<Event>& events,
+              size_t first, Facts& facts) {
   std::vector<FactRef> refs;
-  std::vector<FactHint*> hints;
+  std::vector<FactHint*> hints;  // Null for a call's rows.
+  std::deque<std::string> keys;
   for (auto event = events.begin() + static_cast<ptrdiff_t>(first); event != events.end();
        ++event) {
     if (event->id) {
@@ -62,6 +81,12 @@ void AskAhead(const Model& model, std::deque<Event>& events, size_t first, Facts
       hints.push_back(&event->id_hint);
     }
     for (Op& op : event->ops) {
+      if (op.verb == Op::Verb::kCall) {
+        const routine::Routine* called = library.listed[op.function - model.functions.data()];
+        if (called != nullptr && !op.is_for_postgres) Foresee(*called, op, keys, refs);
+        hints.resize(refs.size());
+        continue;
+      }
       if (op.verb == Op::Verb::kInsert) {
         AskForConstraints(model, op, facts);
         continue;
@@ -72,7 +97,10 @@ void AskAhead(const Model& model, std::deque<Event>& events, size_t first, Facts
     }
     if (refs.size() < kFactsAtOnce && event + 1 != events.end()) continue;
     facts.AskAll(refs);
-    for (size_t i = 0; i < refs.size(); ++i) *hints[i] = refs[i].hint;
+    for (size_t i = 0; i < refs.size(); ++i) {
+      if (hints[i] != nullptr) *hints[i] = refs[i].hint;
+    }
+    keys.clear();
     refs.clear();
     hints.clear();
   }

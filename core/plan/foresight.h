@@ -5,11 +5,13 @@
 
 #include "core/events/event.h"
 #include "core/plan/facts.h"
+#include "core/routines/routine.h"
 
 namespace cellsync {
 
 // For the events from `first` on. It leaves hints in them.
-void AskAhead(const Model& model, std::deque<Event>& events, size_t first, Facts& facts);
+void AskAhead(const Model& model, const routine::Library& library, std::deque<Event>& events,
+              size_t first, Facts& facts);
 
 // Keeps the facts of the next events on their way to the processor's cache. For each event in turn.
 void WarmAhead(const std::deque<Event>& events, Facts& facts);

@@ -16,6 +16,7 @@ void Ledger::Record(Change change) {
   constexpr size_t kBytesLikeOneChange = 256;
   notes_.push_back(facts_.Put(FactRef::OfRow(table, change.key), change.after));
   Relink(table, change);
+  if (!model_.functions.empty()) Regroup(table, change);
   Count(table, change);
   const size_t new_bytes = change.after.BytesBeyond(change.before);
   bytes_ += new_bytes + (notes_.back().is_first ? change.before.Bytes() : 0);
@@ -33,6 +34,21 @@ void Ledger::Relink(const Table& table, const Change& change) {
       if (parent)
         facts_.Link(FactId::Of(FactKind::kReferrers, table.id, id, *std::move(parent)), change.key,
                     refers);
+    }
+  }
+}
+
+// Only functions read an index.
+void Ledger::Regroup(const Table& table, const Change& change) {
+  for (size_t index = 0; index < table.indexes.size(); ++index) {
+    const Columns& by = table.indexes[index].by;
+    if (by.empty() || !Touches(change.before, change.after, by)) continue;
+    for (const auto& [row, is_member] :
+         {std::pair(RowView(change.before), false), std::pair(RowView(change.after), true)}) {
+      if (!row) continue;
+      for (std::string& group : Groups(table, by, row))
+        facts_.Link(FactId::Of(FactKind::kMembers, table.id, index, std::move(group)), change.key,
+                    is_member);
     }
   }
 }

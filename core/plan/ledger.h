@@ -62,6 +62,7 @@ class Ledger {
  private:
   void Raise(size_t sequence, int64_t used);
   void Relink(const Table& table, const Change& change);
+  void Regroup(const Table& table, const Change& change);
   void Count(const Table& table, const Change& change);
 
   const Model& model_;

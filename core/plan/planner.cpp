@@ -5,6 +5,7 @@
 #include "core/plan/absorb.h"
 #include "core/plan/event_runner.h"
 #include "core/plan/foresight.h"
+#include "core/routines/library.h"
 
 namespace cellsync {
 namespace {
@@ -29,7 +30,9 @@ bool NamesItsRows(const Event& event) {
 // Redis takes about twice as long over an index as over the row.
 size_t OpsOf(const Event& event) {
   size_t ops = event.id || event.ops.empty() ? 1 : 0;
-  for (const Op& op : event.ops) ops += 1 + (2 * op.table->indexes.size());
+  constexpr size_t kOpsLikeOneCall = 4;
+  for (const Op& op : event.ops)
+    ops += op.table != nullptr ? 1 + (2 * op.table->indexes.size()) : kOpsLikeOneCall;
   return ops;
 }
 
@@ -38,6 +41,7 @@ size_t OpsOf(const Event& event) {
 Planner::Planner(const Model& model, Settings settings, Progress progress)
     : model_(model),
       settings_(std::move(settings)),
+      library_(routine::CompileLibrary(model)),
       facts_(model, settings_.cache_bytes),
       ledger_(model, facts_, std::move(progress.sequences)),
       builder_(model, facts_),
@@ -49,7 +53,18 @@ Planner::Planner(const Model& model, Settings settings, Progress progress)
       held_(settings_.held_limits),
       lookahead_(window_ops_) {}
 
+void Planner::PrepareCalls(Event& event) const {
+  for (Op& op : event.ops) {
+    if (op.verb != Op::Verb::kCall) continue;
+    const routine::Routine* called = library_->listed[op.function - model_.functions.data()];
+    op.is_for_postgres = called == nullptr || called->always_hands_over;
+    if (library_->uses_random && !event.seed)
+      event.seed = std::ldexp(static_cast<double>(settings_.random() >> 12U), -52);
+  }
+}
+
 void Planner::Add(Event event) {
+  if (!model_.functions.empty()) PrepareCalls(event);
   // Earlier events of its partition may still be on their way there.
   if (waiting_.empty() && held_.Holds(event)) return held_.Hold(std::move(event));
   CountAsWaiting(event);
@@ -87,7 +102,7 @@ std::vector<Read> Planner::Advance() {
   if (!has_advanced_) ids_.ForgetExpired();
   has_advanced_ = true;
   ids_.AnswerOwed();
-  AskAhead(model_, waiting_, wanted_, facts_);
+  AskAhead(model_, *library_, waiting_, wanted_, facts_);
   wanted_ = waiting_.size();
   if (scout_ && !scout_->Explore()) scout_.reset();
   ++rounds_;
@@ -225,11 +240,17 @@ Planner::Result Planner::DecideFirst() {
   if (const auto first_seq = event.id ? ids_.FirstSeq(*event.id, event.id_hint) : std::nullopt)
     return DecideRepeat(*event.id, event.record.key_hash, *first_seq);
   const Ledger::Mark start = ledger_.Here();
-  EventRunner runner(model_, facts_, ledger_, circumstances_, event);
+  const bool has_call = !model_.functions.empty() && event.HasCall();
+  // The library may have changed since the event came.
+  if (has_call) PrepareCalls(event);
+  const bool is_counted = has_call && settings_.call_counts != nullptr;
+  const absl::Duration began = is_counted ? settings_.stopwatch() : absl::ZeroDuration();
+  EventRunner runner(model_, *library_, facts_, ledger_, circumstances_, event);
   Fault fault = event.fault ? event.fault : event.ExpiryAt(now_ms_);
   if (!fault) fault = runner.Run();
   if (fault || facts_.Misses() > misses) ledger_.RollBack(start);
   if (facts_.Misses() > misses) {
+    ++event.attempts;
     if (rounds_ > kPatientRounds) scout_.emplace(model_, facts_, runner.TakeLeads());
     return Result::kNeedsFacts;
   }
@@ -237,8 +258,10 @@ Planner::Result Planner::DecideFirst() {
     held_.Hold(TakeFirst(), std::move(fault->message));
     return Result::kHeld;
   }
-  const std::string keys = event.id && !fault ? runner.KeysJson() : "";
-  Conclude(event, std::move(fault), keys);
+  if (is_counted)
+    settings_.call_counts->Add(event, fault, Decider::kCellsync, settings_.stopwatch() - began);
+  const Effects effects = event.id && !fault ? runner.TakeEffects() : Effects();
+  Conclude(event, std::move(fault), effects);
   return Result::kDecided;
 }
 
@@ -256,15 +279,16 @@ Planner::Result Planner::DecideRepeat(const std::string& id, uint64_t key_hash,
   return Result::kDecided;
 }
 
-void Planner::Conclude(Event& event, Fault fault, const std::string& keys) {
+void Planner::Conclude(Event& event, Fault fault, const Effects& effects) {
   ++seq_;
   const EventRecord& record = event.record;
   if (event.id) {
-    ids_.Remember(record.key_hash, event.id_hint,
-                  {.id = *std::move(event.id),
-                   .seq = seq_,
-                   .decided_ms = now_ms_,
-                   .outcome = fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, keys)});
+    ids_.Remember(
+        record.key_hash, event.id_hint,
+        {.id = *std::move(event.id),
+         .seq = seq_,
+         .decided_ms = now_ms_,
+         .outcome = fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, effects)});
   } else {
     builder_.AddEvent(record.key_hash, ledger_);
   }
@@ -296,7 +320,7 @@ void Planner::AskForLaterEvents() {
     }
     if ((skips_most && NamesItsRows(event)) || held_.Holds(event)) continue;
     const Ledger::Mark before_event = ledger_.Here();
-    if (EventRunner(model_, facts_, ledger_, circumstances_, event).Run())
+    if (EventRunner(model_, *library_, facts_, ledger_, circumstances_, event).Run())
       ledger_.RollBack(before_event);
   }
   ledger_.RollBack(start);

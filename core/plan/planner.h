@@ -17,9 +17,11 @@
 
 #include "core/events/event.h"
 #include "core/journal/entry.h"
+#include "core/plan/call_counts.h"
 #include "core/plan/cascade_scout.h"
 #include "core/plan/known_ids.h"
 #include "core/plan/ledger.h"
+#include "core/routines/routine.h"
 #include "core/turns/held_events.h"
 
 namespace cellsync {
@@ -46,9 +48,17 @@ class Planner {
     SessionRules session{};
     std::function<uint64_t()> random{};
     HeldEvents::Limits held_limits{};
+    // Both or neither.
+    CallCounts* call_counts = nullptr;
+    std::function<absl::Duration()> stopwatch{};
   };
 
   Planner(const Model& model, Settings settings, Progress progress);
+
+  // In place of the model's functions, whose signatures these must have.
+  void SetLibrary(std::shared_ptr<const routine::Library> library) {
+    library_ = std::move(library);
+  }
 
   void Add(Event event);
   bool Idle() const { return waiting_.empty() && ids_.LeftToForget() + ids_.LeftToAnswer() == 0; }
@@ -101,7 +111,8 @@ class Planner {
   Result DecideFirst();
   Result DecideRepeat(const std::string& id, uint64_t key_hash, uint64_t first_seq);
   void AbsorbVerdict(const Verdict& verdict);
-  void Conclude(Event& event, Fault fault, const std::string& keys);
+  void Conclude(Event& event, Fault fault, const Effects& effects);
+  void PrepareCalls(Event& event) const;
   void AskForLaterEvents();
   Event TakeFirst();
   void ConsumeFirst();
@@ -109,6 +120,7 @@ class Planner {
 
   const Model& model_;
   const Settings settings_;
+  std::shared_ptr<const routine::Library> library_;
   Facts facts_;
   Ledger ledger_;
   EntryBuilder builder_;

@@ -74,6 +74,7 @@ Fault TestNotNull(const Table& table, RowView row) {
 Fault TestCheck(const Table& table, const Check& check, RowView row,
                 const Circumstances& circumstances) {
   const auto verdict = check.condition.Evaluate(row, &circumstances);
+  if (IsUnsure(verdict.status())) return HandOver(table, check.name);
   if (!verdict.ok())
     return Reject(Code::kBadValue, "{}: check {}: {}", table.name, Quoted(check.name),
                   Message(verdict.status()))

@@ -94,12 +94,9 @@ absl::InlinedVector<Transaction::Found, 1> Transaction::Find(const Table& table,
   return found;
 }
 
-Fault Transaction::Write(const Op& op, std::string key, PackedRow before, PackedRow after) {
-  const Table& table = *op.table;
+Fault Transaction::Write(const Table& table, absl::FunctionRef<bool(size_t)> is_assigned,
+                         std::string key, PackedRow before, PackedRow after) {
   if (!table.hazards.empty()) {
-    const auto is_assigned = [&](size_t column) {
-      return std::ranges::count(op.assignments, column, &Assignment::column) > 0;
-    };
     if (Fault fault = TestChange(table, before, after, is_assigned, circumstances_)) return fault;
   }
   immediate_.clear();

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include "core/events/event.h"
 #include "core/plan/ledger.h"
 
@@ -29,7 +30,8 @@ class Transaction {
   absl::InlinedVector<Found, 1> Find(const Table& table, const Address& address);
 
   // One statement, with all that it cascades to. After a fault the caller rolls the ledger back.
-  Fault Write(const Op& op, std::string key, PackedRow before, PackedRow after);
+  Fault Write(const Table& table, absl::FunctionRef<bool(size_t)> is_assigned, std::string key,
+              PackedRow before, PackedRow after);
   Fault Commit();
 
   // Whether what it has read and written so far is past kMaxTouchedBytes.

@@ -273,7 +273,7 @@ bool Select::Precedes(const Row& left, const Row& right) const {
 }
 
 StatusOr<Select> ParseSelect(const Model& model, const std::string& sql) {
-  ASSIGN_OR_RETURN(const SelectSyntax syntax, SelectSyntax::Parse(sql));
+  ASSIGN_OR_RETURN(const SqlSyntax syntax, SqlSyntax::ParseSelect(sql));
   return Binder(model).Bind(syntax.Select());
 }
 

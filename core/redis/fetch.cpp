@@ -65,6 +65,7 @@ void Fetch::Ask(const Read& read) {
     case FactKind::kId: return AskForId(id.key);
     case FactKind::kOutcome: return On(common).Add({"GET", keys_.Outcome(id.key)});
     case FactKind::kReferrers: return AskForReferrers(read);
+    case FactKind::kMembers: return AskForMembers(read);
     case FactKind::kTotal: break;
   }
   const Grouping& counter = table.counters[id.part];
@@ -114,6 +115,22 @@ void Fetch::AskForReferrers(const Read& read) {
     ask(server, keys_.Referrers(key, read.id.key), false);
 }
 
+void Fetch::AskForMembers(const Read& read) {
+  const Table& table = model_.tables[read.id.table];
+  const Grouping& index = table.indexes[read.id.part];
+  const std::string name = keys_.Index(table, index, read.id.key);
+  const std::string set = index.column ? keys_.Unordered(table, index, read.id.key) : name;
+  for (const size_t server : ServersOf(placement_.Servers(), table)) {
+    if (read.limit == 0) {
+      On(server).Add({"SCARD", set});
+      if (index.column) On(server).Add({"ZCARD", name});
+    } else {
+      On(server).Add({"SRANDMEMBER", set, std::to_string(read.limit)});
+      if (index.column) On(server).Add({"ZRANGE", name, "0", std::to_string(read.limit - 1)});
+    }
+  }
+}
+
 std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) const {
   std::vector<Reply*> answers;
   auto digest = digests_.begin();
@@ -122,7 +139,7 @@ std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) c
       answers.push_back(&replies[asked_[next].request][asked_[next].command]);
       if (answers.back()->IsError()) return asked_[next].request;
     }
-    if (reads_[i].id.kind == FactKind::kReferrers) {
+    if (reads_[i].id.ListsRows()) {
       TeachReferrers(reads_[i], answers, facts);
     } else if (reads_[i].id.kind == FactKind::kId) {
       TeachId(reads_[i], *digest++, answers, facts);
@@ -140,14 +157,18 @@ void Fetch::TeachReferrers(const Read& read, std::span<Reply* const> answers, Fa
     return facts.LearnCount(read, count);
   }
   const Table& table = model_.tables[read.id.table];
-  const bool are_fields = model_.foreign_keys[read.id.part].is_collection;
+  const bool are_fields =
+      read.id.kind == FactKind::kReferrers && model_.foreign_keys[read.id.part].is_collection;
   std::vector<std::string> children;
   bool complete = true;
   for (Reply* answer : answers) {
     complete = complete && answer->elements.size() < read.limit;
-    for (Reply& member : answer->elements)
+    for (Reply& member : answer->elements) {
+      // In an index that is ordered by text, that comes first.
+      member.text.erase(0, member.text.find('\0') + 1);
       children.push_back(are_fields ? Keys::RowKeyOfField(table, read.id.key, member.text)
                                     : std::move(member.text));
+    }
   }
   facts.LearnReferrers(read, std::move(children), complete);
 }

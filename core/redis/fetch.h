@@ -37,6 +37,7 @@ class Fetch {
   void Ask(const Read& read);
   void AskForId(const std::string& id);
   void AskForReferrers(const Read& read);
+  void AskForMembers(const Read& read);
   void TeachId(const Read& read, const IdDigest& digest, std::span<Reply* const> answers,
                Facts& facts) const;
   void TeachReferrers(const Read& read, std::span<Reply* const> answers, Facts& facts) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/ranges.h>
 #include "core/base/text.h"
 #include "core/sql/functions.h"
 #include "core/sql/typing.h"
@@ -19,13 +20,6 @@ Type Boolean() { return {.kind = Kind::kBoolean}; }
 // The catalog is read with no search path, so users' own names come with their schema.
 bool IsBuiltIn(const std::vector<std::string>& name) {
   return name.size() == 1 || name[0] == "pg_catalog";
-}
-
-std::optional<Comparison> ComparisonNamed(std::string_view name) {
-  constexpr std::array<std::string_view, 6> kNames = {"=", "<>", "<", "<=", ">", ">="};
-  const auto* found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) return std::nullopt;
-  return static_cast<Comparison>(found - kNames.begin());
 }
 
 Compiled NumberConstant(const std::string& text) {
@@ -74,10 +68,32 @@ std::vector<Expression*> Addresses(std::vector<Expression>& expressions) {
 }
 
 Compiled ArrayFrom(std::vector<Expression> elements) {
-  ASSIGN_OR_RETURN(Type type, Unify(Addresses(elements)));
+  ASSIGN_OR_RETURN(Type type, UnifyChoices(Addresses(elements)));
   if (type.array) return Invalid("arrays of arrays are not supported");
   type.array = true;
   return Folded(Operation(Op::kArray, type, std::move(elements)));
+}
+
+// For an operand that is evaluated more than once. Nesting such copies would double the expression
+// at each level.
+Status CheckCopiable(const Expression& operand) {
+  std::vector<size_t> columns;
+  operand.CollectColumns(columns);
+  if (columns.size() > 100) return Invalid("an operand of BETWEEN, CASE or NULLIF is too large");
+  if (operand.IsRandom()) return Invalid("an operand of BETWEEN, CASE or NULLIF is volatile");
+  return OkStatus();
+}
+
+Compiled NullIf(Expression value, Expression other) {
+  RETURN_IF_ERROR(CheckCopiable(value));
+  const bool keeps_type = other.untyped || IsSameType(value.type, other.type) ||
+                          (other.type.IsInteger() && value.type.IsExact());
+  if (value.untyped || !keeps_type) return Invalid("NULLIF of two types is not supported");
+  const Type type = value.type.Unlimited();
+  ASSIGN_OR_RETURN(Expression same,
+                   Comparing(Op::kCompare, Comparison::kEq, value, std::move(other)));
+  return Operation(Op::kCase, type,
+                   {Folded(std::move(same)), Constant(type, {}), std::move(value)});
 }
 
 class Compiler {
@@ -85,7 +101,17 @@ class Compiler {
   explicit Compiler(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {}
 
   Compiled Compile(const SqlNode* node) const {
+    if (vocabulary_.special) {
+      ASSIGN_OR_RETURN(std::optional<Expression> special, vocabulary_.special(*node));
+      if (special) return *std::move(special);
+    }
     ASSIGN_OR_RETURN(Expression expression, Translate(*node));
+    const bool lacks_collation =
+        expression.op != Op::kConstant && expression.type.Element().IsText();
+    if (vocabulary_.collation && lacks_collation && !CollationOf(expression)) {
+      expression.collation = *vocabulary_.collation;
+      expression.is_collated = true;
+    }
     if ((expression.op == Op::kNow || expression.op == Op::kRandomUuid) && !vocabulary_.may_vary) {
       return Invalid("its result changes with the clock or by chance");
     }
@@ -115,9 +141,11 @@ class Compiler {
       case PG_QUERY__NODE__NODE_COALESCE_EXPR: {
         ASSIGN_OR_RETURN(auto choices,
                          CompileAll(node.coalesce_expr->args, node.coalesce_expr->n_args));
-        ASSIGN_OR_RETURN(const Type type, Unify(Addresses(choices)));
+        ASSIGN_OR_RETURN(const Type type, UnifyChoices(Addresses(choices)));
         return Operation(Op::kCoalesce, type, std::move(choices));
       }
+      case PG_QUERY__NODE__NODE_MIN_MAX_EXPR: return Extreme(*node.min_max_expr);
+      case PG_QUERY__NODE__NODE_A_INDIRECTION: return Subscript(*node.a_indirection);
       case PG_QUERY__NODE__NODE_SUB_LINK: return Invalid("subqueries are not supported");
       default: return Invalid("this kind of expression is not supported");
     }
@@ -136,12 +164,34 @@ class Compiler {
     return CastTo(Boolean(), std::move(condition));
   }
 
+  Compiled Extreme(const PgQuery__MinMaxExpr& node) const {
+    ASSIGN_OR_RETURN(auto choices, CompileAll(node.args, node.n_args));
+    ASSIGN_OR_RETURN(const Type type, UnifyChoices(Addresses(choices)));
+    Expression extreme = Operation(Op::kExtreme, type, std::move(choices));
+    extreme.comparison =
+        node.op == PG_QUERY__MIN_MAX_OP__IS_GREATEST ? Comparison::kGt : Comparison::kLt;
+    RETURN_IF_ERROR(CheckOrderable(extreme));
+    return extreme;
+  }
+
+  Compiled Subscript(const PgQuery__AIndirection& node) const {
+    const SqlNode& first = *node.indirection[0];
+    if (node.n_indirection != 1 || first.node_case != PG_QUERY__NODE__NODE_A_INDICES ||
+        first.a_indices->is_slice != 0)
+      return Invalid("slices, nested subscripts and fields of a value are not supported");
+    ASSIGN_OR_RETURN(Expression array, Compile(node.arg));
+    ASSIGN_OR_RETURN(Expression index, Compile(first.a_indices->uidx));
+    return Calling("[]", {std::move(array), std::move(index)});
+  }
+
   StatusOr<Type> TypeNamed(const PgQuery__TypeName& name) const {
     const std::vector<std::string> parts = NameParts(name.names, name.n_names);
     const std::string& last = parts.back();
     std::optional<Type> type = IsBuiltIn(parts) ? BuiltinType(last) : std::nullopt;
-    if (const auto own = vocabulary_.types.find(last); !type && own != vocabulary_.types.end())
-      type = own->second;
+    for (const std::string& spelling : {fmt::format("{}", fmt::join(parts, ".")), last}) {
+      const auto own = vocabulary_.types.find(spelling);
+      if (!type && own != vocabulary_.types.end()) type = own->second;
+    }
     if (!type) return Invalid("the type {} is not supported", last);
     type->array = type->array || name.n_array_bounds > 0;
     ASSIGN_OR_RETURN(const auto limits, CompileAll(name.typmods, name.n_typmods));
@@ -161,7 +211,7 @@ class Compiler {
   Compiled Cast(const PgQuery__TypeCast& cast) const {
     ASSIGN_OR_RETURN(const Type type, TypeNamed(*cast.type_name));
     ASSIGN_OR_RETURN(Expression operand, Compile(cast.arg));
-    ASSIGN_OR_RETURN(Expression result, CastTo(type, std::move(operand)));
+    ASSIGN_OR_RETURN(Expression result, Converted(type, std::move(operand)));
     if (result.op == Op::kCast && type.Element().IsText() && type.precision >= 0) {
       return Invalid("a cast that cuts text short is not supported");
     }
@@ -187,6 +237,8 @@ class Compiler {
     if (node.rexpr->node_case == PG_QUERY__NODE__NODE_LIST)
       return ListOperator(node, name, std::move(left));
     ASSIGN_OR_RETURN(Expression right, Compile(node.rexpr));
+    if (node.kind == PG_QUERY__A__EXPR__KIND__AEXPR_NULLIF)
+      return NullIf(std::move(left), std::move(right));
     if (const auto comparison = ComparisonNamed(name); comparison && node.lexpr != nullptr) {
       return Relation(node.kind, *comparison, std::move(left), std::move(right));
     }
@@ -200,10 +252,13 @@ class Compiler {
       ASSIGN_OR_RETURN(Expression match, MatchingRegex(std::move(left), right));
       return name == "~" ? std::move(match) : Negation(std::move(match));
     }
-    if (plain && node.lexpr != nullptr && IsOperator(name))
-      return Calling(name, {std::move(left), std::move(right)});
-    if (plain && name.size() == 1 &&
-        std::string_view("+-*/%").find(name) != std::string_view::npos) {
+    const bool is_arithmetic =
+        name.size() == 1 && std::string_view("+-*/%").find(name) != std::string_view::npos;
+    if (plain && node.lexpr != nullptr && IsOperator(name)) {
+      auto call = Calling(name, {left, right});
+      if (call.ok() || !is_arithmetic) return call;
+    }
+    if (plain && is_arithmetic) {
       return Calculating(static_cast<Arithmetic>(name[0]), std::move(left), std::move(right));
     }
     return Invalid("the operator {} is not supported", name);
@@ -249,10 +304,7 @@ class Compiler {
                          : Comparing(Op::kAll, Comparison::kNe, std::move(left), std::move(array));
     }
     if (name != "BETWEEN" && name != "NOT BETWEEN") return Invalid("{} is not supported", name);
-    // The operand is copied, so nesting these would double the expression at each level.
-    std::vector<size_t> columns;
-    left.CollectColumns(columns);
-    if (columns.size() > 100) return Invalid("the operand of BETWEEN is too large");
+    RETURN_IF_ERROR(CheckCopiable(left));
     ASSIGN_OR_RETURN(Expression low,
                      Comparing(Op::kCompare, Comparison::kGte, left, std::move(items[0])));
     ASSIGN_OR_RETURN(Expression high, Comparing(Op::kCompare, Comparison::kLte, std::move(left),
@@ -301,22 +353,56 @@ class Compiler {
     }
     if (node.over != nullptr || node.agg_filter != nullptr || node.func_variadic != 0)
       return Invalid("OVER, FILTER and VARIADIC are not supported");
-    ASSIGN_OR_RETURN(auto arguments, CompileAll(node.args, node.n_args));
+    if (node.agg_star != 0 || node.agg_distinct != 0 || node.n_agg_order > 0)
+      return Invalid("the aggregate {}() is not supported", name.back());
+    ASSIGN_OR_RETURN(auto arguments, name.back() == "make_interval"
+                                         ? PartsOfInterval(node)
+                                         : CompileAll(node.args, node.n_args));
     return Calling(name.back(), std::move(arguments));
   }
 
+  // No other function that cellsync has takes arguments by name.
+  StatusOr<std::vector<Expression>> PartsOfInterval(const PgQuery__FuncCall& node) const {
+    constexpr std::array<std::string_view, 7> kNames = {"years", "months", "weeks", "days",
+                                                        "hours", "mins",   "secs"};
+    std::vector<Expression> parts(kNames.size(), Constant({.kind = Kind::kInteger}, "0"));
+    for (size_t i = 0; i < node.n_args; ++i) {
+      const SqlNode* argument = node.args[i];
+      size_t place = i;
+      if (argument->node_case == PG_QUERY__NODE__NODE_NAMED_ARG_EXPR) {
+        place = std::ranges::find(kNames, argument->named_arg_expr->name) - kNames.begin();
+        argument = argument->named_arg_expr->arg;
+      }
+      if (place >= parts.size()) return Invalid("make_interval() has no such argument");
+      ASSIGN_OR_RETURN(parts[place], Compile(argument));
+    }
+    return parts;
+  }
+
+  Compiled When(const PgQuery__CaseExpr& node, const SqlNode* test) const {
+    if (node.arg == nullptr) return Condition(test);
+    ASSIGN_OR_RETURN(Expression operand, Compile(node.arg));
+    RETURN_IF_ERROR(CheckCopiable(operand));
+    if (operand.untyped) return Invalid("CASE of a literal is not supported");
+    ASSIGN_OR_RETURN(Expression value, Compile(test));
+    ASSIGN_OR_RETURN(Expression same, Comparing(Op::kCompare, Comparison::kEq, std::move(operand),
+                                                std::move(value)));
+    return Folded(std::move(same));
+  }
+
   Compiled Case(const PgQuery__CaseExpr& node) const {
-    if (node.arg != nullptr) return Invalid("CASE with an operand is not supported");
+    if (node.arg != nullptr && node.arg->node_case == PG_QUERY__NODE__NODE_CASE_EXPR)
+      return Invalid("CASE of another CASE is not supported");
     std::vector<Expression> operands;
     for (const SqlNode* when : Nodes(node.args, node.n_args)) {
-      ASSIGN_OR_RETURN(operands.emplace_back(), Condition(when->case_when->expr));
+      ASSIGN_OR_RETURN(operands.emplace_back(), When(node, when->case_when->expr));
       ASSIGN_OR_RETURN(operands.emplace_back(), Compile(when->case_when->result));
     }
     ASSIGN_OR_RETURN(operands.emplace_back(),
                      node.defresult == nullptr ? Literal({}) : Compile(node.defresult));
     std::vector<Expression*> results = {&operands.back()};
     for (size_t i = 1; i < operands.size(); i += 2) results.push_back(&operands[i]);
-    ASSIGN_OR_RETURN(const Type type, Unify(results));
+    ASSIGN_OR_RETURN(const Type type, UnifyChoices(results));
     return Operation(Op::kCase, type, std::move(operands));
   }
 
@@ -325,12 +411,23 @@ class Compiler {
 
 }  // namespace
 
+std::optional<Comparison> ComparisonNamed(std::string_view name) {
+  constexpr std::array<std::string_view, 6> kNames = {"=", "<>", "<", "<=", ">", ">="};
+  const auto* found = std::ranges::find(kNames, name);
+  if (found == kNames.end()) return std::nullopt;
+  return static_cast<Comparison>(found - kNames.begin());
+}
+
 StatusOr<Expression> Compile(const SqlNode& node, const Vocabulary& vocabulary) {
-  return Compiler(vocabulary).Compile(&node);
+  ASSIGN_OR_RETURN(Expression expression, Compiler(vocabulary).Compile(&node));
+  if (!vocabulary.may_doubt && expression.CanDoubt())
+    return Invalid(
+        "it has a function or a cast that is supported only in CHECKs and in users' functions");
+  return expression;
 }
 
 StatusOr<Expression> Compile(const std::string& sql, const Vocabulary& vocabulary) {
-  ASSIGN_OR_RETURN(const SelectSyntax syntax, SelectSyntax::Parse("SELECT " + sql));
+  ASSIGN_OR_RETURN(const SqlSyntax syntax, SqlSyntax::ParseSelect("SELECT " + sql));
   if (syntax.Select().n_target_list != 1) return Invalid("expected one expression");
   return Compile(*syntax.Select().target_list[0]->res_target->val, vocabulary);
 }

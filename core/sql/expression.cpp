@@ -10,14 +10,13 @@
 #include "core/sql/functions.h"
 #include "core/values/array.h"
 #include "core/values/datetime.h"
+#include "core/values/json.h"
 #include "core/values/value.h"
 
 namespace cellsync {
 namespace {
 
 using Op = Expression::Op;
-
-Value Truth(bool truth) { return truth ? "true" : "false"; }
 
 StatusOr<std::string> RandomUuid(const std::function<uint64_t()>& random) {
   const uint64_t high = (random() & ~uint64_t{0xF000}) | 0x4000U;
@@ -31,9 +30,11 @@ class Evaluator {
       : row_(row), circumstances_(circumstances), session_(circumstances.session) {}
 
   StatusOr<Value> Evaluate(const Expression& node) const {
+    ++circumstances_.work;
     switch (node.op) {
-      case Op::kConstant: return node.constant;
-      case Op::kColumn: return Value(row_[node.column]);
+      case Op::kConstant: return Value(Weighed(node.constant));
+      case Op::kColumn: return Value(Weighed(row_[node.column]));
+      case Op::kOutside: return circumstances_.surroundings->EvaluateOutside(node);
       case Op::kNow: return Now(node.type);
       case Op::kRandomUuid: return RandomUuid(circumstances_.random);
       case Op::kAnd:
@@ -53,6 +54,12 @@ class Evaluator {
   }
 
  private:
+  ValueView Weighed(ValueView value) const {
+    constexpr size_t kBytesLikeOneNode = 8;
+    if (value) circumstances_.work += value->size() / kBytesLikeOneNode;
+    return value;
+  }
+
   // Most CHECKs compare a column with a constant, and that needs no copy of either.
   static bool IsAtHand(const Expression& node) {
     return node.op == Op::kColumn || node.op == Op::kConstant;
@@ -64,7 +71,7 @@ class Evaluator {
     };
     const Expression& left = node.operands.front();
     const Expression& right = node.operands.back();
-    const ValueView first = view(left);
+    const ValueView first = Weighed(view(left));
     const ValueView last = view(right);
     if (!first || !last) return std::nullopt;
     return Truth(Holds(node.comparison, Compare(left.type, *first, right.type, *last, session_)));
@@ -126,13 +133,31 @@ class Evaluator {
     return unknown ? Value() : Truth(!decisive);
   }
 
+  static Value Extreme(const Expression& node, std::span<const Value> values) {
+    Value best;
+    for (const Value& value : values) {
+      if (value && (!best || Holds(node.comparison, Compare(node.type, *value, *best))))
+        best = value;
+    }
+    return best;
+  }
+
+  StatusOr<Value> CallFunction(const Expression& node, std::span<const Value> values) const {
+    const bool has_null = std::ranges::any_of(values, std::logical_not());
+    if (has_null && !node.function->Has(Function::kTakesNulls)) return Value();
+    ASSIGN_OR_RETURN(Value result, node.function->evaluate(
+                                       {.node = node, .arguments = values, .session = session_}));
+    if (Weighed(result).value_or("").size() > kMaxValueBytes &&
+        !node.function->Has(Function::kIsSure))
+      return Unsure("the value is too large");
+    return result;
+  }
+
   StatusOr<Value> Apply(const Expression& node, std::span<const Value> values) const {
+    if (node.op == Op::kExtreme) return Extreme(node, values);
     if (node.op == Op::kArray) return ArrayOf(node.type, {values.begin(), values.end()});
     if (node.op == Op::kCountNulls) return std::to_string(std::ranges::count(values, Value()));
-    if (node.op == Op::kCall) {
-      const bool has_null = std::ranges::any_of(values, std::logical_not());
-      return has_null ? Value() : node.function->evaluate(node, values);
-    }
+    if (node.op == Op::kCall) return CallFunction(node, values);
     const Value& first = values.front();
     const Value& last = values.back();
     if (node.op == Op::kIsNull) return Truth(!first);
@@ -168,7 +193,7 @@ class Evaluator {
 }  // namespace
 
 StatusOr<Value> Expression::Evaluate(RowView row, const Circumstances* circumstances) const {
-  static const Circumstances kInUtc;
+  thread_local const Circumstances kInUtc;
   return Evaluator(row, circumstances != nullptr ? *circumstances : kInUtc).Evaluate(*this);
 }
 
@@ -178,12 +203,24 @@ StatusOr<bool> Expression::IsTrueOf(RowView row) const {
 }
 
 bool Expression::IsRandom() const {
-  return op == Op::kRandomUuid || std::ranges::any_of(operands, &Expression::IsRandom);
+  return op == Op::kRandomUuid || is_volatile ||
+         std::ranges::any_of(operands, &Expression::IsRandom);
+}
+
+bool Expression::CanDoubt() const {
+  if (op == Op::kCall && !function->Has(Function::kIsSure)) return true;
+  return std::ranges::any_of(operands, &Expression::CanDoubt);
 }
 
 bool Expression::DependsOnZone() const {
   if (op == Op::kNow) return !type.Is(Kind::kTimestamptz);
   if (std::ranges::any_of(operands, &Expression::DependsOnZone)) return true;
+  if (op == Op::kCall && function->Has(Function::kUsesZone)) {
+    const auto is_instant = [](const Expression& one) {
+      return one.type.kind == Kind::kTimestamptz;
+    };
+    return std::ranges::any_of(operands, is_instant);
+  }
   if (op == Op::kCast) return CrossesZones(operands[0].type, type);
   const bool combines = op == Op::kCompare || op == Op::kDistinct || op == Op::kArithmetic;
   return combines && CrossesZones(operands[0].type, operands[1].type);

@@ -1,4 +1,5 @@
-// The SQL expressions that cellsync can evaluate: CHECKs, defaults, index predicates and filters.
+// The SQL expressions that cellsync can evaluate, in CHECKs, defaults, indexes, queries and users'
+// functions.
 #pragma once
 
 #include <absl/time/time.h>
@@ -23,6 +24,13 @@ namespace cellsync {
 struct Expression;
 struct Function;
 
+// Evaluates the nodes that only a running function can: subqueries, calls and random().
+class Surroundings {
+ public:
+  virtual ~Surroundings() = default;
+  virtual StatusOr<Value> EvaluateOutside(const Expression& node) = 0;
+};
+
 // What expressions take from outside.
 struct Circumstances {
   SessionRules session{};
@@ -30,11 +38,16 @@ struct Circumstances {
   std::function<uint64_t()> random{};  // It must be unpredictable: defaults make tokens of it.
   // The defaults that have been worked out for this `now`.
   std::map<const Expression*, Value> settled{};
+  Surroundings* surroundings = nullptr;
+  // A measure of the time that evaluating has taken, in simple nodes.
+  mutable size_t work = 0;
 };
 
 struct Collation {
   bool byte_order = false;
   CaseRules case_rules = CaseRules::kUnknown;
+
+  bool operator==(const Collation&) const = default;
 };
 
 struct Expression {
@@ -42,6 +55,7 @@ struct Expression {
     kConstant,
     kColumn,
     kNow,
+    kOutside,  // `column` says which, to the Surroundings. Its operands name all that it reads.
     kRandomUuid,
     kAnd,
     kOr,
@@ -50,6 +64,7 @@ struct Expression {
     kArray,
     kIsNull,
     kCountNulls,
+    kExtreme,  // GREATEST or LEAST, by `comparison`.
     kDistinct,
     kAny,  // `comparison` between a value and the elements of an array.
     kAll,
@@ -70,6 +85,8 @@ struct Expression {
   Value constant{};  // Also a pattern.
   // A quoted literal or NULL takes its type from what it meets.
   bool untyped = false;
+  bool is_volatile = false;  // For kOutside.
+  bool is_collated = false;  // Text that has `collation`, though it is no column.
   size_t column = 0;
   Collation collation{};
   Comparison comparison = Comparison::kEq;
@@ -87,7 +104,10 @@ struct Expression {
   // As in WHERE: NULL is not true.
   StatusOr<bool> IsTrueOf(RowView row) const;
 
+  // Whether evaluating it twice can differ from doing so once.
   bool IsRandom() const;
+  // Whether evaluating it can end in Unsure.
+  bool CanDoubt() const;
   bool DependsOnZone() const;
   void CollectColumns(std::vector<size_t>& columns) const;
 };

@@ -48,32 +48,41 @@ bool IsTooDeep(const std::string& sql) {
       depth = outer.back();
       if (outer.size() > 1) outer.pop_back();
     } else if (token == PG_QUERY__TOKEN__ASCII_44 || token == PG_QUERY__TOKEN__AND ||
-               token == PG_QUERY__TOKEN__OR) {
+               token == PG_QUERY__TOKEN__OR || token == PG_QUERY__TOKEN__ASCII_59) {
       depth = outer.back();
     } else if (!IsOperand(token)) {
       ++depth;
     }
     deepest = std::max(deepest, depth);
   });
-  return deepest > SelectSyntax::kMaxDepth;
+  return deepest > SqlSyntax::kMaxDepth;
 }
 
 }  // namespace
 
-std::vector<std::string> SqlWords(const std::string& sql) {
-  std::vector<std::string> words;
+std::vector<SqlToken> SqlTokens(const std::string& sql) {
+  std::vector<SqlToken> tokens;
   ForEachToken(sql, [&](const PgQuery__ScanToken& item) {
     if (item.token == PG_QUERY__TOKEN__SQL_COMMENT || item.token == PG_QUERY__TOKEN__C_COMMENT)
       return;
     const std::string text = sql.substr(item.start, item.end - item.start);
-    words.push_back(text.starts_with('"')
-                        ? absl::StrReplaceAll(text.substr(1, text.size() - 2), {{"\"\"", "\""}})
-                        : AsciiLower(text));
+    const bool is_quoted = text.starts_with('"');
+    tokens.push_back(
+        {.text = is_quoted ? absl::StrReplaceAll(text.substr(1, text.size() - 2), {{"\"\"", "\""}})
+                           : AsciiLower(text),
+         .start = static_cast<size_t>(item.start),
+         .is_quoted = is_quoted});
   });
+  return tokens;
+}
+
+std::vector<std::string> SqlWords(const std::string& sql) {
+  std::vector<std::string> words;
+  for (SqlToken& token : SqlTokens(sql)) words.push_back(std::move(token.text));
   return words;
 }
 
-StatusOr<SelectSyntax> SelectSyntax::Parse(const std::string& sql) {
+StatusOr<SqlSyntax> SqlSyntax::Parse(const std::string& sql) {
   if (sql.find('\0') != std::string::npos || !simdjson::validate_utf8(sql))
     return Invalid("the SQL is not UTF-8 text");
   if (sql.size() > kMaxBytes) return Invalid("the SQL is longer than {} bytes", kMaxBytes);
@@ -81,17 +90,23 @@ StatusOr<SelectSyntax> SelectSyntax::Parse(const std::string& sql) {
   const PgQueryProtobufParseResult parsed = pg_query_parse_protobuf(sql.c_str());
   const absl::Cleanup free_parsed = [&] { pg_query_free_protobuf_parse_result(parsed); };
   if (parsed.error != nullptr) return Invalid("{}", parsed.error->message);
-  SelectSyntax syntax;
+  SqlSyntax syntax;
   syntax.tree_.reset(pg_query__parse_result__unpack(
       nullptr, parsed.parse_tree.len, reinterpret_cast<const uint8_t*>(parsed.parse_tree.data)));
-  if (!syntax.tree_ || syntax.tree_->n_stmts != 1 ||
+  if (!syntax.tree_) return Invalid("the SQL cannot be read");
+  return syntax;
+}
+
+StatusOr<SqlSyntax> SqlSyntax::ParseSelect(const std::string& sql) {
+  ASSIGN_OR_RETURN(SqlSyntax syntax, Parse(sql));
+  if (syntax.tree_->n_stmts != 1 ||
       syntax.tree_->stmts[0]->stmt->node_case != PG_QUERY__NODE__NODE_SELECT_STMT) {
     return Invalid("expected one SELECT statement");
   }
   return syntax;
 }
 
-void SelectSyntax::Free::operator()(PgQuery__ParseResult* tree) const {
+void SqlSyntax::Free::operator()(PgQuery__ParseResult* tree) const {
   pg_query__parse_result__free_unpacked(tree, nullptr);
 }
 

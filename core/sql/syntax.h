@@ -15,14 +15,17 @@ namespace cellsync {
 
 using SqlNode = PgQuery__Node;
 
-class SelectSyntax {
+class SqlSyntax {
  public:
   static constexpr size_t kMaxBytes = size_t{1} << 20U;
   static constexpr int kMaxDepth = 200;
 
+  // Any number of statements.
+  static StatusOr<SqlSyntax> Parse(const std::string& sql);
   // Fails unless `sql` is exactly one SELECT.
-  static StatusOr<SelectSyntax> Parse(const std::string& sql);
+  static StatusOr<SqlSyntax> ParseSelect(const std::string& sql);
 
+  std::span<PgQuery__RawStmt* const> Statements() const { return {tree_->stmts, tree_->n_stmts}; }
   const PgQuery__SelectStmt& Select() const { return *tree_->stmts[0]->stmt->select_stmt; }
 
  private:
@@ -40,7 +43,14 @@ inline std::span<SqlNode* const> Nodes(SqlNode* const* first, size_t count) {
 // The parts of a dotted name; a star is "*".
 std::vector<std::string> NameParts(SqlNode* const* first, size_t count);
 
-// The tokens without comments. Names are as PostgreSQL reads them: in lower case, unless quoted.
+struct SqlToken {
+  std::string text;  // A name is as PostgreSQL reads it: in lower case, unless it is quoted.
+  size_t start = 0;
+  bool is_quoted = false;
+};
+// Without comments. None if `sql` cannot be scanned.
+std::vector<SqlToken> SqlTokens(const std::string& sql);
+// Their texts.
 std::vector<std::string> SqlWords(const std::string& sql);
 
 std::string QuoteIdentifier(std::string_view name);

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/text.h"
+#include "core/sql/functions.h"
 #include "core/values/array.h"
 #include "core/values/value.h"
 
@@ -38,16 +39,22 @@ Expression Fold(Expression expression, bool in_utc) {
   return Constant(expression.type, *std::move(value));
 }
 
-Status CheckOrderable(const Expression& comparison) {
-  if (comparison.comparison == Comparison::kEq || comparison.comparison == Comparison::kNe)
-    return OkStatus();
-  const Type type = comparison.operands[0].type.Element();
-  const Collation* collation = CollationOf(comparison);
-  if (type.IsJson()) return Invalid("JSON cannot be ordered");
-  if (type.IsText() && (collation == nullptr || !collation->byte_order)) {
+Status CheckOrder(const Type& type, const Expression& collated) {
+  if (type.Element().IsJson()) return Invalid("JSON cannot be ordered");
+  if (type.IsOpaque()) return Invalid("only PostgreSQL can order that type");
+  if (type.Element().IsText() && !CollationOf(collated).value_or(Collation()).byte_order)
     return Invalid("the order of text depends on its collation");
-  }
   return OkStatus();
+}
+
+StatusOr<Expression> ReadLiteral(const Type& type, const Value& text) {
+  if (!text) return Constant(type, {});
+  const bool is_local = type.kind == Kind::kTimestamptz && !NamesItsZone(*text);
+  Type as_written = type;
+  if (is_local) as_written.kind = Kind::kTimestamp;
+  ASSIGN_OR_RETURN(std::string value, ParseText(as_written, *text));
+  Expression constant = Constant(as_written, std::move(value));
+  return is_local ? Operation(Op::kCast, type, {std::move(constant)}) : constant;
 }
 
 Status UnifyWithElements(Expression& value, Expression& array) {
@@ -84,11 +91,7 @@ Expression Negation(Expression condition) {
 
 StatusOr<Expression> CastTo(const Type& type, Expression expression) {
   if (type.IsOpaque()) return Invalid("only PostgreSQL can read that type");
-  if (expression.untyped) {
-    if (!expression.constant) return Constant(type, {});
-    ASSIGN_OR_RETURN(std::string value, ParseText(type, *expression.constant));
-    return Constant(type, std::move(value));
-  }
+  if (expression.untyped) return ReadLiteral(type, expression.constant);
   const Type& from = expression.type;
   if (from.kind == type.kind && from.array == type.array && type.precision < 0) return expression;
   if (IsConstant(expression) && expression.constant == "[]" && from.array && type.array)
@@ -97,6 +100,60 @@ StatusOr<Expression> CastTo(const Type& type, Expression expression) {
 
   return Folded(Operation(Op::kCast, type, {std::move(expression)}));
 }
+
+bool IsSameType(const Type& left, const Type& right) {
+  if (left.kind != right.kind || left.array != right.array || left.IsOpaque()) return false;
+  return left.kind != Kind::kEnum || *left.labels == *right.labels;
+}
+
+bool NamesItsZone(std::string_view text) {
+  static const RE2 kLocal(R"((?i)(^|[\s{,"])\d+-?\d+-?\d+([t ][\d:.]+)?( bc)?\s*($|[},"]))");
+  static const RE2 kZoned(R"((?i)\d[t ][\d:.]+ ?(z|utc|gmt|[+-]\d))");
+  return RE2::PartialMatch(std::string(text), kZoned) ||
+         !RE2::PartialMatch(std::string(text), kLocal);
+}
+
+StatusOr<Expression> Widened(const Type& type, Expression expression) {
+  const Type from = expression.type.Element();
+  const Type to = type.Element();
+  const bool are_ranked = (from.IsNumber() && to.IsNumber()) || (from.IsMoment() && to.IsMoment());
+  const bool widens =
+      IsSameType(from, to) || (are_ranked && from.kind < to.kind) || (from.IsText() && to.IsText());
+  if (expression.untyped || (widens && expression.type.array == type.array))
+    return CastTo(type, std::move(expression));
+  return Invalid("expected {}, not {}", type.Name(), expression.type.Name());
+}
+
+StatusOr<Expression> AssignedTo(const Type& type, Expression expression) {
+  const Type from = expression.type.Element();
+  const Type to = type.Element();
+  const bool are_akin = (from.IsNumber() && to.IsNumber()) || (from.IsMoment() && to.IsMoment()) ||
+                        (from.IsJson() && to.IsJson());
+  if (are_akin) return CastTo(type, std::move(expression));
+  if (!type.IsText() || expression.type.IsText()) return Widened(type, std::move(expression));
+  ASSIGN_OR_RETURN(Expression text, Converted({.kind = Kind::kText}, std::move(expression)));
+  return CastTo(type, std::move(text));
+}
+
+StatusOr<Type> UnifyChoices(std::span<Expression* const> expressions) {
+  const auto has = [&](auto... kinds) {
+    return std::ranges::any_of(expressions, [&](const Expression* one) {
+      return !one->untyped && ((one->type.kind == kinds) || ...);
+    });
+  };
+  if (has(Kind::kChar) && has(Kind::kText, Kind::kVarchar))
+    return Invalid("a choice between char and other text is not supported");
+  // An operator would take these as doubles.
+  if (has(Kind::kReal) && !has(Kind::kDouble)) {
+    for (Expression* one : expressions) {
+      if (!one->type.IsExact()) continue;
+      ASSIGN_OR_RETURN(*one, CastTo({.kind = Kind::kReal}, std::move(*one)));
+    }
+  }
+  return Unify(expressions);
+}
+
+Status CheckOrderable(const Expression& value) { return CheckOrder(value.type, value); }
 
 StatusOr<Type> Unify(std::span<Expression* const> expressions) {
   std::optional<Type> common;
@@ -124,11 +181,17 @@ StatusOr<Expression> Comparing(Op op, Comparison comparison, Expression left, Ex
   }
   Expression result = Operation(op, {.kind = Kind::kBoolean}, {std::move(left), std::move(right)});
   result.comparison = comparison;
-  RETURN_IF_ERROR(CheckOrderable(result));
+  if (comparison != Comparison::kEq && comparison != Comparison::kNe)
+    RETURN_IF_ERROR(CheckOrder(result.operands[0].type, result));
   return result;
 }
 
 StatusOr<Expression> Calculating(Arithmetic arithmetic, Expression left, Expression right) {
+  const bool adds = arithmetic == Arithmetic::kAdd;
+  if (adds && right.type.IsMoment() && !left.type.IsMoment()) std::swap(left, right);
+  if (adds && left.type.IsTimestamp() && right.untyped) {
+    ASSIGN_OR_RETURN(right, CastTo({.kind = Kind::kInterval}, std::move(right)));
+  }
   if (left.untyped || right.untyped) RETURN_IF_ERROR(Unify(std::array{&left, &right}).status());
   const auto type = ResultType(left.type, arithmetic, right.type);
   if (!type) {
@@ -179,13 +242,15 @@ StatusOr<Expression> MatchingRegex(Expression text, const Expression& pattern) {
       "only regular expressions of plain ASCII, without classes such as \\w, are supported");
 }
 
-const Collation* CollationOf(const Expression& expression) {
-  if (expression.op == Op::kColumn && expression.type.Element().IsText())
-    return &expression.collation;
+std::optional<Collation> CollationOf(const Expression& expression) {
+  const bool is_text_column = expression.op == Op::kColumn && expression.type.Element().IsText();
+  if (is_text_column || expression.is_collated) return expression.collation;
+  std::optional<Collation> common;
   for (const Expression& operand : expression.operands) {
-    if (const Collation* found = CollationOf(operand)) return found;
+    const std::optional<Collation> own = CollationOf(operand);
+    if (own) common = common && common != own ? Collation() : own;
   }
-  return nullptr;
+  return common;
 }
 
 }  // namespace cellsync

@@ -30,7 +30,7 @@ TurnEvents HandOverRequest::Conclude(std::vector<Answer> answers, std::string st
         Verdict{.id = event.id, .is_repeat = handed.is_repeat, .decided_ms = now_ms});
     if (has_run) {
       verdict.decider = Decider::kPostgres;
-      verdict.keys = std::move(answer->keys);
+      verdict.effects = std::move(answer->effects);
       verdict.fault = std::move(answer->fault);
       ++answer;
     } else if (!handed.is_repeat) {

@@ -13,7 +13,7 @@ struct Handed {
 
 // What PostgreSQL made of an event.
 struct Answer {
-  std::string keys{};
+  Effects effects{};
   Fault fault{};
 };
 
@@ -24,6 +24,7 @@ struct HandOverRequest {
   Cursors cursors{};                 // Before the events.
   std::vector<int64_t> sequences{};  // As the planner has them.
   int64_t now_ms = 0;
+  absl::Duration call_limit{};  // How long an event with a call may take.
 
   // False for one whose verdict is known already.
   bool MustRun(const Handed& handed) const;

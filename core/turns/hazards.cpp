@@ -110,6 +110,8 @@ Fault TestStatement(const Table& table, bool deletes) {
 
 Fault TestEvent(const Event& event) {
   for (const Op& op : event.ops) {
+    if (op.is_for_postgres) return Reject(Code::kHandOver, "{}: every call", op.function->name);
+    if (op.verb == Verb::kCall) continue;
     if (Fault fault = TestGiven(op)) return fault;
     for (const Hazard& hazard : op.table->hazards) {
       if (IsSureOf(hazard, op)) return HandOver(*op.table, hazard.name);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
 #include "core/base/text.h"
 #include "core/values/decimal.h"
 #include "core/values/sqlstate.h"
@@ -205,6 +206,34 @@ StatusOr<std::string> PrintJson(const Json& json, JsonStyle style) {
   std::string out;
   RETURN_IF_ERROR(Print(out, json, style));
   return out;
+}
+
+std::string JsonbObject(JsonMembers members) {
+  std::ranges::stable_sort(members, JsonbKeyLess, &JsonMembers::value_type::first);
+  std::string object = "{";
+  for (size_t i = 0; i < members.size(); ++i) {
+    const auto& [name, value] = members[i];
+    if (i + 1 < members.size() && members[i + 1].first == name) continue;
+    if (object.size() > 1) object += ", ";
+    AppendJsonString(object, name);
+    object.append(": ").append(value);
+  }
+  return object + "}";
+}
+
+std::string JsonbArray(const std::vector<std::string>& items) {
+  return fmt::format("[{}]", fmt::join(items, ", "));
+}
+
+StatusOr<JsonMembers> JsonbChildren(std::string_view jsonb) {
+  thread_local JsonParser parser;
+  ASSIGN_OR_RETURN(const Json* json, parser.Parse(jsonb));
+  JsonMembers children;
+  for (const Json& child : *json) {
+    ASSIGN_OR_RETURN(std::string printed, PrintJson(child, JsonStyle::kAsWritten));
+    children.emplace_back(child.key, std::move(printed));
+  }
+  return children;
 }
 
 StatusOr<std::string> ReprintJson(std::string_view text, JsonStyle style) {

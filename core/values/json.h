@@ -81,6 +81,14 @@ Status CheckValueSize(size_t bytes);
 StatusOr<std::string> PrintJson(const Json& json, JsonStyle style);
 StatusOr<std::string> ReprintJson(std::string_view text, JsonStyle style);
 
+// Names, and values that are printed as a jsonb is.
+using JsonMembers = std::vector<std::pair<std::string, std::string>>;
+// Of members with the same name it keeps the last.
+std::string JsonbObject(JsonMembers members);
+std::string JsonbArray(const std::vector<std::string>& items);
+// What a jsonb object or array holds. An array's items have no names.
+StatusOr<JsonMembers> JsonbChildren(std::string_view jsonb);
+
 // The order of a jsonb object's members.
 inline bool JsonbKeyLess(std::string_view left, std::string_view right) {
   return left.size() != right.size() ? left.size() < right.size() : left < right;

@@ -143,7 +143,11 @@ int CompareKeys(const Type& type, std::string_view left, std::string_view right)
   return key_text(left).compare(key_text(right));
 }
 
+// Instants in the years 1 to 9999 sort as their texts do.
+bool IsPlainInstant(std::string_view value) { return value.ends_with("+00:00") && value[4] == '-'; }
+
 int CompareTimes(const Type& type, std::string_view left, std::string_view right) {
+  if (IsPlainInstant(left) && IsPlainInstant(right)) return left.compare(right);
   return Order(MicrosOf(type, left), MicrosOf(type, right));
 }
 

@@ -151,7 +151,8 @@ bool CanCast(const Type& from, const Type& to) {
 
 StatusOr<std::string> Cast(const Type& from, const Type& to, std::string_view value,
                            const SessionRules& session) {
-  if (from.kind == to.kind && to.precision < 0) return std::string(value);
+  const bool widens = from.IsInteger() && to.IsInteger() && from.kind < to.kind;
+  if (widens || (from.kind == to.kind && to.precision < 0)) return std::string(value);
   if (from.array) {
     std::vector<Value> elements = Elements(from, value);
     for (Value& element : elements) {

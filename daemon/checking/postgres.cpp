@@ -125,6 +125,9 @@ Status CheckAll(Checkup& checkup, Sql& sql) {
   checkup.Judge("tables", config.BlameTables(model.status()),
                 Counted(config.wanted.tables_size(), "table") + " can be cached");
   if (!model.ok()) return OkStatus();
+  if (!model->functions.empty())
+    checkup.Judge("functions", CheckCallable(*model),
+                  Counted(std::ssize(model->functions), "function") + " can be called");
   checkup.model = *std::move(model);
   ASSIGN_OR_RETURN(const auto grants, MissingGrants(sql, *checkup.model));
   checkup.Judge("privileges",

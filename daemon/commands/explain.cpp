@@ -3,6 +3,7 @@
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/turn_figures.h"
 #include "core/model/build.h"
+#include "core/routines/library.h"
 #include "daemon/commands/commands.h"
 #include "daemon/terminal/output.h"
 
@@ -58,30 +59,79 @@ std::vector<Cause> CausesOf(const Table& table) {
   return causes;
 }
 
-int64_t EventsOf(const TurnFigures& figures, const Table& table, const Cause& cause) {
-  const auto found =
-      std::ranges::find(figures.causes, table.name + ": " + cause.name, &TurnFigures::Cause::name);
+// A table or a function.
+struct Subject {
+  std::string_view kind;
+  std::string name;
+  std::vector<Cause> causes;
+};
+
+// Besides what the compiler has noted, a line can hand over for the values that it meets.
+Subject Explained(const routine::Routine& function, const TurnFigures& figures) {
+  Subject subject{.kind = "function", .name = function.name, .causes = {}};
+  for (const routine::Note& note : function.notes) {
+    subject.causes.push_back(
+        {.name = note.line == 0 ? "every call" : fmt::format("line {}", note.line),
+         .what = note.why,
+         .when = {function.always_hands_over ? "every call" : "the calls that get there"}});
+  }
+  for (const TurnFigures::Cause& seen : figures.causes) {
+    if (!seen.name.starts_with(function.name + ": line ")) continue;
+    const std::string line = seen.name.substr(function.name.size() + 2);
+    if (std::ranges::count(subject.causes, line, &Cause::name) > 0) continue;
+    subject.causes.push_back(
+        {.name = line,
+         .what = "an error such as an overflow, very much work, or rows whose order may matter",
+         .when = {"the calls that meet that"}});
+  }
+  return subject;
+}
+
+std::vector<Subject> SubjectsOf(const Model& model, const TurnFigures& figures) {
+  std::vector<Subject> subjects;
+  for (const Table& table : model.tables)
+    subjects.push_back({.kind = "table", .name = table.name, .causes = CausesOf(table)});
+  const auto library = routine::CompileLibrary(model);
+  for (size_t i = 0; i < model.functions.size(); ++i) {
+    if (library->listed[i] != nullptr) continue;
+    subjects.push_back(
+        {.kind = "function",
+         .name = model.functions[i].name,
+         .causes = {
+             {.name = "every call", .what = "this role may not call it", .when = {"every call"}}}});
+  }
+  for (const routine::Routine& function : library->routines)
+    subjects.push_back(Explained(function, figures));
+  return subjects;
+}
+
+int64_t EventsOf(const TurnFigures& figures, const Subject& subject, const Cause& cause) {
+  const auto found = std::ranges::find(figures.causes, subject.name + ": " + cause.name,
+                                       &TurnFigures::Cause::name);
   return found == figures.causes.end() ? 0 : found->events;
 }
 
-void PrintJson(const Table& table, const std::vector<Cause>& causes, const TurnFigures& figures) {
+void PrintAsJson(const Subject& subject, const TurnFigures& figures) {
   std::vector<std::string> objects;
-  for (const Cause& cause : causes) {
+  for (const Cause& cause : subject.causes) {
     objects.push_back(fmt::format(R"({{"name": {}, "what": {}, "when": {}, "events": {}}})",
                                   JsonString(cause.name), JsonString(cause.what),
                                   JsonString(fmt::format("{}", fmt::join(cause.when, "; "))),
-                                  EventsOf(figures, table, cause)));
+                                  EventsOf(figures, subject, cause)));
   }
-  Say(R"({{"table": {}, "handed_over": [{}]}})", JsonString(table.name), fmt::join(objects, ", "));
+  Say(R"({{"{}": {}, "handed_over": [{}]}})", subject.kind, JsonString(subject.name),
+      fmt::join(objects, ", "));
 }
 
-void Print(const Table& table, const std::vector<Cause>& causes, const TurnFigures& figures) {
-  Say("{}: {}", Printable(table.name),
-      causes.empty() ? "cellsync decides its events" : "PostgreSQL decides some events");
-  for (const Cause& cause : causes) {
+void Print(const Subject& subject, const TurnFigures& figures) {
+  const bool is_table = subject.kind == "table";
+  Say("{}{}: {} {}", Printable(subject.name), is_table ? "" : "()",
+      subject.causes.empty() ? "cellsync decides its" : "PostgreSQL decides some",
+      is_table ? "events" : "calls");
+  for (const Cause& cause : subject.causes) {
     Say("  {}: {}", Printable(cause.name), Printable(cause.what));
     Say("    hands over {}", Printable(fmt::format("{}", fmt::join(cause.when, "; "))));
-    if (const int64_t events = EventsOf(figures, table, cause))
+    if (const int64_t events = EventsOf(figures, subject, cause))
       Say("    {} so far", Counted(events, "event"));
   }
 }
@@ -95,8 +145,9 @@ Task<Status> ExplainCommand(Context& context) {
   const auto model = schema.ok() ? BuildModel(*schema) : schema.status();
   CO_RETURN_IF_ERROR(config.BlameTables(model.status()));
   CO_ASSIGN_OR_RETURN(const TurnFigures figures, co_await context.WithSql(&ReadTurnFigures));
-  for (const Table& table : model->tables)
-    (context.json ? PrintJson : Print)(table, CausesOf(table), figures);
+  CO_RETURN_IF_ERROR(CheckCallable(*model));
+  for (const Subject& subject : SubjectsOf(*model, figures))
+    (context.json ? PrintAsJson : Print)(subject, figures);
   co_return OkStatus();
 }
 

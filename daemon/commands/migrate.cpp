@@ -37,6 +37,7 @@ class Migration {
                   : *described;
     auto model = BuildModel(schema_);
     CO_RETURN_IF_ERROR(config_.BlameTables(model.status()));
+    CO_RETURN_IF_ERROR(CheckCallable(*model));
     next_.model = *std::move(model);
     Task<Status> work = stored ? Update(*stored) : Install();
     const Status status = co_await work;

@@ -22,7 +22,9 @@ void Housekeeper::Start() {
   Scope& scope = stores_.scope;
   for (const auto& follower : stores_.followers) scope.Spawn(WatchFollower(*follower));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckPostgres));
-  scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckSchema));
+  // A function that is replaced must take effect within two seconds.
+  const bool has_functions = stores_.config.wanted.has_functions();
+  scope.Spawn(Repeat(has_functions ? kLookInterval : kSchemaInterval, &Housekeeper::CheckSchema));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
   scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckTopicSettings));
   scope.Spawn(AnswerRepeats());

@@ -40,7 +40,9 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
                                         stores.config.dirty_bytes / kDirtyLimitInBatches),
                 .session = session,
                 .random = [&clock = stores.scope.Clock()] { return clock.Random(); },
-                .held_limits = stores.config.held_limits},
+                .held_limits = stores.config.held_limits,
+                .call_counts = &stores.connectors.metrics.calls,
+                .stopwatch = [&clock = stores.scope.Clock()] { return clock.Elapsed(); }},
                {.seq = installation.stored.seq,
                 .cursors = installation.stored.cursors,
                 .sequences = std::move(sequences)}) {}

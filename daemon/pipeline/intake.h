@@ -33,6 +33,10 @@ class Intake : public Pinned {
   // move.
   Task<StatusOr<size_t>> MoveBucket(size_t bucket, std::string cell);
 
+  void SetLibrary(std::shared_ptr<const routine::Library> library) {
+    planner_.SetLibrary(std::move(library));
+  }
+
   const Cursors& Consumed() const { return planner_.Consumed(); }
   size_t HeldCount() const { return planner_.Held().Count(); }
   bool IsInTurn() const { return is_in_turn_; }

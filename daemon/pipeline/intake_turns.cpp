@@ -8,6 +8,19 @@ namespace {
 constexpr absl::Duration kHoldFor = absl::Milliseconds(20);
 constexpr size_t kPagesInFlight = 3;
 
+// The turn's time is shared among its events.
+void CountCalls(const HandOverRequest& request, const TurnEvents& done, absl::Duration took,
+                CallCounts& counts) {
+  auto verdict = done.verdicts.begin();
+  for (const Handed& handed : std::span(request.events).first(done.taken)) {
+    if (handed.event.record.marks_end) continue;
+    if (!verdict->is_repeat)
+      counts.Add(handed.event, verdict->fault, verdict->decider,
+                 took / static_cast<int64_t>(done.taken));
+    ++verdict;
+  }
+}
+
 }  // namespace
 
 Task<Status> Intake::AbsorbInherited(const Turn& turn) {
@@ -68,7 +81,8 @@ Task<Status> Intake::HandOver() {
   HandOverRequest request{.events = held.BeginTurn(stores_.scope.Clock().Now()),
                           .topics = stores_.config.topics,
                           .cursors = planner_.Consumed(),
-                          .sequences = planner_.Sequences()};
+                          .sequences = planner_.Sequences(),
+                          .call_limit = stores_.config.turn_limit};
   TurnEvents done;
   const Status status = co_await RunHeld(request, done);
   if (!status.ok() && !IsPostponed(status)) co_return status;
@@ -96,7 +110,10 @@ Task<Status> Intake::RunHeld(HandOverRequest& request, TurnEvents& done) {
     if (reads.empty()) break;
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
+  const absl::Duration began = stores_.scope.Clock().Elapsed();
   CO_ASSIGN_OR_RETURN(HandedOver handed, co_await turns_.HandOver(request));
+  CountCalls(request, handed.turn.events, stores_.scope.Clock().Elapsed() - began,
+             stores_.connectors.metrics.calls);
   done = {.taken = handed.turn.events.taken, .stall = handed.turn.events.stall};
   Task<Status> absorbing = Absorb(std::move(handed.turn), std::move(handed.first_page));
   const Status status = co_await absorbing;

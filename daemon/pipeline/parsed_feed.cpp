@@ -30,8 +30,8 @@ void ParsedFeed::Rewind(size_t topic, int32_t partition, const Cursor& cursor) {
 std::optional<Event> ParsedFeed::Parse() {
   std::optional<EventRecord> record = records_.Next();
   if (!record) return std::nullopt;
-  const auto* allowed = stores_.config.TablesOf(stores_.config.topics[record->topic]);
-  return ParseEvent(model_, parser_, *std::move(record), allowed);
+  const TopicLimits& limits = stores_.config.LimitsOf(stores_.config.topics[record->topic]);
+  return ParseEvent(model_, parser_, *std::move(record), limits);
 }
 
 Task<Status> ParsedFeed::ParseAhead(const Future<Status>& awaited) {

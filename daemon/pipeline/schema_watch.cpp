@@ -3,6 +3,7 @@
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "core/model/meaning.h"
+#include "core/routines/library.h"
 
 namespace cellsync {
 
@@ -15,6 +16,10 @@ Task<Status> SchemaWatch::Check(Database& database) {
   const Status status = current.ok() ? Judge(*current) : current.status();
   if (!status.ok()) co_return Surprise("{}", Message(status));
   catalog_stamp_ = stamp.value_or("");
+  std::string functions = current->functions().SerializeAsString();
+  if (functions != functions_)
+    on_new_functions(routine::CompileLibrary(installation_.model, current->functions()));
+  functions_ = std::move(functions);
   co_return OkStatus();
 }
 
@@ -35,6 +40,10 @@ Status SchemaWatch::Judge(const schema::Schema& current) const {
     if (HandOverRules(table) != HandOverRules(now.tables[table.id]))
       return Surprise("other events of table {} have to be handed over now", table.name);
   }
+  if (Signatures(model) != Signatures(now))
+    return Surprise("a function's parameters have changed, or it has come or gone");
+  if (!std::ranges::equal(model.function_sources->search_path(), current.functions().search_path()))
+    return Surprise("PostgreSQL's search path has changed");
   if (!differences.empty()) {
     WarnRarely(fmt::format(
         "{}. This term goes on without it, but no other starts before `cellsync migrate`",

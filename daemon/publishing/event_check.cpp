@@ -12,12 +12,15 @@ namespace {
 
 using Lines = StatusOr<std::vector<EventText>>;
 
-// As the daemon has them, or before the first `migrate` as the catalog does.
+// As the daemon has them, or before the first `migrate` as the catalog does. Only that has
+// functions.
 Task<StatusOr<Model>> ReadTables(Context& context) {
   CacheReader reader(context.scope, context.config, context.RedisServers());
-  const Status loaded = co_await reader.Open();
-  if (loaded.ok()) co_return reader.Tables();
-  if (!context.config.postgres_url.ok()) co_return loaded;
+  if (context.config.wanted.functions().listed().empty()) {
+    const Status loaded = co_await reader.Open();
+    if (loaded.ok()) co_return reader.Tables();
+    if (!context.config.postgres_url.ok()) co_return loaded;
+  }
   CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, context.Postgres());
   CO_ASSIGN_OR_RETURN(const schema::Schema schema,
                       co_await postgres->Describe(context.config.wanted));
@@ -38,7 +41,7 @@ Task<Status> CheckEvents(Context& context, const std::string& topic, EventInput&
     for (EventText& line : lines) {
       ++events;
       const Fault fault = ParseEvent(model, parser, {.payload = std::move(line.text)},
-                                     context.config.TablesOf(topic))
+                                     context.config.LimitsOf(topic))
                               .fault;
       if (!fault) continue;
       ++faulty;

@@ -108,6 +108,21 @@ void AddTurns(const Metrics& metrics, const Vitals& vitals, Page& page) {
   }
 }
 
+void AddCalls(const Config& config, const CallCounts& calls, Page& page) {
+  std::map<std::string, CallCounts::OfFunction> all = calls.by_name;
+  for (const auto& listed : config.wanted.functions().listed()) all.try_emplace(listed.name());
+  page.Counter("calls_total", "Calls of a function that were decided.");
+  for (const auto& [name, counts] : all) {
+    page.Add(counts.by_cellsync, {{"function", name}, {"decided_by", "cellsync"}});
+    page.Add(counts.by_postgres, {{"function", name}, {"decided_by", "postgres"}});
+  }
+  page.Counter("call_rejections_total", "Those of them that were rejected.");
+  for (const auto& [name, counts] : all) page.Add(counts.rejections, {{"function", name}});
+  page.Counter("call_seconds_total", "Time that deciding them took.");
+  for (const auto& [name, counts] : all)
+    page.Add(absl::ToDoubleSeconds(counts.took), {{"function", name}});
+}
+
 void AddBacklog(const Config& config, const Vitals& vitals, Page& page) {
   page.Gauge("lag_events", "Events in Kafka that are not yet decided.");
   for (const auto& [partition, lag] : vitals.lag)
@@ -138,6 +153,7 @@ std::string MetricsText(const Config& config, const Metrics& metrics, const Vita
   page.Gauge("ready", "1 while /readyz answers 200.").Add(vitals.IsReady());
   AddCounts(config, metrics, page);
   AddTurns(metrics, vitals, page);
+  AddCalls(config, metrics.calls, page);
   AddBacklog(config, vitals, page);
   if (parked_rows) page.Gauge("parked_rows", "Rows that PostgreSQL has refused.").Add(*parked_rows);
   return page.Text();

@@ -11,6 +11,7 @@
 
 #include "core/journal/entry.h"
 #include "core/journal/turn.h"
+#include "core/plan/call_counts.h"
 
 namespace cellsync {
 
@@ -29,6 +30,7 @@ struct Metrics {
   uint64_t repeated = 0;
   std::map<std::string, uint64_t> rejected;     // By code.
   std::map<std::string, uint64_t> handed_over;  // By cause.
+  CallCounts calls;
   struct TurnTimes {
     uint64_t count = 0;
     absl::Duration took{};

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 #include "connectors/postgres/time_zone.h"
+#include "core/model/build.h"
 #include "daemon/recovery/recovery.h"
 
 namespace cellsync {
@@ -17,7 +18,8 @@ StatusOr<SessionRules> RulesOf(const Model& model) {
   const auto zone = LoadPostgresZone(model.time_zone);
   if (!zone && model.DependsOnZone()) {
     return Unsafe(
-        "defaults or CHECKs depend on PostgreSQL's time zone, {}, which this host does not know; "
+        "defaults, CHECKs or functions depend on PostgreSQL's time zone, {}, which this host does "
+        "not know; "
         "install tzdata, or give the database a zone by its name, such as Europe/Paris",
         Quoted(model.time_zone));
   }
@@ -45,7 +47,9 @@ Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Sessi
       housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher,
                   schema_watch),
       mover(stores, installation.model, placement, *second_connection, intake, committer,
-            progress) {}
+            progress) {
+  schema_watch.on_new_functions = std::bind_front(&Intake::SetLibrary, &intake);
+}
 
 void Term::Stop() {
   if (role_ >= Role::kActive) {
@@ -129,6 +133,8 @@ Task<Status> Term::WatchMembership() {
 Task<Status> Term::Recover() {
   Become(Role::kRecovering);
   CO_ASSIGN_OR_RETURN(installation_, co_await ReadInstallation(*stores_));
+  if (const Status callable = CheckCallable(installation_.model); !callable.ok())
+    spdlog::warn("{}; its calls are rejected", Message(callable));
   CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores_, *journal_, installation_));
   unflushed_.reset();
   membership_->Commit(installation_.stored.cursors);

@@ -39,7 +39,7 @@ Answer FakeTurns::Run(FakeData& data, const std::string& payload) const {
   Ledger ledger(model_, facts, data.sequences);
   Circumstances circumstances;
   for (const Ledger::Mark start = ledger.Here();;) {
-    EventRunner runner(model_, facts, ledger, circumstances, event);
+    EventRunner runner(model_, *library_, facts, ledger, circumstances, event);
     Fault fault = runner.Run();
     const std::vector<Read> reads = facts.TakeReads();
     if (reads.empty() && fault) return {.fault = std::move(fault)};
@@ -47,7 +47,7 @@ Answer FakeTurns::Run(FakeData& data, const std::string& payload) const {
       for (const Change& change : ledger.Changes())
         Put(data.tables, data.inbox.emplace_back(change), change.after);
       data.sequences = ledger.Sequences();
-      return {.keys = runner.KeysJson()};
+      return {.effects = runner.TakeEffects()};
     }
     ledger.RollBack(start);
     for (const Read& read : reads) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/plan/fact_id.h"
+#include "core/routines/library.h"
 #include "tests/fakes/fake_data.h"
 #include "tests/fakes/world.h"
 
@@ -10,7 +11,8 @@ namespace cellsync {
 class FakeTurns {
  public:
   // `model` has no triggers: it stands for PostgreSQL, which can decide everything.
-  FakeTurns(World& world, const Model& model) : world_(world), model_(model) {}
+  FakeTurns(World& world, const Model& model)
+      : world_(world), model_(model), library_(routine::CompileLibrary(model)) {}
 
   StatusOr<HandedOver> HandOver(FakeData& data, HandOverRequest request);
   Status Open(FakeData& data, const TurnStart& start) const;
@@ -37,6 +39,7 @@ class FakeTurns {
 
   World& world_;
   const Model& model_;
+  const std::shared_ptr<const routine::Library> library_;
   std::map<int64_t, std::vector<Visit>> visits_by_digest_;
 };
 

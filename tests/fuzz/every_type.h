@@ -12,6 +12,7 @@ inline const Model& ModelOfEveryType() {
     table = schema.tables(1);
     table.set_name("z");
     table.set_sql_name("z");
+    table.clear_oid();
     for (const std::string type :
          {"int2", "numeric", "float4", "float8", "bool", "text", "bpchar", "uuid", "bytea", "date",
           "time", "timestamptz", "interval", "inet", "json", "jsonb"}) {

@@ -4,6 +4,7 @@
 
 #include "connectors/postgres/time_zone.h"
 #include "core/model/model.h"
+#include "core/routines/vetting.h"
 #include "core/sql/compile.h"
 #include "core/values/value.h"
 #include "tests/properties/spellings.h"
@@ -84,12 +85,115 @@ std::string Condition(Dice& dice, int depth) {
   }
 }
 
-void CheckExpressions(const std::function<std::string(Dice&)>& make) {
+// In these, $ and a letter stand for an expression of a type: integer, numeric, float, text,
+// boolean, jsonb, time, interval (p) or array. The first row of each has its leaves.
+std::string OfType(Dice& dice, char type, int depth) {
+  static const std::map<char, std::array<std::vector<std::string>, 2>> kForms = {
+      {'i',
+       {{{"i", "s", "0", "1", "2", "3", "(-2)", "7", "(i % 9)"},
+         {"($i + $i)",
+          "($i * $i)",
+          "($i / $i)",
+          "mod($i, $i)",
+          "least($i, $i)",
+          "nullif($i, $i)",
+          "($i & $i)",
+          "($i | $i)",
+          "($i # $i)",
+          "($i << $i)",
+          "($i >> $i)",
+          "($n)::int",
+          "($x)::int",
+          "($j)::int",
+          "strpos($x, $x)",
+          "position($x IN $x)",
+          "($a)[$i]",
+          "array_position($a, ($i)::int)",
+          "jsonb_array_length($j)",
+          "CASE $i WHEN $i THEN $i ELSE $i END"}}}},
+      {'n',
+       {{{"n", "2.5", "(-0.55)", "1250.0", "l::numeric"},
+         {"($n * $n)", "($n / $i)", "round($n)", "round($n, $i)", "trunc($n, $i)", "trunc($n)",
+          "floor($n)", "ceil($n)", "sign($n)", "greatest($n, $i)", "($j)::numeric",
+          "extract(epoch FROM $t)", "extract(epoch FROM $p)", "extract(isodow FROM $t)",
+          "extract(doy FROM d)", "extract(epoch FROM d)", "extract(minute FROM $p)"}}}},
+      {'f',
+       {{{"f", "r", "2.5::float8", "i::float8"},
+         {"floor($i)", "round($f)", "ceil($f)", "trunc($f)", "sqrt($i)", "power($i, $i)",
+          "($i ^ $i)", "coalesce(r, $i)", "least($f, $n)", "date_part('epoch', $p)",
+          "date_part('epoch', $t)", "date_part('hour', $t)", "date_part('dow', d)"}}}},
+      {'x',
+       {{{"x", "v", "'a'::text", "'12'::text", "'ab, 한ab'::text", "' '::text"},
+         {"($x || $x)",
+          "($x || $n)",
+          "($b || $x)",
+          "($x || $t)",
+          "($f)::text",
+          "($a)::text",
+          "($p)::text",
+          "left($x, $i)",
+          "right($x, $i)",
+          "substr($x, $i)",
+          "substring($x FROM $i FOR $i)",
+          "replace($x, $x, $x)",
+          "repeat($x, $i % 5)",
+          "lpad($x, $i % 20, $x)",
+          "rpad($x, $i % 20)",
+          "split_part($x, $x, $i)",
+          "ltrim($x)",
+          "trim(BOTH $x FROM $x)",
+          "rtrim($x, $x)",
+          "concat($b, c, $j, $n)",
+          "concat_ws($x, $i, $x, d)",
+          "format('%s%% %s', $x, $b)",
+          "($j ->> $i)",
+          "($j #>> '{b,1}')",
+          "json_build_object('b', $n, 'a', $j, 1, $t)::text",
+          "json_build_array($x, $b)::text"}}}},
+      {'b',
+       {{{"b", "(i > 0)"},
+         {"starts_with($x, $x)", "($j @> $j)", "($j <@ $j)", "($a @> $a)", "($a <@ $a)",
+          "($a && $a)", "($t < $t)", "($j)::boolean", "($i)::int::boolean", "($p > $p)"}}}},
+      {'j',
+       {{{"j", R"('{"a": 1, "b": [1, 2.0, "a"]}'::jsonb)", R"('[1, "a", [2], {"a": 1}]'::jsonb)",
+          "'2'::jsonb", R"('{"a": 1.0}'::jsonb)", "'[2]'::jsonb", "'true'::jsonb"},
+         {"($j || $j)", "($j - $x)", "($j - ($i)::int)", "($j -> ($i)::int)", "($j -> 'b')",
+          "($j #> '{-1,a}')", "jsonb_set($j, '{b,0}', $j)", "jsonb_set($j, ARRAY[$x], $j, $b)",
+          "jsonb_set($j, '{1}', $j)", "jsonb_build_object($x, $n, 'a', $a)",
+          "jsonb_build_array($t, $p, $f, $j)", "to_jsonb($x)"}}}},
+      {'t',
+       {{{"z", "'2024-02-29 23:59:59.5+00'::timestamptz", "'1969-12-31 12:30'::timestamptz"},
+         {"($t + $p)", "($p + $t)", "($t + '1 day')", "date_trunc('week', $t)",
+          "date_trunc('hour', $t)", "date_trunc('month', d)", "to_timestamp($i)",
+          "greatest($t, d)"}}}},
+      {'p',
+       {{{"p", "interval '5 min'", "interval '1 day 02:00:00.5'"},
+         {"($p * $i)", "($n * $p)", "($p / $i)", "make_interval(days => $i, secs => $n)",
+          "make_interval($i, $i)"}}}},
+      {'a',
+       {{{"a", "ARRAY[1, 2, NULL]", "'{2}'::int[]"},
+         {"($a || $a)", "($a || ($i)::int)", "array_remove($a, ($i)::int)",
+          "array_append($a, NULL)", "array_cat($a, $a)"}}}}};
+  const std::string form = Pick(dice, kForms.at(type).at(depth > 0 ? 1 : 0));
+  std::string sql;
+  for (size_t i = 0; i < form.size(); ++i)
+    sql += form[i] == '$' ? OfType(dice, form[++i], static_cast<int>(Below(dice, depth)))
+                          : form.substr(i, 1);
+  return sql;
+}
+
+// Returns the share that cellsync gave a value for. With `may_doubt`, it may leave any to
+// PostgreSQL.
+double CheckExpressions(const std::function<std::string(Dice&)>& make, bool may_doubt = false) {
   const Table table = Sample();
-  const Vocabulary words{.column = [&](const std::vector<std::string>& name) {
-    return table.ColumnExpression(table.FindColumn(name.back()).value());
-  }};
+  const Vocabulary words{.column =
+                             [&](const std::vector<std::string>& name) {
+                               return table.ColumnExpression(table.FindColumn(name.back()).value());
+                             },
+                         .may_doubt = may_doubt};
   Oracle oracle;
+  double tried = 0;
+  double decided = 0;
   CheckWithDice([&](Dice& dice) {
     Row row;
     std::vector<std::string> columns;
@@ -106,6 +210,12 @@ void CheckExpressions(const std::function<std::string(Dice&)>& make) {
     const std::string sql = make(dice);
     RC_LOG() << "\n" << sql;
     const auto expression = Compile(sql, words);
+    ++tried;
+    // In a function every error is handed over.
+    if (may_doubt &&
+        (!expression.ok() || !routine::Vet(*expression).ok() || !expression->Evaluate(row).ok()))
+      return;
+    ++decided;
     RC_ASSERT(expression.status().ToString() == "OK");
     // OFFSET keeps PostgreSQL from folding the row's values into the expression.
     RC_ASSERT(
@@ -114,6 +224,17 @@ void CheckExpressions(const std::function<std::string(Dice&)>& make) {
                                      sql, fmt::join(columns, ", ")),
                          parameters)));
   });
+  return decided / tried;
+}
+
+TEST(Expression, HasWhatFunctionsUse) {
+  const auto any = [](Dice& dice) {
+    const std::string sql = OfType(dice, "infxbjtpa"[Below(dice, 9)], 3);
+    return fmt::format("jsonb_build_array({})", sql);
+  };
+  const double share = CheckExpressions(any, true);
+  fmt::print("cellsync evaluated {:.1f}%\n", 100 * share);
+  EXPECT_GT(share, 0.7);
 }
 
 TEST(Expression, CalculatesAsPostgresDoes) {

@@ -67,7 +67,7 @@ std::string Referee::RandomOp() {
   };
   const std::string item =
       fmt::format(R"("table": "item", "key": {{"account_id": {}, "kind": "k{}"}})", account, guild);
-  switch (world_.Below(17)) {
+  switch (world_.Below(20)) {
     case 0:
       return fmt::format(
           R"({{"op": "insert", "table": "account", "set": {{"name": "n{}", "gold": 5}}}})", name);
@@ -97,7 +97,12 @@ std::string Referee::RandomOp() {
     case 14:
       return fmt::format(
           R"({{"op": "upsert", "table": "guild", "key": {}, "incr": {{"fame": 1}}}})", guild);
-    default: return update(R"("incr": {"gold": -3})");
+    case 15:
+    case 16:
+    case 17:
+      return fmt::format(R"({{"op": "call", "function": "share", "args": [{}, {}]}})", account,
+                         name);
+    default: return update(R"("incr": {"gold": -3}, "returning": ["gold"])");
   }
 }
 

@@ -44,7 +44,8 @@ def example(name: str) -> tuple[str, str]:
     """The schema of an example, and the tables of its configuration."""
     folder = ROOT / "config/examples" / name
     config = (folder / "cellsync.toml").read_text()
-    return (folder / "schema.sql").read_text(), config[config.index("[tables.") :]
+    schema = "".join(path.read_text() for path in (folder / "schema.sql", folder / "functions.sql") if path.exists())
+    return schema, config[config.index("[tables.") :]
 
 
 def example_events(name: str) -> list[str]:

@@ -5,6 +5,10 @@ from typing import Any
 Op = dict[str, Any]
 
 
+def call(function: str, *by_position: Any, **by_name: Any) -> Op:
+    return {"op": "call", "function": function, "args": by_name or list(by_position)}
+
+
 def insert(table: str, **values: Any) -> Op:
     return {"op": "insert", "table": table, "set": values}
 

@@ -8,7 +8,8 @@
 namespace cellsync {
 
 // account(id serial, name unique, gold >= 0, guild_id -> guild SET NULL), guild(id, motto, fame) as
-// JSON, and item(account_id -> account CASCADE, kind, quantity) as an owned map.
+// JSON, and item(account_id -> account CASCADE, kind, quantity) as an owned map. The function
+// share(payer, amount) takes from one account, and gives to all of its guild.
 inline schema::Schema SmallSchema() {
   schema::Schema schema;
   Require(google::protobuf::TextFormat::ParseFromString(
@@ -18,6 +19,7 @@ inline schema::Schema SmallSchema() {
         tables {
           name: "account"
           sql_name: "account"
+          oid: 1
           settings {
             indexes { name: "by_gold" column: "gold" }
             counters { name: "guild_gold" by: "guild_id" column: "gold" }
@@ -46,6 +48,7 @@ inline schema::Schema SmallSchema() {
         tables {
           name: "guild"
           sql_name: "guild"
+          oid: 2
           settings { layout: "json" }
           columns { name: "id" base_type: "int4" modifier: -1 not_null: true }
           columns { name: "motto" base_type: "text" modifier: -1 }
@@ -55,6 +58,7 @@ inline schema::Schema SmallSchema() {
         tables {
           name: "item"
           sql_name: "item"
+          oid: 3
           settings { layout: "map" owner: "account" }
           columns { name: "account_id" base_type: "int8" modifier: -1 not_null: true }
           columns { name: "kind" base_type: "text" modifier: -1 not_null: true }
@@ -72,6 +76,32 @@ inline schema::Schema SmallSchema() {
             parent_columns: "id"
             on_delete: "c"
           }
+        }
+        functions {
+          listed { name: "share" oid: 1 }
+          definitions {
+            oid: 1
+            name: "share"
+            language: "plpgsql"
+            is_volatile: true
+            executors: ""
+            modes: [ "i", "i" ]
+            inputs { name: "payer" base_type: "int8" modifier: -1 }
+            inputs { name: "amount" base_type: "int4" modifier: -1 }
+            outputs { base_type: "int8" modifier: -1 }
+            body: "DECLARE home int; members bigint; BEGIN "
+                  "UPDATE account SET gold = gold - amount WHERE id = payer RETURNING guild_id INTO STRICT home; "
+                  "UPDATE account SET gold = gold + 1 WHERE guild_id = home; "
+                  "GET DIAGNOSTICS members = ROW_COUNT; "
+                  "INSERT INTO item VALUES (payer, 'k0', 1) ON CONFLICT DO NOTHING; "
+                  "IF members > 1 THEN UPDATE guild SET motto = 'shared' WHERE id = home; END IF; "
+                  "RETURN members; END"
+          }
+          names { schema: "public" name: "account" oid: 1 is_relation: true }
+          names { schema: "public" name: "guild" oid: 2 is_relation: true }
+          names { schema: "public" name: "item" oid: 3 is_relation: true }
+          roles { schemas: "public" }
+          search_path: "public"
         }
       )pb",
       &schema));

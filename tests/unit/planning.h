@@ -29,7 +29,7 @@ class Planning {
     rounds_ = 0;
     for (auto reads = planner_.Advance(); !reads.empty(); reads = planner_.Advance(), ++rounds_) {
       for (const Read& read : reads) {
-        if (read.id.kind == FactId::Kind::kReferrers) {
+        if (read.id.ListsRows()) {
           planner_.Known().LearnReferrers(read, {}, true);
         } else {
           planner_.Known().Learn(read, {});
