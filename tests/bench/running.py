@@ -3,6 +3,7 @@
 import re
 import subprocess
 import time
+import uuid
 from collections.abc import Iterable
 
 from bench.results import Results, require
@@ -90,7 +91,7 @@ class Pgbench:
         self.d = d
         self.command = [postgres_program("pgbench"), "-n", "-M", "prepared", "-j", "2"]
         for script, weight in scripts.items():
-            path = d.directory / f"script{len(self.command)}.sql"
+            path = d.directory / f"{uuid.uuid4().hex}.sql"
             path.write_text(script)
             self.command += ["-f", f"{path}@{weight}"]
         self.transactions = 0

@@ -18,7 +18,7 @@ import psycopg
 import redis
 from support import load
 from support.catalog import read_tables
-from support.events import insert
+from support.events import call, insert
 from support.oracle import Oracle
 
 SECONDS = float(os.environ.get("CELLSYNC_CHAOS_SECONDS", "0"))
@@ -36,8 +36,16 @@ CREATE TABLE gift (id int PRIMARY KEY, player int NOT NULL, amount int NOT NULL)
 CREATE FUNCTION give() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
   UPDATE player SET score = score + NEW.amount WHERE id = NEW.player; RETURN NULL; END $$;
 CREATE TRIGGER give AFTER INSERT ON gift FOR EACH ROW EXECUTE FUNCTION give();
+CREATE FUNCTION reward(who int, amount int) RETURNS bigint LANGUAGE sql AS
+  'UPDATE player SET score = score + amount WHERE id = who RETURNING score';
 """
-TABLES = load.TABLES + '[tables.gift]\n[tables.player]\nindexes.by_score = { order = "score" }'
+TABLES = f"""{load.TABLES}
+[tables.gift]
+[tables.player]
+indexes.by_score = {{ order = "score" }}
+[functions]
+reward = {{}}
+"""
 
 
 def note(what):
@@ -167,6 +175,8 @@ def send_bursts(d, done):
         for player in dice.sample(range(1, PLAYERS + 1), BURST):
             scores[player] += (amount := dice.randint(1, 100))
             event = {"op": "update", "table": "player", "key": player, "incr": {"score": amount}}
+            if amount % 3 == 0:
+                event = call("reward", player, amount)
             producer.produce(d.topic, json.dumps(event), key=str(player))
         assert producer.flush(300) == 0
         for _ in range(100):
@@ -213,7 +223,9 @@ def test_nothing_is_lost_or_doubled(deploy):
     done, totals, seen, struck = threading.Event(), Counter(), set(), Counter()
     with load.Trades(d, per_second=150) as trades, ThreadPoolExecutor() as pool:
         bursts = pool.submit(send_bursts, d, done)
-        by_events, by_sessions = (pool.submit(give, d, done) for give in (send_gifts, give_in_turns))
+        by_events, by_sessions = (
+            pool.submit(give, d, done) for give in (send_gifts, give_in_turns)
+        )
         watcher = threading.Thread(target=watch, args=(d, trades, done, totals, seen))
         watcher.start()
         try:

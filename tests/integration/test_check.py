@@ -75,5 +75,3 @@ def test_check_estimates_the_memory_of_the_rows(deploy):
         # The estimate goes by Redis 7, and Valkey packs its keys more tightly.
         most = 2 if "valkey_version" in server.info("server") else 1.5
         assert 0.5 * used < float(estimates[name]) * 1e6 < most * used
-
-

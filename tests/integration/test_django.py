@@ -58,19 +58,25 @@ def test_an_admin_page_and_a_data_migration_write_under_load(deploy):
         "createsuperuser --noinput --username root --email root@example.org",
     ):
         subprocess.run([*MANAGE, *arguments.split()], env=d.env, check=True)
-    d.sql(f"INSERT INTO game_account (name) SELECT 'n' || n FROM generate_series(1, {load.ACCOUNTS}) n")
+    d.sql(
+        f"INSERT INTO game_account (name) SELECT 'n' || n FROM generate_series(1, {load.ACCOUNTS}) n"
+    )
     assert {"auth_user", "game_account", "game_trade"} <= adopt(d).keys()
     explained = map(loads, d.cli("explain", "--json").stdout.splitlines())
     assert not any(one["handed_over"] for one in explained if one["table"].startswith("game_"))
     d.start()
 
     with load.Trades(d, prefix="game_") as trades, admin_site(d) as browser:
-        assert "Log out" in browser.submit("login/?next=/admin/", username="root", password="secret")
+        assert "Log out" in browser.submit(
+            "login/?next=/admin/", username="root", password="secret"
+        )
         for name in ("Ann", "Bob"):
             page = browser.submit("game/account/add/", name=name, gold=0, profile="null")
             assert "was added successfully" in page
         ann, bob = load.ACCOUNTS + 1, load.ACCOUNTS + 2
-        browser.submit(f"game/account/{ann}/change/", name="Ann", gold=70, user=1, profile='{"level": 2}')
+        browser.submit(
+            f"game/account/{ann}/change/", name="Ann", gold=70, user=1, profile='{"level": 2}'
+        )
         browser.submit(f"game/account/{bob}/delete/", post="yes")
         d.cli("turn", "--", *MANAGE, "migrate")
         sent = len(trades.sent)

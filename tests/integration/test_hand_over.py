@@ -195,7 +195,10 @@ def test_a_score_in_the_primary_key_can_change(adopted):
         INSERT INTO entry VALUES (1, 10, 7)""")
     assert 'key = ["board", "player"]' in d.config.read_text()
     by_primary_key = incr("entry", {"board": 1, "score": 15, "player": 7}, score=1)
-    assert summaries(d, incr("entry", {"board": 1, "player": 7}, score=5), by_primary_key) == ["cellsync"] * 2
+    assert (
+        summaries(d, incr("entry", {"board": 1, "player": 7}, score=5), by_primary_key)
+        == ["cellsync"] * 2
+    )
     assert_clean(d)
     assert (d.sql("TABLE entry"), d.row("entry", "1:7")["score"]) == ([(1, 16, 7)], "16")
 
@@ -214,7 +217,14 @@ def test_rules_odd_keys_and_arrays_of_two_dimensions(adopted):
         insert("seat", id=1, uses=0),
         incr("seat", 1, uses=1),
     ]
-    assert summaries(d, *events) == ["raised 0A000 postgres", "postgres", "cellsync", "cellsync", "postgres", "cellsync"]
+    assert summaries(d, *events) == [
+        "raised 0A000 postgres",
+        "postgres",
+        "cellsync",
+        "cellsync",
+        "postgres",
+        "cellsync",
+    ]
     assert d.row("note", 1)["is_gone"] == "true"
     assert_clean(d)
     assert d.sql("SELECT * FROM route, seat") == [([1, 2], 1, 1, 1)]
@@ -314,7 +324,10 @@ def test_events_in_one_turn_do_not_see_each_others_settings_or_deferrals(adopted
           NEW.seen := current_setting('game.last', true); PERFORM set_config('game.last', NEW.id::text, true); RETURN NEW; END $$;
         CREATE TRIGGER look BEFORE UPDATE ON seat FOR EACH ROW EXECUTE FUNCTION look();
         INSERT INTO seat VALUES (1, 1), (2, 2)""")
-    swaps = [[update("seat", 1, place=a), update("seat", 2, place=b)] for a, b in [(2, 1), (1, 2), (1, 1), (2, 1)]]
+    swaps = [
+        [update("seat", 1, place=a), update("seat", 2, place=b)]
+        for a, b in [(2, 1), (1, 2), (1, 1), (2, 1)]
+    ]
     outcomes = outcomes_of_backlog(d, [json.dumps({"ops": ops}) for ops in swaps * 5])
     assert [outcome.get("code") for outcome in outcomes] == [None, None, "unique", None] * 5
     assert d.sql("SELECT place, seen FROM seat ORDER BY id") == [(2, ""), (1, "1")]
@@ -324,7 +337,10 @@ def test_events_in_one_turn_do_not_see_each_others_settings_or_deferrals(adopted
 @pytest.mark.parametrize(("kind", "text"), [("hstore", "a=>"), ("regconfig", "klingon")])
 def test_a_value_is_bad_whatever_sqlstate_its_type_gives(adopted, kind, text):
     d = adopted(f"CREATE EXTENSION hstore; CREATE TABLE thing (id int PRIMARY KEY, odd {kind})")
-    assert d.verdicts(insert("thing", id=1, odd=text), insert("thing", id=1)) == ["bad_value", "applied"]
+    assert d.verdicts(insert("thing", id=1, odd=text), insert("thing", id=1)) == [
+        "bad_value",
+        "applied",
+    ]
 
 
 @pytest.mark.parametrize("initially", ["DEFERRED", "IMMEDIATE"])
@@ -355,17 +371,27 @@ def test_an_id_guards_within_a_turn_and_across_deciders(adopted):
     d.start()
     d.verify()
     assert d.sql("SELECT name, gold FROM account WHERE id = 1") == [("eve", 101)]
-    assert d.outcomes(rename) == [{"status": "applied", "seq": 1, "keys": [1, 1], "decided_by": "postgres"}]
+    assert d.outcomes(rename) == [
+        {"status": "applied", "seq": 1, "keys": [1, 1], "decided_by": "postgres"}
+    ]
 
 
 def test_within_expires_an_event_on_either_path(adopted):
     d = adopted(NAMED)
     d.daemons[-1].stop()
     ops = update("account", 1, name="eve"), gold(1), update("account", 2, name="eve")
-    events = [{"id": f"{within}{n}", "within": within, "ops": [op]} for within in ("1h", "1ms") for n, op in enumerate(ops)]
+    events = [
+        {"id": f"{within}{n}", "within": within, "ops": [op]}
+        for within in ("1h", "1ms")
+        for n, op in enumerate(ops)
+    ]
     d.produce((0, json.dumps(event)) for event in events)
     d.start()
-    assert d.verdicts(*events, {"within": 5, **gold()}) == [*["applied"] * 3, *["expired"] * 3, "malformed"]
+    assert d.verdicts(*events, {"within": 5, **gold()}) == [
+        *["applied"] * 3,
+        *["expired"] * 3,
+        "malformed",
+    ]
 
 
 def test_a_lock_is_never_an_outcome_and_holds_up_only_its_partition(adopted):
@@ -394,13 +420,21 @@ def test_while_postgres_is_down_other_partitions_go_on_past_any_backlog(adopted)
     d = adopted(NAMED)
     backlog = 40_000
     with d.stack.without("postgres"):
-        d.produce([(0, json.dumps(update("account", 1, name="eve"))), *[(0, json.dumps(gold(1)))] * backlog])
+        d.produce(
+            [
+                (0, json.dumps(update("account", 1, name="eve"))),
+                *[(0, json.dumps(gold(1)))] * backlog,
+            ]
+        )
         time.sleep(1)
         d.produce([(1, json.dumps({"id": "other", **gold(2)}))])
         eventually(lambda: d.common.get("cellsync::outcome:other"), "the other partition")
         assert d.row("account", 1)["gold"] == "100"
     d.verify()
-    assert d.sql("SELECT name, gold FROM account ORDER BY id") == [("eve", 100 + backlog), ("bob", 1)]
+    assert d.sql("SELECT name, gold FROM account ORDER BY id") == [
+        ("eve", 100 + backlog),
+        ("bob", 1),
+    ]
 
 
 def test_an_event_runs_once_though_the_reply_to_its_commit_is_lost(deploy, proxy):
@@ -411,7 +445,11 @@ def test_an_event_runs_once_though_the_reply_to_its_commit_is_lost(deploy, proxy
     d.sql("""CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(1); RETURN NULL; END $$;
         CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON cellsync.handed_over INITIALLY IMMEDIATE FOR EACH ROW EXECUTE FUNCTION slow()""")
     d.produce([(0, json.dumps({"ops": [update("account", 1, name="eve"), gold(1)]}))])
-    eventually(lambda: d.sql("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"))
+    eventually(
+        lambda: d.sql(
+            "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+        )
+    )
     link.lose_reply_to(b"COMMIT")
     eventually(lambda: link.replies_lost)
     d.verify()
@@ -450,8 +488,14 @@ def test_a_user_can_find_the_cause(deploy):
     turns = loads(d.cli("status", "--json").stdout)["turns"]
     assert (turns["count"], turns["causes"][0]["cause"]) == (1, cause)
     [table] = map(loads, d.cli("explain", "--json").stdout.splitlines())
-    assert [(one["name"], one["events"]) for one in table["handed_over"]] == [("account_name_check", 1)]
-    assert http.metric("handed_over_total", cause=cause) == http.metric("turns_total", kind="events") == 1
+    assert [(one["name"], one["events"]) for one in table["handed_over"]] == [
+        ("account_name_check", 1)
+    ]
+    assert (
+        http.metric("handed_over_total", cause=cause)
+        == http.metric("turns_total", kind="events")
+        == 1
+    )
     assert http.metric("turn_seconds_total", kind="events") > 0
 
 

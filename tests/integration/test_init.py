@@ -8,7 +8,7 @@ from support import tpcb
 from support.adopting import adopt
 from support.catalog import read_tables
 from support.deployment import BINARY, example
-from support.events import insert, update
+from support.events import insert
 from support.oracle import Oracle
 from support.random_events import RandomEvents
 from support.stack import ROOT
@@ -94,7 +94,7 @@ def test_init_chooses_from_keys_sizes_and_indexes(deploy):
                 "by_name": {"order": "name"},
                 "by_vip_joined at": {"by": "vip", "order": "joined at"},
             },
-            },
+        },
         "shape": {},
         "wish": {"layout": "set", "owner": "customer"},
         "cart": {"layout": "map", "owner": "customer"},
@@ -155,7 +155,11 @@ def test_init_caches_what_triggers_set(deploy):
     d.apply(insert("post", email="Ann@example.org", title="hi"), insert("reply", post_id=1))
     d.verify()
     row = d.row("post", 1)
-    assert (row["email"], row["replies"], d.row("audit", 1)["what"]) == ("ann@example.org", "1", "reply")
+    assert (row["email"], row["replies"], d.row("audit", 1)["what"]) == (
+        "ann@example.org",
+        "1",
+        "reply",
+    )
 
 
 @pytest.mark.parametrize(
@@ -166,7 +170,9 @@ def test_init_caches_what_triggers_set(deploy):
         (["touched", "email", "replies"], "[tables.audit]", {"tidy", "tally"}),
     ],
 )
-def test_a_trigger_stays_unenforced_only_if_it_writes_nothing_cached(deploy, post_excludes, more, handed_over):
+def test_a_trigger_stays_unenforced_only_if_it_writes_nothing_cached(
+    deploy, post_excludes, more, handed_over
+):
     tables = f"""[tables.post]\nunenforced = ["tidy"]\nexclude = {post_excludes}
         [tables.reply]\nunenforced = ["tally", "stamp"]\nexclude = ["changed"]\n{more}"""
     explained = deploy(TRIGGERS, tables, migrate=False).cli("explain").stdout

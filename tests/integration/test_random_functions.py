@@ -16,7 +16,7 @@ SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 FUNCTIONS_A_SEED = 200
 CALLS_A_FUNCTION = 3
 # Handing every call over would pass the comparison too.
-LEAST_SHARE = 0.8
+LEAST_SHARE = 0.88
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + FUNCTIONS // FUNCTIONS_A_SEED))
@@ -27,7 +27,9 @@ def test_results_and_rows_equal_those_of_plain_postgres(deploy, seed):
     d = deploy(schema, TABLES + "[functions]\n" + "".join(f"{name} = {{}}\n" for name in names))
     d.start()
     twin = CallingTwin(d, schema)
-    twin.compare([call(name, *maker.arguments()) for _ in range(CALLS_A_FUNCTION) for name in names])
+    calls = [call(name, *maker.arguments()) for _ in range(CALLS_A_FUNCTION) for name in names]
+    applied = sum(outcome["status"] == "applied" for outcome in twin.compare(calls))
     twin.compare_rows()
-    print(f"The planner decided {twin.by_planner} of {twin.calls} calls.")
+    print(f"The planner decided {twin.by_planner} of {twin.calls} calls; {applied} were applied.")
+    assert applied > twin.calls / 2
     assert twin.by_planner >= LEAST_SHARE * twin.calls, d.cli("explain").stdout

@@ -1,6 +1,5 @@
 import json
 import signal
-import subprocess
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -10,7 +9,7 @@ from support.deployment import STEADY
 from support.events import delete, gold, insert, update
 from support.holding import await_held_flush, flushes_held
 from support.sentinel import watched_master
-from support.stack import eventually, postgres_program
+from support.stack import eventually
 
 
 def assert_gold(d, amount):

@@ -66,7 +66,9 @@ def test_a_session_sees_every_event_and_later_events_see_its_writes(deploy):
         assert session.execute("SELECT sum(gold), count(*) FROM account").fetchone() == (5, 101)
         d.publish({"id": "waits", **gold(1)})
         session.execute("UPDATE account SET gold = gold * 100 WHERE id = 1")
-        assert session.execute("INSERT INTO account DEFAULT VALUES RETURNING id").fetchone() == (102,)
+        assert session.execute("INSERT INTO account DEFAULT VALUES RETURNING id").fetchone() == (
+            102,
+        )
         session.execute("INSERT INTO account (id) VALUES (500); DELETE FROM account WHERE id = 2")
         assert d.common.get("cellsync::outcome:waits") is None
     assert d.apply(insert("account", name="n2"))[0]["keys"] == [501]
@@ -111,14 +113,20 @@ def test_partitions_are_captured_whichever_is_named(deploy):
         CREATE TABLE high (n int, id int NOT NULL); ALTER TABLE score ATTACH PARTITION high DEFAULT"""
     d = deploy(schema, "[tables.score]")
     d.start()
-    write(d, "INSERT INTO low VALUES (1, 5), (2, 6); UPDATE score SET id = 11 WHERE id = 1; TRUNCATE low")
+    write(
+        d,
+        "INSERT INTO low VALUES (1, 5), (2, 6); UPDATE score SET id = 11 WHERE id = 1; TRUNCATE low",
+    )
     d.verify_and_replay()
     assert (d.row("score", 11), d.row("score", 2)) == ({"id": "11", "n": "5"}, {})
 
 
 def test_a_large_turn_moves_unique_values_between_entries(deploy):
     rows = 30_000
-    d = deploy(f"{SCHEMA} INSERT INTO account (name) SELECT 'n' || n FROM generate_series(101, {rows}) n", TABLES)
+    d = deploy(
+        f"{SCHEMA} INSERT INTO account (name) SELECT 'n' || n FROM generate_series(101, {rows}) n",
+        TABLES,
+    )
     http = Endpoint()
     d.spawn("--listen", http.address).becomes("active")
     with turn(d, "5 min") as session:
@@ -126,7 +134,10 @@ def test_a_large_turn_moves_unique_values_between_entries(deploy):
     d.verify()
     assert http.metric("entries_total") > 3
     assert d.common.hget("account::keyFinder:name", "n2") == "1"
-    assert d.verdicts(insert("account", name="n1"), insert("account", name="n9")) == ["applied", "unique"]
+    assert d.verdicts(insert("account", name="n1"), insert("account", name="n9")) == [
+        "applied",
+        "unique",
+    ]
 
 
 def test_many_sessions_write_beside_events_and_none_fails(deploy):
@@ -138,7 +149,9 @@ def test_many_sessions_write_beside_events_and_none_fails(deploy):
             for _ in range(15):
                 with session.transaction():
                     session.execute("SELECT cellsync.take_turn()")
-                    session.execute("UPDATE account SET gold = gold + 1 WHERE id = %s", [number + 1])
+                    session.execute(
+                        "UPDATE account SET gold = gold + 1 WHERE id = %s", [number + 1]
+                    )
 
     with load.Trades(d), ThreadPoolExecutor(4) as pool:
         list(pool.map(give, range(4)))
@@ -201,7 +214,12 @@ def test_only_a_role_that_may_write_can_ask(deploy):
     d.sql(f"CREATE ROLE {role}; GRANT SELECT ON account TO {role}")
     with d.connect() as session:
         session.execute(f"SET ROLE {role}")
-        for statement in ("SELECT cellsync.take_turn()", "SELECT cellsync.enter_turn('1s')", "TABLE cellsync.inbox", "TABLE cellsync.turn"):
+        for statement in (
+            "SELECT cellsync.take_turn()",
+            "SELECT cellsync.enter_turn('1s')",
+            "TABLE cellsync.inbox",
+            "TABLE cellsync.turn",
+        ):
             with pytest.raises(errors.InsufficientPrivilege):
                 session.execute(statement)
         d.sql(f"GRANT UPDATE (gold) ON account TO {role}")
@@ -217,19 +235,30 @@ def test_status_and_the_metrics_say_who_holds_a_turn(deploy):
     with turn(d, "1 min") as session:
         pid = session.info.backend_pid
         assert f"session {pid} " in d.cli("status").stdout
-        assert [one["pid"] for one in loads(d.cli("status", "--json").stdout)["turns"]["sessions"]] == [pid]
+        assert [
+            one["pid"] for one in loads(d.cli("status", "--json").stdout)["turns"]["sessions"]
+        ] == [pid]
         assert eventually(lambda: http.metric("turn_holder_seconds_left", pid=pid)) > 0
 
 
 def test_the_turn_command_lets_its_own_sessions_write(deploy):
     d = deploy(SCHEMA, TABLES)
     d.start()
-    several = psql(d, SET_GOLD, "CREATE INDEX CONCURRENTLY ON log (what)", "SELECT gold FROM account WHERE id = 1")
+    several = psql(
+        d,
+        SET_GOLD,
+        "CREATE INDEX CONCURRENTLY ON log (what)",
+        "SELECT gold FROM account WHERE id = 1",
+    )
     assert d.cli("turn", "--", *several).stdout == "777\n"
     d.cli("turn", "--", "sh", "-c", "exit 7", code=7)
     assert "cannot run" in d.cli("turn", "--", str(d.directory / "absent"), code=2).stderr
     assert "--limit" in d.cli("turn", "--limit", "50ms", "--", "sleep", "0.3", code=1).stderr
-    with subprocess.Popen(d.command("turn", "--", "sh", "-c", "echo; cat"), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as held:
+    with subprocess.Popen(
+        d.command("turn", "--", "sh", "-c", "echo; cat"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as held:
         held.stdout.readline()
         with pytest.raises(errors.InsufficientPrivilege):
             d.sql(SET_GOLD)
@@ -263,7 +292,9 @@ def test_a_session_outlasts_the_daemon_that_let_it_in(deploy, ending):
     assert gold_of(d) == (778, 778)
 
 
-HAND_OVER_WAITS = "SELECT FROM pg_locks WHERE relation = 'cellsync.handed_over'::regclass AND NOT granted"
+HAND_OVER_WAITS = (
+    "SELECT FROM pg_locks WHERE relation = 'cellsync.handed_over'::regclass AND NOT granted"
+)
 
 
 def leave_event_in_inbox(d):
@@ -297,7 +328,9 @@ def test_an_event_in_the_inbox_counts_once_whoever_finds_it(deploy, command):
         d.sql("ALTER TABLE account ADD title text")
     d.cli("migrate")
     d.start()
-    assert d.outcomes(event) == [{"status": "applied", "seq": 1, "keys": [1, 1, 101], "decided_by": "postgres"}]
+    assert d.outcomes(event) == [
+        {"status": "applied", "seq": 1, "keys": [1, 1, 101], "decided_by": "postgres"}
+    ]
     d.verify_and_replay()
     assert (gold_of(d), d.one("SELECT count(*) FROM account")) == ((1, 1), 101)
 
@@ -373,16 +406,23 @@ def test_a_session_of_a_copy_of_the_database_is_none_of_its_own(deploy):
     lock = "SELECT pg_advisory_lock_shared({}, 0)"
     with psycopg.connect(d.stack.postgres) as other:
         pid = other.info.backend_pid
-        other.execute(lock.format(d.one("SELECT cellsync.sign(secret, %s, 'asks') FROM cellsync.turn", pid)))
+        other.execute(
+            lock.format(d.one("SELECT cellsync.sign(secret, %s, 'asks') FROM cellsync.turn", pid))
+        )
         assert d.sql("SELECT * FROM cellsync.visitors()") == []
 
 
 def test_rows_move_between_cells_beside_turns(deploy):
     d = deploy(SCHEMA, TABLES)
     d.start()
-    with subprocess.Popen(d.command("rebalance", "--drain", "2"), stdout=subprocess.DEVNULL) as moving:
+    with subprocess.Popen(
+        d.command("rebalance", "--drain", "2"), stdout=subprocess.DEVNULL
+    ) as moving:
         while moving.poll() is None:
-            write(d, "INSERT INTO account (gold) SELECT generate_series(1, 20); UPDATE item SET n = n + 1")
+            write(
+                d,
+                "INSERT INTO account (gold) SELECT generate_series(1, 20); UPDATE item SET n = n + 1",
+            )
             time.sleep(0.02)
     assert moving.returncode == 0
     d.verify_and_replay()
@@ -390,7 +430,10 @@ def test_rows_move_between_cells_beside_turns(deploy):
 
 
 def test_a_parked_row_cannot_be_written(deploy):
-    d = deploy(SCHEMA + "ALTER TABLE account ADD CONSTRAINT poor CHECK (gold < 9)", '[tables.account]\nunenforced = ["poor"]')
+    d = deploy(
+        SCHEMA + "ALTER TABLE account ADD CONSTRAINT poor CHECK (gold < 9)",
+        '[tables.account]\nunenforced = ["poor"]',
+    )
     d.start()
     d.apply(gold(1, 10))
     d.cli("sync", code=1)
@@ -410,13 +453,22 @@ ROWS = "SELECT a::text, item::text FROM account a LEFT JOIN item ON id = account
 def test_turns_that_a_restore_loses_are_written_again_without_triggers(deploy, backed_up):
     d = deploy(SCHEMA + COUNTING, TABLES)
     backup = dump(d)
-    write(d, "UPDATE account SET gold = 3 WHERE id < 4; INSERT INTO account (id, at) VALUES (200, '(1,2)')")
+    write(
+        d,
+        "UPDATE account SET gold = 3 WHERE id < 4; INSERT INTO account (id, at) VALUES (200, '(1,2)')",
+    )
     if backed_up == "in the middle":
         backup = dump(d)
-    write(d, "UPDATE account SET gold = 0 WHERE id = 2; INSERT INTO account (id) SELECT generate_series(1000, 16000)")
+    write(
+        d,
+        "UPDATE account SET gold = 0 WHERE id = 2; INSERT INTO account (id) SELECT generate_series(1000, 16000)",
+    )
     daemon = d.start()
     d.apply(update("account", 1, name="eve"), gold(1))
-    write(d, "UPDATE account SET name = CASE id WHEN 4 THEN 'n5' ELSE 'n4' END WHERE id IN (4, 5); DELETE FROM account WHERE id = 6")
+    write(
+        d,
+        "UPDATE account SET name = CASE id WHEN 4 THEN 'n5' ELSE 'n4' END WHERE id IN (4, 5); DELETE FROM account WHERE id = 6",
+    )
     d.sync()
     daemon.stop()
     rows = d.sql(ROWS)
@@ -428,7 +480,10 @@ def test_turns_that_a_restore_loses_are_written_again_without_triggers(deploy, b
     assert d.sql(ROWS) == rows
 
 
-@pytest.mark.parametrize(("way_on", "expected"), [(("migrate", "--accept-lost-writes"), 778), (("reset", "--from", "stored", "--yes"), 1)])
+@pytest.mark.parametrize(
+    ("way_on", "expected"),
+    [(("migrate", "--accept-lost-writes"), 778), (("reset", "--from", "stored", "--yes"), 1)],
+)
 def test_a_lost_turn_that_wrote_elsewhere_is_a_stop_with_ways_on(deploy, way_on, expected):
     d = deploy(SCHEMA, TABLES)
     backup = dump(d)

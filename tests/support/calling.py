@@ -27,7 +27,9 @@ class CallingTwin:
 
     def __init__(self, d: Deployment, schema: str) -> None:
         self.d = d
-        self.connection = psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True)
+        self.connection = psycopg.connect(
+            d.create_database(d.name + "_sql", schema), autocommit=True
+        )
         # With other plans, PostgreSQL fails on expressions that no row would have reached.
         self.query("SET plan_cache_mode = force_generic_plan; SET synchronous_commit = off")
         self.functions = {name: rest for name, *rest in self.query(FUNCTIONS)}
@@ -47,8 +49,14 @@ class CallingTwin:
         call = f"{op['function']}({', '.join(texts)})"
         returns_set, returns_void = self.functions[op["function"]]
         if returns_set:
-            return f"SELECT coalesce(jsonb_agg(value), '[]')::text FROM (SELECT {call} AS value) every"
-        return f"SELECT 'null', {call}" if returns_void else f"SELECT coalesce(to_jsonb({call}), 'null')::text"
+            return (
+                f"SELECT coalesce(jsonb_agg(value), '[]')::text FROM (SELECT {call} AS value) every"
+            )
+        return (
+            f"SELECT 'null', {call}"
+            if returns_void
+            else f"SELECT coalesce(to_jsonb({call}), 'null')::text"
+        )
 
     def expected(self, op: Op) -> dict[str, Any]:
         try:
@@ -66,7 +74,9 @@ class CallingTwin:
     def compare(self, ops: list[Op]) -> list[Any]:
         outcomes = []
         for start in range(0, len(ops), CALLS_AT_ONCE):
-            outcomes += outcomes_of_backlog(self.d, [json.dumps(op) for op in ops[start : start + CALLS_AT_ONCE]])
+            outcomes += outcomes_of_backlog(
+                self.d, [json.dumps(op) for op in ops[start : start + CALLS_AT_ONCE]]
+            )
         for op, outcome in zip(ops, outcomes, strict=True):
             expected = self.expected(op)
             # As text, since Decimal takes 1.0 for 1.00.

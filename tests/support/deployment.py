@@ -44,7 +44,11 @@ def example(name: str) -> tuple[str, str]:
     """The schema of an example, and the tables of its configuration."""
     folder = ROOT / "config/examples" / name
     config = (folder / "cellsync.toml").read_text()
-    schema = "".join(path.read_text() for path in (folder / "schema.sql", folder / "functions.sql") if path.exists())
+    schema = "".join(
+        path.read_text()
+        for path in (folder / "schema.sql", folder / "functions.sql")
+        if path.exists()
+    )
     return schema, config[config.index("[tables.") :]
 
 

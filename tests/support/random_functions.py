@@ -39,22 +39,75 @@ PARAMETERS = "a int, b int, t text, k bigint DEFAULT 3"
 
 # In these, {i} is an integer, {w} a row's number, {x} text, {c} a condition, {n} a numeric, {j} jsonb, and {s} statements.
 FORMS = {
-    "i": ["{i} + {i}", "({i} - {i})", "({i}) % 7 * {w}", "({i}) / 2", "least({i}, {i})", "greatest({i}, 1)", "coalesce({i}, 0)", "nullif({i}, 2)",
-          "CASE WHEN {c} THEN {i} ELSE {i} END", "CASE {w} WHEN 1 THEN {i} WHEN 2 THEN 0 END", "({n})::int", "length({x})", "twice({i})", "twice(plus => {w}, n => {i})",
-          "gold_of({w})", "({j} ->> 'a')::int", "(SELECT level FROM hero h WHERE h.id = {w})", "(SELECT count(*) FROM item i WHERE i.hero_id = {w} AND {c})",
-          "(SELECT sum(i.n) FROM item i WHERE i.hero_id = {w})", "(SELECT max(h.gold) FROM hero h WHERE h.zone = {w} % 2)", "(SELECT h.marks[{w}] FROM hero h WHERE h.name = {x})",
-          "(SELECT i.kind FROM item i WHERE i.hero_id = {w} ORDER BY i.n DESC, 1 LIMIT 1 OFFSET 1)", "(SELECT count(DISTINCT m.note) FROM mail m WHERE m.gold = {w})",
-          "(SELECT count(g.id) FROM hero h LEFT JOIN guild g ON g.id = h.guild_id AND g.fame > 1 WHERE h.id IN ({w}, {w}))", "(SELECT sum(e) FROM generate_series(1, {w}) e)",
-          "(SELECT sum(i.n) FILTER (WHERE i.kind > 1) FROM items_of({w}) i)", "(SELECT h.born - '2020-01-01' FROM hero h WHERE h.id = {w})"],
-    "n": ["({i}) * 1.25", "({i}) / 3.0", "round({n}, 1)", "floor({n})", "(SELECT g.fame FROM guild g JOIN hero h ON h.guild_id = g.id WHERE h.id = {w})",
-          "(SELECT avg(i.n) FROM item i WHERE i.hero_id = {w})"],
-    "x": ["('h' || {w})", "left({x} || {x}, 8)", "upper({x})", "concat({w}, {c})", "format('%s-%s', {x}, {w})", "(SELECT h.rank::text FROM hero h WHERE h.id = {w})",
-          "(SELECT string_agg(i.kind::text, ',' ORDER BY i.kind DESC) FROM item i WHERE i.hero_id = {w})"],
-    "c": ["({i} < {i})", "({i} >= {i})", "({i} = {i})", "({c} AND {c})", "({c} OR {c})", "(NOT {c})", "({i} IS NULL)", "({x} = {x})", "({i} IN (1, 2, {w}))", "({j} ? 'b')",
-          "EXISTS (SELECT FROM item i WHERE i.hero_id = {w} AND i.kind = {w})", "({w} IN (SELECT i.kind FROM item i WHERE i.hero_id = {w}))",
-          "(SELECT bool_and(h.rank > 'low') FROM hero h WHERE h.guild_id = {w})"],
-    "j": ["jsonb_build_object('a', {w}, 'x', {x})", "({j} || {j})", "({j} - 'a')", "jsonb_set({j}, ARRAY['a'], to_jsonb({w}))", "(SELECT h.bag FROM hero h WHERE h.id = {w})",
-          "(SELECT jsonb_object_agg(i.kind, i.n) FROM item i WHERE i.hero_id = {w})"],
+    "i": [
+        "{i} + {i}",
+        "({i} - {i})",
+        "({i}) % 7 * {w}",
+        "({i}) / 2",
+        "least({i}, {i})",
+        "greatest({i}, 1)",
+        "coalesce({i}, 0)",
+        "nullif({i}, 2)",
+        "CASE WHEN {c} THEN {i} ELSE {i} END",
+        "CASE {w} WHEN 1 THEN {i} WHEN 2 THEN 0 END",
+        "({n})::int",
+        "length({x})",
+        "twice({i})",
+        "twice(plus => {w}, n => {i})",
+        "gold_of({w})",
+        "({j} ->> 'a')::int",
+        "(SELECT level FROM hero h WHERE h.id = {w})",
+        "(SELECT count(*) FROM item i WHERE i.hero_id = {w} AND {c})",
+        "(SELECT sum(i.n) FROM item i WHERE i.hero_id = {w})",
+        "(SELECT max(h.gold) FROM hero h WHERE h.zone = {w} % 2)",
+        "(SELECT h.marks[{w}] FROM hero h WHERE h.name = {x})",
+        "(SELECT i.kind FROM item i WHERE i.hero_id = {w} ORDER BY i.n DESC, 1 LIMIT 1 OFFSET 1)",
+        "(SELECT count(DISTINCT m.note) FROM mail m WHERE m.gold = {w})",
+        "(SELECT count(g.id) FROM hero h LEFT JOIN guild g ON g.id = h.guild_id AND g.fame > 1 WHERE h.id IN ({w}, {w}))",
+        "(SELECT sum(e) FROM generate_series(1, {w}) e)",
+        "(SELECT sum(i.n) FILTER (WHERE i.kind > 1) FROM items_of({w}) i)",
+        "(SELECT h.born - '2020-01-01' FROM hero h WHERE h.id = {w})",
+    ],
+    "n": [
+        "({i}) * 1.25",
+        "({i}) / 3.0",
+        "round({n}, 1)",
+        "floor({n})",
+        "(SELECT g.fame FROM guild g JOIN hero h ON h.guild_id = g.id WHERE h.id = {w})",
+        "(SELECT avg(i.n) FROM item i WHERE i.hero_id = {w})",
+    ],
+    "x": [
+        "('h' || {w})",
+        "left({x} || {x}, 8)",
+        "upper({x})",
+        "concat({w}, {c})",
+        "format('%s-%s', {x}, {w})",
+        "(SELECT h.rank::text FROM hero h WHERE h.id = {w})",
+        "(SELECT string_agg(i.kind::text, ',' ORDER BY i.kind DESC) FROM item i WHERE i.hero_id = {w})",
+    ],
+    "c": [
+        "({i} < {i})",
+        "({i} >= {i})",
+        "({i} = {i})",
+        "({c} AND {c})",
+        "({c} OR {c})",
+        "(NOT {c})",
+        "({i} IS NULL)",
+        "({x} = {x})",
+        "({i} IN (1, 2, {w}))",
+        "({j} ? 'b')",
+        "EXISTS (SELECT FROM item i WHERE i.hero_id = {w} AND i.kind = {w})",
+        "({w} IN (SELECT i.kind FROM item i WHERE i.hero_id = {w}))",
+        "(SELECT bool_and(h.rank > 'low') FROM hero h WHERE h.guild_id = {w})",
+    ],
+    "j": [
+        "jsonb_build_object('a', {w}, 'x', {x})",
+        "({j} || {j})",
+        "({j} - 'a')",
+        "jsonb_set({j}, ARRAY['a'], to_jsonb({w}))",
+        "(SELECT h.bag FROM hero h WHERE h.id = {w})",
+        "(SELECT jsonb_object_agg(i.kind, i.n) FROM item i WHERE i.hero_id = {w})",
+    ],
 }
 LEAVES = {
     "i": ["a", "b", "k", "0", "1", "2", "5", "40"],
@@ -85,7 +138,15 @@ WRITES = [
 ]
 STATEMENTS = [
     *(f"{write};" for write in WRITES),
-    *["u := {i};", "v := {i};", "f := {n};", "z := {x};", "hr.level := {w};", "v := down({w});", "list := list || {w}; list[1] := {w};"],
+    *[
+        "u := {i};",
+        "v := {i};",
+        "f := {n};",
+        "z := {x};",
+        "hr.level := {w};",
+        "v := down({w});",
+        "list := list || {w}; list[1] := {w};",
+    ],
     "SELECT gold, name INTO u, z FROM hero WHERE id = {w} FOR UPDATE;",
     "SELECT * INTO hr FROM hero WHERE id = {w};",
     "SELECT n INTO STRICT v FROM item WHERE hero_id = {w} AND kind >= {w};",
@@ -114,10 +175,21 @@ ENDINGS = [
     ("RETURNS bigint", "RETURN u + coalesce(v, 0);", "SELECT {i}"),
     ("RETURNS void", "", "SELECT {x}"),
     ("RETURNS jsonb", "RETURN jsonb_build_array(u, v, f, z, list, FOUND, {j});", "SELECT {j}"),
-    ("RETURNS hero", "SELECT * INTO hr FROM hero WHERE id = a; RETURN hr;", "UPDATE hero SET level = {w} WHERE id = a RETURNING *"),
-    ("RETURNS TABLE (o int, p numeric)", "o := v; p := f; RETURN NEXT; RETURN QUERY SELECT kind, {n} FROM item WHERE hero_id = b ORDER BY kind DESC;",
-     "SELECT kind, {n} FROM item WHERE hero_id = b ORDER BY n, kind LIMIT 2"),
-    ("RETURNS SETOF text", "RETURN NEXT z; RETURN NEXT {x};", "SELECT name::text FROM hero WHERE zone = {w} ORDER BY name NULLS FIRST"),
+    (
+        "RETURNS hero",
+        "SELECT * INTO hr FROM hero WHERE id = a; RETURN hr;",
+        "UPDATE hero SET level = {w} WHERE id = a RETURNING *",
+    ),
+    (
+        "RETURNS TABLE (o int, p numeric)",
+        "o := v; p := f; RETURN NEXT; RETURN QUERY SELECT kind, {n} FROM item WHERE hero_id = b ORDER BY kind DESC;",
+        "SELECT kind, {n} FROM item WHERE hero_id = b ORDER BY n, kind LIMIT 2",
+    ),
+    (
+        "RETURNS SETOF text",
+        "RETURN NEXT z; RETURN NEXT {x};",
+        "SELECT name::text FROM hero WHERE zone = {w} ORDER BY name NULLS FIRST",
+    ),
 ]
 DECLARATIONS = "DECLARE u bigint := 0; v int; f numeric(12,2) DEFAULT 1; z text := t; list int[] := '{1}'; r record; hr hero%ROWTYPE;"
 
@@ -134,7 +206,10 @@ class RandomFunctions:
     def make(self, kind: str, depth: int) -> str:
         if kind == "s":
             simple = [one for one in STATEMENTS if depth > 0 or "{s}" not in one]
-            return " ".join(self.fill(self.dice.choice(simple), depth - 1) for _ in range(self.dice.randint(1, 2)))
+            return " ".join(
+                self.fill(self.dice.choice(simple), depth - 1)
+                for _ in range(self.dice.randint(1, 2))
+            )
         if depth >= 0 and kind in FORMS and self.dice.random() < 0.6:
             return self.fill(self.dice.choice(FORMS[kind]), depth - 1)
         return self.dice.choice(LEAVES[kind] + VARIABLES.get(kind, []) * self.has_variables)
@@ -147,9 +222,15 @@ class RandomFunctions:
         else:
             body = f"{self.fill(self.dice.choice(WRITES), 1)};\n{self.fill(of_sql, 1)}"
         language = "plpgsql" if self.has_variables else "sql"
-        return f"CREATE FUNCTION {name}({PARAMETERS}) {result} LANGUAGE {language} AS $$ {body} $$;\n"
+        return (
+            f"CREATE FUNCTION {name}({PARAMETERS}) {result} LANGUAGE {language} AS $$ {body} $$;\n"
+        )
 
     def arguments(self) -> list[Any]:
         numbers = [1, 2, 3, 4, 5, 6] * 6 + [None]
-        given = [self.dice.choice(numbers), self.dice.choice(numbers), self.dice.choice(["h1", "h2", "h5", "서울", "", None])]
+        given = [
+            self.dice.choice(numbers),
+            self.dice.choice(numbers),
+            self.dice.choice(["h1", "h2", "h5", "서울", "", None]),
+        ]
         return given + [self.dice.choice([0, 7, 100, 2**62])] * (self.dice.random() < 0.2)

@@ -78,7 +78,11 @@ class Twin:
     def assign(self, op: Op, table: Table, is_alone: bool) -> None:
         inserts = op["op"] == "insert"
         # A value that cannot be read is found before any op runs, and then nothing else is wrong.
-        bad = self.dice.choice(table.columns) if inserts and is_alone and self.schema.chance(0.05) else None
+        bad = (
+            self.dice.choice(table.columns)
+            if inserts and is_alone and self.schema.chance(0.05)
+            else None
+        )
         for column in table.columns:
             if column in table.key and (not inserts or column.fills_itself):
                 continue
@@ -89,7 +93,9 @@ class Twin:
             if op["op"] == "update" and column.type in SUMMABLE and self.schema.chance(0.4):
                 op.setdefault("incr", {})[column.name] = self.dice.choice([1, 1, -1])
             else:
-                op.setdefault("set", {})[column.name] = self.value(column, is_bad and not column.is_generated)
+                op.setdefault("set", {})[column.name] = self.value(
+                    column, is_bad and not column.is_generated
+                )
 
     def event(self) -> list[Op]:
         cached = [table for table in self.schema.tables if table.is_cached]
@@ -117,7 +123,9 @@ class Twin:
             return f"{name} {SIGNS[word]} {sql_value(table.column(name), value)}{cast}"
 
         address = " AND ".join(test(name, "eq", value, True) for name, value in op["key"].items())
-        conditions = [test(name, *item) for name, one in op.get("if", {}).items() for item in one.items()]
+        conditions = [
+            test(name, *item) for name, one in op.get("if", {}).items() for item in one.items()
+        ]
         return address, conditions[0] if conditions else "true"
 
     def change_sql(self, op: Op) -> str | None:
@@ -125,7 +133,9 @@ class Twin:
         where = " AND ".join(self.tests_sql(op))
         if op["op"] == "delete":
             return f"DELETE FROM {table.name} WHERE {where}"
-        changes = [f"{name} = {sql_value(table.column(name), v)}" for name, v in op.get("set", {}).items()]
+        changes = [
+            f"{name} = {sql_value(table.column(name), v)}" for name, v in op.get("set", {}).items()
+        ]
         changes += [f"{name} = {name} + '{amount}'" for name, amount in op.get("incr", {}).items()]
         return f"UPDATE {table.name} SET {', '.join(changes)} WHERE {where}" if changes else None
 

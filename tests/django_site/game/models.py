@@ -10,14 +10,18 @@ class Account(models.Model):
     gold = models.PositiveBigIntegerField(db_default=100)
     profile = models.JSONField(null=True, blank=True)
     joined = models.DateTimeField(db_default=Now(), editable=False)
-    tax = models.GeneratedField(expression=F("gold") / 10, output_field=models.BigIntegerField(), db_persist=True)
+    tax = models.GeneratedField(
+        expression=F("gold") / 10, output_field=models.BigIntegerField(), db_persist=True
+    )
 
     class Meta:
         indexes = (models.Index(Upper("name"), name="account_by_name"),)
         constraints = (
             models.UniqueConstraint(Lower("name"), name="one_name"),
             models.CheckConstraint(condition=Q(name__regex="^[A-Za-z0-9 ]+$"), name="plain_name"),
-            models.CheckConstraint(condition=Q(profile__has_key="level") | Q(profile__isnull=True), name="has_level"),
+            models.CheckConstraint(
+                condition=Q(profile__has_key="level") | Q(profile__isnull=True), name="has_level"
+            ),
         )
 
 
