@@ -133,7 +133,11 @@ StatusOr<Value> Frame::EvaluateOutside(const Expression& node) {
   const Outside& outside = routine_.outsides[node.column];
   if (const auto* site = std::get_if<CallSite>(&outside)) {
     ASSIGN_OR_RETURN(Rows rows, Call(*site));
-    return rows.empty() ? Value() : std::move(rows[0][0]);
+    if (site->first_slot) {
+      if (rows.empty()) return Unsure("the function gives NULL in place of a row");
+      std::ranges::copy(rows[0], slots_.begin() + static_cast<ptrdiff_t>(*site->first_slot));
+    }
+    return rows.empty() ? Value() : std::move(rows[0][site->field]);
   }
   const auto* subquery = std::get_if<Subquery>(&outside);
   if (subquery == nullptr) return DoubleValue(bench_.random.Next());

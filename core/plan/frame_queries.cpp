@@ -132,6 +132,10 @@ StatusOr<std::vector<PackedRow>> Frame::Find(const TableAccess& access) {
       RETURN_IF_ERROR(FindBy(access, values, rows));
     }
   }
+  for (const TableAccess& other : access.others) {
+    ASSIGN_OR_RETURN(std::vector<PackedRow> more, Find(other));
+    std::ranges::move(more, std::back_inserter(rows));
+  }
   if (rows.size() > 1) SortByKey(*access.table, rows);
   return rows;
 }

@@ -1,4 +1,6 @@
 // PL/pgSQL's own statements.
+#include <fmt/format.h>
+
 #include "core/plan/frame.h"
 #include "core/routines/raising.h"
 #include "core/values/printing.h"

@@ -123,6 +123,26 @@ std::optional<TableAccess> ChooseAccess(const Model& model, const Table& table,
   return best;
 }
 
+// For a condition that is an OR, each side of which finds its rows without a scan.
+std::optional<TableAccess> ChooseForEachSide(const Model& model, const Table& table,
+                                             const Source& source, const Expression& condition,
+                                             const std::vector<Source>& unbound) {
+  if (condition.op != Op::kOr) return std::nullopt;
+  std::optional<TableAccess> all;
+  for (const Expression& side : condition.operands) {
+    std::vector<Expression> conjuncts;
+    AddConjuncts(side, conjuncts);
+    auto access = ChooseAccess(model, table, source, conjuncts, unbound);
+    if (!access) return std::nullopt;
+    if (all) {
+      all->others.push_back(*std::move(access));
+    } else {
+      all = std::move(access);
+    }
+  }
+  return all;
+}
+
 // Whether it can be joined next. A table is given its access.
 bool Prepare(const Model& model, const Routine& routine, Source& source,
              const std::vector<Expression>& conditions, const std::vector<Source>& unbound) {
@@ -137,8 +157,11 @@ bool Prepare(const Model& model, const Routine& routine, Source& source,
   }
   auto* access = std::get_if<TableAccess>(&source.rows);
   if (access == nullptr) return true;
-  auto chosen = ChooseAccess(model, *access->table, source,
-                             source.is_outer ? source.join_conditions : conditions, unbound);
+  const std::vector<Expression>& known = source.is_outer ? source.join_conditions : conditions;
+  auto chosen = ChooseAccess(model, *access->table, source, known, unbound);
+  for (const Expression& condition : known) {
+    if (!chosen) chosen = ChooseForEachSide(model, *access->table, source, condition, unbound);
+  }
   if (chosen) *access = *std::move(chosen);
   return !access->columns.empty();
 }

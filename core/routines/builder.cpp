@@ -132,6 +132,7 @@ Builder::Special Builder::CompileSpecial(const SqlNode& node) {
     case PG_QUERY__NODE__NODE_SUB_LINK: return SubqueryOf(*node.sub_link);
     case PG_QUERY__NODE__NODE_FUNC_CALL: return Function(*node.func_call);
     case PG_QUERY__NODE__NODE_NULL_TEST: return WholeRowTest(*node.null_test);
+    case PG_QUERY__NODE__NODE_A_INDIRECTION: return FieldOfValue(*node.a_indirection);
     default: return std::nullopt;
   }
 }
@@ -222,10 +223,48 @@ StatusOr<Expression> Builder::CallOf(CallSite site) {
     return Invalid("{}() returns a set, which is supported only in FROM", callee.name);
   const bool is_scalar =
       !callee.returns_row && !callee.results.empty() && !callee.results[0].type.IsOpaque();
+  return ResultOf(std::move(site),
+                  is_scalar ? callee.results[0].type : Type{.kind = Kind::kStructured});
+}
+
+StatusOr<std::optional<Fields>> Builder::CompileCallForRow(const PgQuery__FuncCall& call) {
+  ASSIGN_OR_RETURN(std::optional<CallSite> site, CompileCall(call));
+  if (!site || !site->routine->returns_row || site->routine->returns_set) return std::nullopt;
+  site->first_slot = NextSlot();
+  Fields fields;
+  for (const cellsync::Column& result : site->routine->results)
+    fields.push_back({.name = result.name, .value = NewSlot(result.type)});
+  if (fields.empty()) return std::nullopt;
+  fields[0].value = ResultOf(*std::move(site), fields[0].value.type);
+  return fields;
+}
+
+// `(hero).name` and `(hero_of(7)).name`.
+Builder::Special Builder::FieldOfValue(const PgQuery__AIndirection& node) {
+  if (node.n_indirection != 1 || node.indirection[0]->node_case != PG_QUERY__NODE__NODE_STRING)
+    return std::nullopt;
+  const std::string field = node.indirection[0]->string->sval;
+  if (const std::optional<Name> name = ColumnNameOf(*node.arg)) {
+    ASSIGN_OR_RETURN(const std::optional<Fields> fields, names.ResolveRow(*name));
+    if (!fields || std::ranges::count(*fields, field, &Field::name) != 1) return std::nullopt;
+    const Expression& value = std::ranges::find(*fields, field, &Field::name)->value;
+    return value.type.IsOpaque() ? std::nullopt : std::optional(value);
+  }
+  if (node.arg->node_case != PG_QUERY__NODE__NODE_FUNC_CALL) return std::nullopt;
+  ASSIGN_OR_RETURN(std::optional<CallSite> site, CompileCall(*node.arg->func_call));
+  if (!site || !site->routine->returns_row || site->routine->returns_set) return std::nullopt;
+  const std::vector<cellsync::Column>& results = site->routine->results;
+  const auto result = std::ranges::find(results, field, &cellsync::Column::name);
+  if (result == results.end() || result->type.IsOpaque()) return std::nullopt;
+  site->field = result - results.begin();
+  return ResultOf(*std::move(site), result->type);
+}
+
+Expression Builder::ResultOf(CallSite site, const Type& type) {
   Expression call{.op = Op::kOutside,
-                  .type = is_scalar ? callee.results[0].type : Type{.kind = Kind::kStructured},
-                  .is_volatile = callee.is_volatile,
-                  .is_collated = is_scalar && callee.results[0].type.Element().IsText(),
+                  .type = type,
+                  .is_volatile = site.routine->is_volatile,
+                  .is_collated = type.Element().IsText(),
                   .collation = words_.collation.value_or(Collation())};
   for (const std::optional<Expression>& argument : site.arguments) {
     if (argument) call.operands.push_back(*argument);

@@ -27,6 +27,9 @@ class Builder {
   StatusOr<Type> TypeNamed(const std::string& sql);
   // Nullopt if the name is not that of a user's function.
   StatusOr<std::optional<CallSite>> CompileCall(const PgQuery__FuncCall& call);
+  // Nullopt unless it is a user's function that returns one row. The first field makes the call, so
+  // they must be evaluated in their order.
+  StatusOr<std::optional<Fields>> CompileCallForRow(const PgQuery__FuncCall& call);
   size_t AddOutside(Outside outside);
 
   // Everything that a step evaluates itself is compiled between these two.
@@ -51,7 +54,9 @@ class Builder {
   Special Function(const PgQuery__FuncCall& call);
   Special WholeRowTest(const PgQuery__NullTest& test);
   Special WholeRowJson(const SqlNode& argument);
+  Special FieldOfValue(const PgQuery__AIndirection& node);
   StatusOr<Expression> CallOf(CallSite site);
+  Expression ResultOf(CallSite site, const Type& type);
   StatusOr<Expression> SubqueryOf(const PgQuery__SubLink& link);
   StatusOr<Expression> Column(const Name& name);
 

@@ -143,8 +143,19 @@ Status FromCompiler::AddFunction(const PgQuery__RangeFunction& item) {
   if (item.ordinality != 0 || item.is_rowsfrom != 0 || item.n_coldeflist > 0 ||
       node.node_case != PG_QUERY__NODE__NODE_FUNC_CALL)
     return Invalid("WITH ORDINALITY, ROWS FROM and lists of columns' types are not supported");
+  return AddCall(*node.func_call, item.alias);
+}
+
+StatusOr<Field> FromCompiler::AddOutputOfRows(const PgQuery__FuncCall& call) {
+  RETURN_IF_ERROR(AddCall(call, nullptr));
+  Range& range = ranges_.back();
+  if (!range.is_scalar) return Invalid("{}() is supported only in FROM", range.alias);
+  range.is_hidden = true;
+  return Field{.name = range.alias, .value = range.fields[0].value};
+}
+
+Status FromCompiler::AddCall(const PgQuery__FuncCall& call, const PgQuery__Alias* alias) {
   HideBefore(targets_);
-  const PgQuery__FuncCall& call = *node.func_call;
   const Name name = NameParts(call.funcname, call.n_funcname);
   ASSIGN_OR_RETURN(std::optional<CallSite> site, builder_.CompileCall(call));
   Source source{.rows = RowCall()};
@@ -175,7 +186,7 @@ Status FromCompiler::AddFunction(const PgQuery__RangeFunction& item) {
   Range range{.alias = name.back(), .is_scalar = is_scalar};
   for (const Column& column : columns)
     range.fields.push_back({.name = column.name, .value = Constant(column.type, {})});
-  return AddSource(std::move(source), std::move(range), item.alias);
+  return AddSource(std::move(source), std::move(range), alias);
 }
 
 Status FromCompiler::AddSubquery(const PgQuery__RangeSubselect& item) {

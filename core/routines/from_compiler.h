@@ -17,6 +17,8 @@ class FromCompiler {
   // Of an UPDATE or a DELETE. It comes first.
   StatusOr<const Table*> AddTarget(const PgQuery__RangeVar& relation);
   Status AddItems(std::span<SqlNode* const> items);
+  // For a function such as unnest() among the outputs of a SELECT that has no FROM.
+  StatusOr<Field> AddOutputOfRows(const PgQuery__FuncCall& call);
   // `where` may be null.
   Status Finish(const SqlNode* where);
 
@@ -27,6 +29,7 @@ class FromCompiler {
   Status AddTable(const PgQuery__RangeVar& relation);
   Status AddJoin(const PgQuery__JoinExpr& join, size_t first_of_join);
   Status AddFunction(const PgQuery__RangeFunction& item);
+  Status AddCall(const PgQuery__FuncCall& call, const PgQuery__Alias* alias);
   Status AddSubquery(const PgQuery__RangeSubselect& item);
   Status AddSource(Source source, Range range, const PgQuery__Alias* alias);
   StatusOr<std::vector<Expression>> JoinConditions(const PgQuery__JoinExpr& join,

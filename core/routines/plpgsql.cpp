@@ -16,7 +16,7 @@ using Compiled = StatusOr<Action>;
 
 constexpr int kMostNesting = 100;
 // No identifier can have this name without quotes.
-constexpr const char* kHidden = "cellsync operand";
+constexpr const char* kHidden = "its operand";
 
 // PostgreSQL has checked the body's syntax, so a surprise here only hands the function over.
 class PlpgsqlCompiler {
@@ -249,7 +249,8 @@ class PlpgsqlCompiler {
     const Name target = tokens.TakeName();
     tokens.TakeWord();
     const bool follows_sql =
-        !earlier.empty() && std::holds_alternative<RunSql>(earlier.back().action);
+        !earlier.empty() && (std::holds_alternative<RunSql>(earlier.back().action) ||
+                             std::holds_alternative<LeaveToPostgres>(earlier.back().action));
     if (!tokens.Take("row_count") || !tokens.AtEnd() || !follows_sql)
       return Invalid(
           "GET DIAGNOSTICS is supported only for ROW_COUNT, straight after its statement");

@@ -22,7 +22,8 @@ struct TableAccess {
   By by = By::kKey;
   size_t part = 0;  // Which unique constraint, foreign key or index.
   Columns columns{};
-  std::vector<Expression> values{};  // One of them can be an array of values.
+  std::vector<Expression> values{};   // One of them can be an array of values.
+  std::vector<TableAccess> others{};  // For the further sides of an OR.
 };
 
 struct RowCall {

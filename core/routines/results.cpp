@@ -30,7 +30,8 @@ StatusOr<std::vector<Expression>> ReturnedRow(Builder& builder, const std::strin
     return row;
   }
   ASSIGN_OR_RETURN(const std::optional<Fields> fields, CompileRow(builder, value));
-  if (!fields) return Invalid("a row can be returned only from a variable, or as ROW(...)");
+  if (!fields)
+    return Invalid("a row can be returned only from a variable or a call, or as ROW(...)");
   RETURN_IF_ERROR(CheckSameTypes(routine, *fields));
   for (const Field& field : *fields) {
     if (field.value.untyped) return Invalid("a literal in a returned row needs a cast");

@@ -19,6 +19,8 @@ struct CallSite {
   std::vector<std::optional<Expression>> arguments{};  // Unset: the default.
   Reach reach = Reach::kWrites;
   bool is_certain = true;  // Whether it is called does not hang on a plan of PostgreSQL's.
+  size_t field = 0;        // The one of a row that the expression gives.
+  std::optional<size_t> first_slot{};  // If set, the call also leaves its whole row there.
 };
 
 struct Subquery {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/routines/from_compiler.h"
+#include "core/routines/row_functions.h"
 #include "core/sql/typing.h"
 
 namespace cellsync::routine {
@@ -131,6 +132,25 @@ Status CheckForm(const PgQuery__SelectStmt& select) {
   return OkStatus();
 }
 
+bool GivesRows(const SqlNode* target) {
+  const SqlNode& value = *target->res_target->val;
+  return value.node_case == PG_QUERY__NODE__NODE_FUNC_CALL &&
+         FindRowFunction(NameOf(value)) != nullptr;
+}
+
+// `rows` is what the target numbered `giver` gives.
+StatusOr<Fields> CompileOutputsAround(Builder& builder, std::span<SqlNode* const> targets,
+                                      size_t giver, Field rows) {
+  ASSIGN_OR_RETURN(Fields outputs, CompileOutputs(builder, targets.first(giver)));
+  if (const char* alias = targets[giver]->res_target->name; *alias != '\0') rows.name = alias;
+  outputs.push_back(std::move(rows));
+  ASSIGN_OR_RETURN(const Fields later, CompileOutputs(builder, targets.subspan(giver + 1)));
+  outputs.insert(outputs.end(), later.begin(), later.end());
+  if (std::ranges::any_of(outputs, &Expression::IsRandom, &Field::value))
+    return Invalid("a volatile output beside one that gives rows is not supported");
+  return outputs;
+}
+
 void ForEachOfSource(const Routine& routine, const Source& source,
                      const std::function<void(const Expression&)>& visit) {
   std::ranges::for_each(source.join_conditions, visit);
@@ -189,6 +209,15 @@ StatusOr<Selection> CompileSelect(Builder& builder, const PgQuery__SelectStmt& s
   Query& query = selection.query;
   FromCompiler from(builder, query);
   RETURN_IF_ERROR(from.AddItems(Nodes(select.from_clause, select.n_from_clause)));
+  const std::span<SqlNode* const> targets(select.target_list, select.n_target_list);
+  const auto giver = std::ranges::find_if(targets, GivesRows);
+  std::optional<Field> rows;
+  if (giver != targets.end()) {
+    if (select.n_from_clause + select.n_group_clause > 0 || select.where_clause != nullptr)
+      return Invalid("{}() is supported in FROM, and in a SELECT that has no FROM or WHERE",
+                     NameOf(*(*giver)->res_target->val));
+    ASSIGN_OR_RETURN(rows, from.AddOutputOfRows(*(*giver)->res_target->val->func_call));
+  }
   RETURN_IF_ERROR(from.Finish(select.where_clause));
   ASSIGN_OR_RETURN(query.offset, CompileCount(builder, select.limit_offset));
   ASSIGN_OR_RETURN(query.limit, CompileCount(builder, select.limit_count));
@@ -196,7 +225,8 @@ StatusOr<Selection> CompileSelect(Builder& builder, const PgQuery__SelectStmt& s
   const size_t outsides = builder.routine.outsides.size();
   builder.aggregating = &query;
   ASSIGN_OR_RETURN(selection.fields,
-                   CompileOutputs(builder, Nodes(select.target_list, select.n_target_list)));
+                   rows ? CompileOutputsAround(builder, targets, giver - targets.begin(), *rows)
+                        : CompileOutputs(builder, targets));
   for (const Field& field : selection.fields) query.outputs.push_back(field.value);
   RETURN_IF_ERROR(CompileOrder(builder, select, selection));
   RETURN_IF_ERROR(CompileGroups(builder, select, selection));

@@ -96,6 +96,16 @@ std::vector<Expression> ValuesOf(const Fields& fields) {
   return values;
 }
 
+StatusOr<Action> AssigningRow(Builder& builder, Variable& variable, const std::string& value) {
+  ASSIGN_OR_RETURN(const std::optional<Fields> row, CompileRow(builder, value));
+  if (!row || variable.not_null)
+    return Invalid(
+        "a row can be assigned only another, a function's, or ROW(...); use SELECT INTO");
+  Assign assign{.values = ValuesOf(*row)};
+  ASSIGN_OR_RETURN(assign.targets, IntoRow(builder, variable, *row, assign.values));
+  return assign;
+}
+
 }  // namespace
 
 std::shared_ptr<Variable> ScalarVariable(const std::string& name, Expression slot) {
@@ -126,8 +136,7 @@ StatusOr<std::shared_ptr<Variable>> NewVariable(Builder& builder, const std::str
 StatusOr<Action> Initialising(Builder& builder, Variable& variable, const std::string& value) {
   Assign assign;
   if (!value.empty()) {
-    if (variable.form != Form::kScalar)
-      return Invalid("a default for a row or a record is not supported");
+    if (variable.form != Form::kScalar) return AssigningRow(builder, variable, value);
     ASSIGN_OR_RETURN(assign.values.emplace_back(), CompileValue(builder, value));
     RETURN_IF_ERROR(AddTarget(variable.fields[0], assign.values[0], assign.targets));
     if (variable.not_null) assign.targets.not_null = assign.targets.slots;
@@ -160,6 +169,8 @@ StatusOr<std::optional<Fields>> CompileRow(Builder& builder, const std::string& 
   ASSIGN_OR_RETURN(const SqlSyntax syntax, SqlSyntax::ParseSelect(fmt::format("SELECT ({})", sql)));
   const SqlNode& node = *syntax.Select().target_list[0]->res_target->val;
   if (const std::optional<Name> name = ColumnNameOf(node)) return builder.names.ResolveRow(*name);
+  if (node.node_case == PG_QUERY__NODE__NODE_FUNC_CALL)
+    return builder.CompileCallForRow(*node.func_call);
   if (node.node_case != PG_QUERY__NODE__NODE_ROW_EXPR) return std::nullopt;
   Fields fields;
   for (const SqlNode* argument : Nodes(node.row_expr->args, node.row_expr->n_args)) {
@@ -177,20 +188,15 @@ StatusOr<Expression> ForVariable(const Type& type, Expression value) {
 StatusOr<Action> Assigning(Builder& builder, const Name& target, const std::string& subscript,
                            const std::string& value) {
   const auto [variable, field] = builder.names.FindField(target);
-  Fields fields;
-  if (variable && field == nullptr) {
-    ASSIGN_OR_RETURN(std::optional<Fields> row, CompileRow(builder, value));
-    if (!row || !subscript.empty())
-      return Invalid("a row can be assigned only another, or ROW(...); use SELECT INTO");
-    fields = *std::move(row);
-  } else {
-    ASSIGN_OR_RETURN(Expression scalar, CompileValue(builder, value));
-    if (!subscript.empty() && field != nullptr) {
-      ASSIGN_OR_RETURN(Expression index, CompileValue(builder, subscript));
-      ASSIGN_OR_RETURN(scalar, Calling("[]", {field->value, std::move(index), std::move(scalar)}));
-    }
-    fields.push_back({.name = "", .value = std::move(scalar)});
+  if (variable && field == nullptr && subscript.empty())
+    return AssigningRow(builder, *variable, value);
+  if (variable && field == nullptr) return Invalid("a row has no elements");
+  ASSIGN_OR_RETURN(Expression scalar, CompileValue(builder, value));
+  if (!subscript.empty() && field != nullptr) {
+    ASSIGN_OR_RETURN(Expression index, CompileValue(builder, subscript));
+    ASSIGN_OR_RETURN(scalar, Calling("[]", {field->value, std::move(index), std::move(scalar)}));
   }
+  const Fields fields = {{.name = "", .value = std::move(scalar)}};
   Assign assign{.values = ValuesOf(fields)};
   ASSIGN_OR_RETURN(assign.targets, Receiving(builder, {target}, fields, assign.values));
   return assign;

@@ -13,7 +13,8 @@ StatusOr<std::shared_ptr<Variable>> NewVariable(Builder& builder, const std::str
 StatusOr<Action> Initialising(Builder& builder, Variable& variable, const std::string& value);
 
 StatusOr<Expression> CompileValue(Builder& builder, const std::string& sql);
-// The fields of a row or record variable, or of ROW(...), if `sql` is one.
+// The fields of a row or record variable, of ROW(...) or of a call that returns a row, if `sql` is
+// one. They must be evaluated in their order.
 StatusOr<std::optional<Fields>> CompileRow(Builder& builder, const std::string& sql);
 // A variable also takes a value by way of its text.
 StatusOr<Expression> ForVariable(const Type& type, Expression value);

@@ -233,6 +233,8 @@ class Compiler {
     const std::vector<std::string> parts = NameParts(node.name, node.n_name);
     const std::string& name = parts.back();
     if (!IsBuiltIn(parts)) return Invalid("the operator {}.{} is not supported", parts[0], name);
+    if (node.lexpr != nullptr && node.lexpr->node_case == PG_QUERY__NODE__NODE_ROW_EXPR)
+      return RowComparison(node, name);
     ASSIGN_OR_RETURN(Expression left, node.lexpr == nullptr ? Literal("0") : Compile(node.lexpr));
     if (node.rexpr->node_case == PG_QUERY__NODE__NODE_LIST)
       return ListOperator(node, name, std::move(left));
@@ -262,6 +264,24 @@ class Compiler {
       return Calculating(static_cast<Arithmetic>(name[0]), std::move(left), std::move(right));
     }
     return Invalid("the operator {} is not supported", name);
+  }
+
+  Compiled RowComparison(const PgQuery__AExpr& node, const std::string& name) const {
+    const PgQuery__RowExpr& left = *node.lexpr->row_expr;
+    const bool is_plain = node.kind == PG_QUERY__A__EXPR__KIND__AEXPR_OP &&
+                          node.rexpr->node_case == PG_QUERY__NODE__NODE_ROW_EXPR &&
+                          node.rexpr->row_expr->n_args == left.n_args && left.n_args > 0;
+    if (!is_plain || (name != "=" && name != "<>"))
+      return Invalid("rows can be compared only with = and <>");
+    std::vector<Expression> tests;
+    for (size_t i = 0; i < left.n_args; ++i) {
+      ASSIGN_OR_RETURN(Expression one, Compile(left.args[i]));
+      ASSIGN_OR_RETURN(Expression other, Compile(node.rexpr->row_expr->args[i]));
+      ASSIGN_OR_RETURN(tests.emplace_back(),
+                       Comparing(Op::kCompare, name == "=" ? Comparison::kEq : Comparison::kNe,
+                                 std::move(one), std::move(other)));
+    }
+    return Operation(name == "=" ? Op::kAnd : Op::kOr, Boolean(), std::move(tests));
   }
 
   static Compiled Relation(PgQuery__AExprKind kind, Comparison comparison, Expression left,

@@ -1,8 +1,12 @@
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <array>
 
 #include "core/sql/functions.h"
 #include "core/values/array.h"
+#include "core/values/json.h"
+#include "core/values/printing.h"
 
 namespace cellsync {
 namespace {
@@ -52,6 +56,17 @@ Compiled OnSubscript(Expression call) {
   if (call.operands.size() == 2) return Giving(type.Element(), std::move(call));
   ASSIGN_OR_RETURN(call.operands[2], AssignedTo(type.Element(), std::move(call.operands[2])));
   return Giving(type, std::move(call));
+}
+
+Compiled OnTextToSplit(Expression call) {
+  ASSIGN_OR_RETURN(call, (Typed<kText, kText, kText>(std::move(call))));
+  return Giving({.kind = kText, .array = true}, std::move(call));
+}
+
+Compiled OnArrayToJoin(Expression call) {
+  if (!IsUsable(call.operands[0].type)) return Unsupported(call);
+  ASSIGN_OR_RETURN(call.operands[1], Widened({.kind = kText}, std::move(call.operands[1])));
+  return Giving({.kind = kText}, std::move(call));
 }
 
 // NULL has none.
@@ -128,6 +143,34 @@ StatusOr<Value> WithElement(const Call& call) {
   return ArrayOf(call.node.type, elements);
 }
 
+// With NULL as the separator, PostgreSQL gives each character.
+StatusOr<Value> FromString(const Call& call) {
+  if (!call.arguments[0]) return Value();
+  if (!call.arguments[1]) return LeftToPostgres(call);
+  std::vector<Value> parts;
+  if (call[0].empty()) return ArrayOf(call.node.type, parts);
+  if (call[1].empty()) return ArrayOf(call.node.type, {call[0]});
+  for (const absl::string_view part : absl::StrSplit(call[0], call[1]))
+    parts.emplace_back(std::string(part));
+  return ArrayOf(call.node.type, parts);
+}
+
+StatusOr<Value> ToString(const Call& call) {
+  Value joined;
+  for (const Value& element : ElementsAt(call, 0)) {
+    if (!element) continue;
+    ASSIGN_OR_RETURN(const std::string text,
+                     SessionText(call.TypeOf(0).Element(), *element, call.session));
+    if (joined) {
+      joined->append(call[1]).append(text);
+    } else {
+      joined = text;
+    }
+    if (joined->size() > kMaxValueBytes) return LeftToPostgres(call);
+  }
+  return joined.value_or("");
+}
+
 constexpr unsigned kTakesNulls = Function::kTakesNulls;
 
 constexpr auto kFunctions = std::to_array<Function>({
@@ -143,8 +186,10 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"array_length", 2, OnArray, ArrayLength, Function::kIsSure},
     {"array_position", 2, OnElement, Position, kTakesNulls},
     {"array_remove", 2, OnElement, Remove, kTakesNulls},
+    {"array_to_string", 2, OnArrayToJoin, ToString, Function::kUsesZone},
     {"array_upper", 2, OnArray, ArrayLength},
     {"cardinality", 1, OnArray, Cardinality, Function::kIsSure},
+    {"string_to_array", 2, OnTextToSplit, FromString, kTakesNulls},
 });
 
 }  // namespace

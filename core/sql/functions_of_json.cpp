@@ -179,14 +179,33 @@ StatusOr<Value> Merge(const Call& call) {
   return Rebuilt(are_objects ? "{" : "[", std::move(all));
 }
 
-StatusOr<Value> WithoutName(const Call& call) {
+StatusOr<Value> WithoutNames(const Call& call) {
   if (!IsObject(call[0]) && !IsArray(call[0])) return LeftToPostgres(call);
   ASSIGN_OR_RETURN(JsonMembers children, JsonbChildren(call[0]));
-  const std::string string = JsonString(call[1]);
+  TextSet unwanted;
+  for (const Value& name :
+       call.TypeOf(1).array ? Elements(call.TypeOf(1), call[1]) : Row{call[1]}) {
+    if (name) unwanted.insert(IsObject(call[0]) ? *name : JsonString(*name));
+  }
   std::erase_if(children, [&](const Member& child) {
-    return IsObject(call[0]) ? child.first == call[1] : child.second == string;
+    return unwanted.contains(IsObject(call[0]) ? child.first : child.second);
   });
   return Rebuilt(call[0], std::move(children));
+}
+
+StatusOr<std::string> WithoutNullMembers(const Json& json) {
+  if (json.IsScalar()) return PrintJson(json, JsonStyle::kJsonb);
+  JsonMembers children;
+  for (const Json& child : json) {
+    if (json.IsObject() && child.IsNull()) continue;
+    ASSIGN_OR_RETURN(children.emplace_back(child.key, "").second, WithoutNullMembers(child));
+  }
+  return Rebuilt(json.IsObject() ? "{" : "[", std::move(children));
+}
+
+StatusOr<Value> StripNulls(const Call& call) {
+  ASSIGN_OR_RETURN(const Json* json, Document(call[0]));
+  return WithoutNullMembers(*json);
 }
 
 StatusOr<Value> WithoutIndex(const Call& call) {
@@ -266,7 +285,8 @@ constexpr unsigned kBuilds = Function::kTakesNulls | unsigned{Function::kUsesZon
 constexpr auto kFunctions = std::to_array<Function>({
     {"#>", 2, OnPath<kJsonb>, ByPath},
     {"#>>", 2, OnPath<kText>, ByPath},
-    {"-", 2, OnJsonb<kJsonb, kText>, WithoutName},
+    {"-", 2, OnJsonb<kJsonb, kText>, WithoutNames},
+    {"-", 2, OnPath<kJsonb>, WithoutNames},
     {"-", 2, OnJsonb<kJsonb, kInteger>, WithoutIndex},
     {"->", 2, OnJsonb<kJsonb, kText>, ByName, kSure},
     {"->", 2, OnJsonb<kJsonb, kInteger>, ByIndex},
@@ -283,6 +303,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"jsonb_build_object", kAnyNumber, OnValues<kJsonb>, BuildObject, kBuilds},
     {"jsonb_set", 3, OnPath<kJsonb>, Set},
     {"jsonb_set", 4, OnPath<kJsonb>, Set},
+    {"jsonb_strip_nulls", 1, Typed<kJsonb, kJsonb>, StripNulls},
     {"jsonb_typeof", 1, OnJsonb<kText>, Typeof, kSure},
     {"to_jsonb", 1, OnValues<kJsonb>, ToJsonb, Function::kUsesZone},
 });

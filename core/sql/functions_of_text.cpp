@@ -155,6 +155,12 @@ StatusOr<Value> TrimEnds(const Call& call) {
   return text;
 }
 
+StatusOr<Value> QuoteAsLiteral(const Call& call) {
+  const bool has_backslash = call[0].find('\\') != std::string::npos;
+  return fmt::format("{}'{}'", has_backslash ? "E" : "",
+                     absl::StrReplaceAll(call[0], {{"'", "''"}, {"\\", "\\\\"}}));
+}
+
 StatusOr<Value> Length(const Call& call) { return std::to_string(LengthOf(call[0])); }
 
 StatusOr<Value> OctetLength(const Call& call) {
@@ -262,6 +268,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"ltrim", 2, Typed<kText, kText, kText>, TrimEnds<true, false>},
     {"octet_length", 1, OnBytes, OctetLength, kSure},
     {"position", 2, Typed<kInteger, kText, kText>, Position},
+    {"quote_literal", 1, Typed<kText, kText>, QuoteAsLiteral},
     {"repeat", 2, Typed<kText, kText, kInteger>, Repeat},
     {"replace", 3, Typed<kText, kText, kText, kText>, Replace},
     {"right", 2, Typed<kText, kText, kInteger>, Right},

@@ -1,5 +1,7 @@
 #include "core/values/printing.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -32,10 +34,20 @@ bool PrintsPlainly(const Type& type, std::string_view value) {
   return size >= 1e-3 && size < (type.kind == Kind::kReal ? 1e6 : 1e15);
 }
 
+std::string AsElement(const std::string& text) {
+  const bool needs_quotes = text.empty() || absl::EqualsIgnoreCase(text, "null") ||
+                            text.find_first_of("\"\\{}, \t\n\r\v\f") != std::string::npos;
+  if (!needs_quotes) return text;
+  return '"' + absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}}) + '"';
+}
+
 StatusOr<std::string> ArrayText(const Type& type, std::string_view value) {
-  if (!type.Element().IsExact()) return InDoubt(type);
+  const Type element_type = type.Element();
+  if (!element_type.IsExact() && !element_type.IsText() && !element_type.Is(Kind::kEnum))
+    return InDoubt(type);
   std::vector<std::string> texts;
-  for (const Value& element : Elements(type, value)) texts.push_back(element.value_or("NULL"));
+  for (const Value& element : Elements(type, value))
+    texts.push_back(element ? AsElement(*element) : "NULL");
   return fmt::format("{{{}}}", fmt::join(texts, ","));
 }
 

@@ -73,7 +73,7 @@ Subject Explained(const routine::Routine& function, const TurnFigures& figures) 
     subject.causes.push_back(
         {.name = note.line == 0 ? "every call" : fmt::format("line {}", note.line),
          .what = note.why,
-         .when = {function.always_hands_over ? "every call" : "the calls that get there"}});
+         .when = {note.line == 0 ? "every call" : "the calls that get there"}});
   }
   for (const TurnFigures::Cause& seen : figures.causes) {
     if (!seen.name.starts_with(function.name + ": line ")) continue;
@@ -81,7 +81,8 @@ Subject Explained(const routine::Routine& function, const TurnFigures& figures) 
     if (std::ranges::count(subject.causes, line, &Cause::name) > 0) continue;
     subject.causes.push_back(
         {.name = line,
-         .what = "an error such as an overflow, very much work, or rows whose order may matter",
+         .what = "an error that only PostgreSQL can word, very much work, rows whose order may "
+                 "matter, or a write from inside a caller's statement",
          .when = {"the calls that meet that"}});
   }
   return subject;

@@ -61,7 +61,8 @@ def measure_call(results: Results, deploy: Deploy, function: str) -> None:
     direct, d = realm(deploy), realm(deploy)
     take_over(d)
     single = f"\\set p random(1, {ACCOUNTS})\nSELECT {function}(:p, {in_sql.replace('p ', ':p ')});"
-    many = f"SELECT count({function}(p, {in_sql})) FROM (SELECT 1 + floor(random() * {ACCOUNTS})::int FROM generate_series(1, {BATCH})) t(p);"
+    drawn = f"SELECT 1 + floor(random() * {ACCOUNTS})::int FROM generate_series(1, {BATCH})"
+    many = f"SELECT count({function}(p, {in_sql})) FROM ({drawn}) t(p);"
     alone, batched = (
         Pgbench(direct, {single: 1}, clients=(8, 16)),
         Pgbench(direct, {many: 1}, clients=(1,)),

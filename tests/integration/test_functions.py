@@ -138,7 +138,8 @@ def test_a_call_stands_beside_other_ops_and_its_arguments_stay_data(listing, det
     d = listing(
         plpgsql("echo(t text, a int DEFAULT 1, b int DEFAULT 2, OUT said text, OUT n int, OUT at timestamptz)",
                 f"BEGIN {detour} said := t; n := 10 * a + b + (SELECT gold FROM account WHERE id = 1); at := '2026-01-01 09:00'; END")
-        + plpgsql("refuse() RETURNS void", f"BEGIN {detour} INSERT INTO account DEFAULT VALUES; RAISE check_violation USING MESSAGE = 'no', CONSTRAINT = 'rule'; END")
+        + plpgsql("refuse() RETURNS void", f"BEGIN {detour} INSERT INTO account DEFAULT VALUES;"
+                  " RAISE check_violation USING MESSAGE = 'no', CONSTRAINT = 'rule'; END")
         + "DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET timezone = ''Asia/Seoul''', current_database()); END $$",
         "echo", "refuse",
     )  # fmt: skip
@@ -167,7 +168,8 @@ def test_calls_that_cannot_be_made(listing):
         "CREATE FUNCTION f(a int) RETURNS int LANGUAGE sql AS 'SELECT a'; CREATE FUNCTION hidden() RETURNS int LANGUAGE sql AS 'SELECT 1'",
         "f",
     )
-    events = [call("hidden"), call("pg_sleep", 1), call("f"), call("f", 1, 2), call("f", b=1), call("f", "x"), {**call("f", 1), "table": "account"},
+    events = [call("hidden"), call("pg_sleep", 1), call("f"), call("f", 1, 2), call("f", b=1), call("f", "x"),
+              {**call("f", 1), "table": "account"},
               {"ops": [call("f", 1), {**insert("account"), "ref": {"gold": 0}}]}]  # fmt: skip
     assert d.verdicts(*events) == [
         *["unknown_function"] * 2,
@@ -232,7 +234,8 @@ def test_limits(listing, detour):
         plpgsql("endless() RETURNS void", f"BEGIN {detour} UPDATE account SET gold = 0 WHERE id = 1; LOOP END LOOP; END")
         + plpgsql("deep(n int) RETURNS int", f"BEGIN {detour} RETURN deep(n + 1); END")
         + plpgsql("huge() RETURNS SETOF text", f"BEGIN {detour} FOR n IN 1..20 LOOP RETURN NEXT repeat('x', 60000); END LOOP; END")
-        + plpgsql("long(last int) RETURNS bigint", "DECLARE total bigint := 0; BEGIN FOR n IN 1..last LOOP total := total + n; END LOOP; RETURN total; END"),
+        + plpgsql("long(last int) RETURNS bigint", "DECLARE total bigint := 0;"
+                  " BEGIN FOR n IN 1..last LOOP total := total + n; END LOOP; RETURN total; END"),
         "endless", "deep", "huge", "long", turns={"limit": "2s"},
     )  # fmt: skip
     assert d.verdicts(call("endless"), call("deep", 0), call("huge"), gold(1)) == [

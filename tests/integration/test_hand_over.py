@@ -141,7 +141,8 @@ def test_an_index_on_an_expression_can_refuse_a_row(adopted):
 def test_what_postgres_18_adds(adopted):
     d = adopted("""CREATE EXTENSION btree_gist;
         CREATE TABLE booking (room int, during int4range, PRIMARY KEY (room, during WITHOUT OVERLAPS));
-        CREATE TABLE word (id uuid PRIMARY KEY DEFAULT uuidv7(), text text COLLATE pg_unicode_fast, size int GENERATED ALWAYS AS (length(text)));
+        CREATE TABLE word (id uuid PRIMARY KEY DEFAULT uuidv7(), text text COLLATE pg_unicode_fast,
+            size int GENERATED ALWAYS AS (length(text)));
         CREATE UNIQUE INDEX once ON word (lower(text))""")
     bookings = [insert("booking", room=1, during=during) for during in ("[1,5)", "[4,9)")]
     assert summaries(d, *bookings, insert("word", text="ΟΔΟΣ"), insert("word", text="οδος")) == [
@@ -349,7 +350,8 @@ def test_triggers_run_as_they_would_for_the_daemons_role(deploy, initially):
         CREATE TABLE note (id int); ALTER TABLE note ENABLE ROW LEVEL SECURITY; CREATE POLICY anyone ON note USING (true);
         CREATE SCHEMA audit; CREATE TABLE audit.kind (name text PRIMARY KEY); INSERT INTO audit.kind VALUES ('ok');
         CREATE TABLE audit.log (kind text REFERENCES audit.kind DEFERRABLE INITIALLY {initially});
-        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN INSERT INTO audit.log VALUES (NEW.kind); RETURN NULL; END $$;
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+            BEGIN INSERT INTO audit.log VALUES (NEW.kind); RETURN NULL; END $$;
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO note VALUES (NEW.id);
           IF NEW.id > 4 THEN CREATE TEMP TABLE scratch () ON COMMIT DROP; END IF; RETURN NULL; END $$;
         CREATE TRIGGER audit AFTER INSERT ON account FOR EACH ROW EXECUTE FUNCTION audit();

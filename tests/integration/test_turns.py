@@ -394,7 +394,8 @@ def test_a_session_can_extend_its_turn(deploy):
 
 
 def test_a_turn_notes_what_a_deferred_trigger_writes(deploy):
-    schema = f"""{SCHEMA} CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES ('x'); RETURN NULL; END $$;
+    schema = f"""{SCHEMA} CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN INSERT INTO log VALUES ('x'); RETURN NULL; END $$;
         CREATE CONSTRAINT TRIGGER log AFTER UPDATE ON account INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION log()"""
     d = deploy(schema, TABLES)
     write(d, SET_GOLD)
@@ -443,7 +444,8 @@ def test_a_parked_row_cannot_be_written(deploy):
 
 
 COUNTING = """
-CREATE FUNCTION gift() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE item SET n = n + 1 WHERE account_id = NEW.id; RETURN NULL; END $$;
+CREATE FUNCTION gift() RETURNS trigger LANGUAGE plpgsql AS $$
+  BEGIN UPDATE item SET n = n + 1 WHERE account_id = NEW.id; RETURN NULL; END $$;
 CREATE TRIGGER gift AFTER UPDATE OF name ON account FOR EACH ROW EXECUTE FUNCTION gift();
 """
 ROWS = "SELECT a::text, item::text FROM account a LEFT JOIN item ON id = account_id ORDER BY 1, 2"

@@ -7,11 +7,15 @@ SCHEMA = """
 CREATE TYPE rank AS ENUM ('low', 'mid', 'top');
 CREATE TABLE guild (id int PRIMARY KEY, name text UNIQUE, fame numeric(8,2) NOT NULL DEFAULT 0);
 CREATE TABLE hero (id int PRIMARY KEY, name varchar(8) UNIQUE, gold bigint NOT NULL DEFAULT 50 CHECK (gold >= 0), level smallint,
-    rank rank NOT NULL DEFAULT 'low', bag jsonb NOT NULL DEFAULT '{}', marks int[], born date, zone int, guild_id int REFERENCES guild ON DELETE SET NULL);
-CREATE TABLE item (hero_id int REFERENCES hero ON DELETE CASCADE, kind int, n int NOT NULL DEFAULT 1 CHECK (n > 0), PRIMARY KEY (hero_id, kind));
+    rank rank NOT NULL DEFAULT 'low', bag jsonb NOT NULL DEFAULT '{}', marks int[], born date, zone int,
+    guild_id int REFERENCES guild ON DELETE SET NULL);
+CREATE TABLE item (hero_id int REFERENCES hero ON DELETE CASCADE, kind int, n int NOT NULL DEFAULT 1 CHECK (n > 0),
+    PRIMARY KEY (hero_id, kind));
 CREATE TABLE mail (id serial PRIMARY KEY, hero_id int NOT NULL REFERENCES hero ON DELETE CASCADE, gold int, note text DEFAULT 'hi');
 INSERT INTO guild SELECT n, 'g' || n, n FROM generate_series(1, 3) n;
-INSERT INTO hero SELECT n, 'h' || n, 20 * n, nullif(n, 3), 'mid', '{"a": 1, "b": [1, 2]}', ARRAY[n, 2], '2020-01-30'::date + n, n % 2, 1 + n % 3 FROM generate_series(1, 6) n;
+INSERT INTO hero SELECT n, 'h' || n, 20 * n, nullif(n, 3), 'mid', '{"a": 1, "b": [1, 2]}', ARRAY[n, 2],
+    '2020-01-30'::date + n, n % 2, 1 + n % 3
+    FROM generate_series(1, 6) n;
 INSERT INTO item SELECT h, k, h + k FROM generate_series(1, 6) h, generate_series(1, 3) k;
 CREATE FUNCTION twice(n bigint, plus int DEFAULT 1) RETURNS bigint LANGUAGE sql IMMUTABLE STRICT AS 'SELECT n % 1000 * 2 + plus';
 CREATE FUNCTION gold_of(who int) RETURNS bigint LANGUAGE sql STABLE BEGIN ATOMIC SELECT gold FROM hero WHERE id = who; END;
@@ -21,6 +25,9 @@ BEGIN
   UPDATE hero SET gold = gold - amount WHERE id = who AND gold >= amount RETURNING gold INTO balance;
   was_paid := FOUND;
 END $$;
+CREATE FUNCTION hero_of(who int) RETURNS hero LANGUAGE plpgsql STABLE AS $$
+DECLARE h hero; BEGIN SELECT * INTO h FROM hero WHERE id = who; RETURN h; END $$;
+CREATE FUNCTION guild_of(which int) RETURNS guild LANGUAGE sql STABLE AS 'SELECT * FROM guild WHERE id = which';
 CREATE FUNCTION down(n int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN IF n > 0 THEN RETURN n + down(n - 1); END IF; RETURN 0; END $$;
 """
 TABLES = """
@@ -55,6 +62,9 @@ FORMS = {
         "twice({i})",
         "twice(plus => {w}, n => {i})",
         "gold_of({w})",
+        "(hero_of({w})).level",
+        "(SELECT count(*) FROM hero h WHERE h.id = {w} OR (h.guild_id = {w} AND {c}))",
+        "(SELECT i.n FROM item i WHERE (i.hero_id, i.kind) = ({w}, {w}))",
         "({j} ->> 'a')::int",
         "(SELECT level FROM hero h WHERE h.id = {w})",
         "(SELECT count(*) FROM item i WHERE i.hero_id = {w} AND {c})",
@@ -73,6 +83,7 @@ FORMS = {
         "({i}) / 3.0",
         "round({n}, 1)",
         "floor({n})",
+        "(guild_of({w})).fame",
         "(SELECT g.fame FROM guild g JOIN hero h ON h.guild_id = g.id WHERE h.id = {w})",
         "(SELECT avg(i.n) FROM item i WHERE i.hero_id = {w})",
     ],
@@ -122,7 +133,8 @@ WRITES = [
     "UPDATE hero SET gold = gold % 500 + coalesce({i}, 1) WHERE id = {w}",
     "UPDATE hero SET gold = gold - {w}, level = {i} WHERE id = {w} AND {c}",
     "UPDATE hero SET name = {x}, zone = {w} % 2, guild_id = {w} WHERE id = {w}",
-    "UPDATE hero SET bag = coalesce({j}, bag), marks = array_append(array_remove(marks, {w}), {w}), born = born + {w}, rank = 'top' WHERE name = {x}",
+    "UPDATE hero SET bag = coalesce({j}, bag), marks = array_append(array_remove(marks, {w}), {w}),"
+    " born = born + {w}, rank = 'top' WHERE name = {x}",
     "UPDATE hero SET gold = DEFAULT WHERE guild_id = {w}",
     "UPDATE item SET n = n % 50 + {w} WHERE hero_id = {w}",
     "UPDATE guild g SET fame = coalesce({n}, 0) + h.gold % 9 FROM hero h WHERE h.id = {w} AND g.id = h.guild_id",
@@ -130,6 +142,8 @@ WRITES = [
     "INSERT INTO item (hero_id, kind) SELECT {w}, e FROM unnest(ARRAY[1, {w}]) e ON CONFLICT DO NOTHING",
     "INSERT INTO hero (id, name) VALUES ({w}, 'h' || {w}), (a + 1, DEFAULT) ON CONFLICT DO NOTHING",
     "INSERT INTO guild (id) VALUES ({w}) ON CONFLICT ON CONSTRAINT guild_pkey DO UPDATE SET name = {x}",
+    "INSERT INTO item (hero_id, kind) SELECT {w}, unnest(ARRAY[2, {w}]) ON CONFLICT DO NOTHING",
+    "UPDATE hero SET level = {w} WHERE id = {w} OR zone = {w}",
     "INSERT INTO mail (hero_id, gold) VALUES ({w}, {w})",
     "DELETE FROM mail WHERE hero_id = {w} AND {c}",
     "DELETE FROM item WHERE hero_id = {w} AND kind = {w}",
@@ -149,6 +163,9 @@ STATEMENTS = [
     ],
     "SELECT gold, name INTO u, z FROM hero WHERE id = {w} FOR UPDATE;",
     "SELECT * INTO hr FROM hero WHERE id = {w};",
+    "hr := hero_of({w}); z := (hr).name;",
+    "r := pay({w}, {i}); u := r.balance;",
+    "DECLARE g guild := guild_of({w} % 3 + 1); BEGIN f := g.fame; END;",
     "SELECT n INTO STRICT v FROM item WHERE hero_id = {w} AND kind >= {w};",
     "SELECT h.*, {i} AS more INTO r FROM hero h WHERE id = {w}; IF r IS NULL THEN v := 9; ELSE u := r.more + r.gold; END IF;",
     "SELECT * INTO r FROM pay({w}, {i}); u := r.balance; IF NOT r.was_paid THEN v := -1; END IF;",
@@ -162,7 +179,8 @@ STATEMENTS = [
     "CASE {w} WHEN 1, 2 THEN {s} WHEN 3 THEN NULL; ELSE {s} END CASE;",
     "FOR step IN REVERSE {w}..1 BY 2 LOOP CONTINUE WHEN {c}; u := u + step; {s} END LOOP;",
     "DECLARE left_ int := 3; BEGIN WHILE left_ > 0 LOOP left_ := left_ - 1; {s} EXIT WHEN {c}; END LOOP; END;",
-    "<<rows>> FOR r IN SELECT kind, sum(n) AS total FROM item WHERE hero_id IN ({w}, {w}) GROUP BY kind HAVING count(*) > 0 ORDER BY 2, kind LOOP"
+    "<<rows>> FOR r IN SELECT kind, sum(n) AS total FROM item WHERE hero_id IN ({w}, {w}) GROUP BY kind"
+    " HAVING count(*) > 0 ORDER BY 2, kind LOOP"
     " u := u + r.total; LOOP EXIT rows WHEN {c}; EXIT; END LOOP; END LOOP;",
     "FOREACH v IN ARRAY list LOOP u := u + v; END LOOP;",
     "DECLARE u hero.level%TYPE := {w}; BEGIN {s} v := u; END;",
