@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kMaxFileBytes = size_t{4} << 20U;
 constexpr int kMaxDots = 1000;
 constexpr int kSentinelPort = 26379;
+// Redis's clock of a key's last use starts again after 194 days.
+constexpr absl::Duration kLongestIdle = absl::Hours(180 * 24);
 
 bool IsTopicName(const std::string& name) {
   static const RE2 kName("[A-Za-z0-9._-]{1,249}");
@@ -199,12 +201,18 @@ void ReadTables(const Section& tables, Config& config) {
                     "is a name that cellsync's own keys have; choose another and set `source`");
     const Section table = tables.Child(name);
     table.Allow({"source", "key", "place", "layout", "owner", "indexes", "counters", "exclude",
-                 "unenforced"});
+                 "unenforced", "evict_after"});
     schema::Table& wanted = *config.wanted.add_tables();
     wanted.set_name(name);
     schema::Settings& settings = *wanted.mutable_settings();
     settings.set_source(table.Text("source"));
-    settings.set_place(table.OneOf("place", {"cells", "common"}));
+    settings.set_place(table.OneOf("place", {"cells", "common", "postgres"}));
+    if (table.Has("evict_after")) {
+      settings.set_evicts(true);
+      config.evict_after[name] = table.Duration("evict_after", kLongestIdle);
+      if (config.evict_after[name] > kLongestIdle)
+        table.Refuse("evict_after", "can be 180d at most");
+    }
     settings.set_layout(table.Has("layout") ? table.OneOf("layout", {"hash", "json", "map", "set"})
                                             : "hash");
     settings.set_owner(table.Text("owner"));

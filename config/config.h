@@ -44,6 +44,7 @@ struct Config {
   absl::Duration keep_rejected = absl::Hours(30 * 24);
   absl::Duration keep_journal = absl::Hours(24);
 
+  std::map<std::string, absl::Duration> evict_after;  // By table.
   absl::Duration turn_limit = absl::Seconds(5);
   size_t dirty_bytes = size_t{128} << 20U;
   size_t cache_bytes = size_t{128} << 20U;

@@ -180,7 +180,8 @@ Status RunEach(Sql& sql, std::string_view query, const Sql::Parameters& paramete
 }  // namespace
 
 Status SetCapture(Sql& sql, const schema::Schema& schema) {
-  ASSIGN_OR_RETURN(const Model model, BuildModel(schema));
+  ASSIGN_OR_RETURN(Model model, BuildModel(schema));
+  std::erase_if(model.tables, [](const Table& table) { return table.is_only_in_postgres; });
   std::vector<Value> names;
   std::vector<Value> sources;
   for (const Table& table : model.tables) {

@@ -3,6 +3,7 @@
 #include "connectors/postgres/function_catalog.h"
 #include "connectors/postgres/particulars.h"
 #include "core/base/text.h"
+#include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "core/model/table_problems.h"
 #include "core/sql/syntax.h"
@@ -311,6 +312,9 @@ StatusOr<schema::Schema> ReadCatalogWithin(Sql& sql, const schema::Schema& wante
     described.mutable_tables(i)->MergeFrom(found.tables(i));
   RETURN_IF_ERROR(JudgeUnenforcedTriggers(sql, described));
   RETURN_IF_ERROR(MarkUnsealed(sql, described));
+  for (schema::Table& table : *described.mutable_tables()) {
+    if (IsOnlyInPostgres(table)) table.mutable_particulars()->clear_lacks_capture();
+  }
   RETURN_IF_ERROR(DescribeFunctions(sql, described));
   return described;
 }

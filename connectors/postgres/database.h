@@ -9,6 +9,7 @@
 #include "core/flush/dirty.h"
 #include "core/model/schema.pb.h"
 #include "core/placement/placement.h"
+#include "core/plan/cold.h"
 #include "core/turns/hand_over.h"
 
 namespace cellsync {
@@ -44,7 +45,10 @@ class Snapshot : public Pinned {
   // A guess, for progress.
   virtual int64_t ExpectedRows() const = 0;
   // One table at a time, in chunks; none once it has been read to its end.
-  virtual Task<StatusOr<std::vector<Row>>> NextRows(const Table& table) = 0;
+  virtual Task<StatusOr<std::vector<Row>>> NextRows(const Table& table, bool only_resident) = 0;
+  // The resident families that lack their head, once the heads' resident rows have been read.
+  virtual std::vector<std::string> TakeTombstones() = 0;
+  virtual Task<StatusOr<int64_t>> CountRows(const Table& table) = 0;
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) = 0;
 };
 
@@ -75,6 +79,8 @@ class Database : public Pinned {
   // Some of the outcomes that entries have said are owed, and none has answered yet.
   virtual Task<StatusOr<std::vector<Remembered>>> ReadOwed() = 0;
   virtual Task<StatusOr<WantedMoves>> ReadWantedMoves() = 0;
+
+  virtual Task<StatusOr<ColdAnswer>> ReadCold(const Model& model, const ColdQuestion& question) = 0;
 
   // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`. It
   // closes any turn, and writes an absorbed one again if PostgreSQL has lost it.

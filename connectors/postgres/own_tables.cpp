@@ -28,6 +28,8 @@ constexpr std::string_view kFromFormat1 = R"(
   CREATE INDEX ON {0}.parked (tried_at, id);
   ALTER TABLE {0}.outcomes DROP published_ms;
   CREATE TABLE {0}.repeats (LIKE {0}.outcomes INCLUDING INDEXES);
+  CREATE TABLE {0}.resident (
+    table_name text COLLATE "C", name text COLLATE "C", row_key text NOT NULL, PRIMARY KEY (table_name, name));
   UPDATE {0}.state SET format = 2)";
 
 // Whoever may use the table $1 gets the same rights on the new table $2, which no grant has named.
@@ -73,7 +75,8 @@ Status CheckFormat(const Sql& sql, const Value& format) {
 Status ToFormat2(Sql& sql) {
   RETURN_IF_ERROR(sql.Do(fmt::format(kFromFormat1, QuoteIdentifier(sql.OwnSchema()))));
   RETURN_IF_ERROR(CreateTurnSchema(sql));
-  for (const char* table : {"repeats", "turn", "inbox", "visits", "lost_entries", "handed_over"})
+  for (const char* table :
+       {"repeats", "resident", "turn", "inbox", "visits", "lost_entries", "handed_over"})
     RETURN_IF_ERROR(GrantAlike(sql, "outcomes", table));
   // New tables have no state yet.
   ASSIGN_OR_RETURN(const Value json, sql.One("SELECT schema FROM " + sql.Own("state")));

@@ -91,6 +91,11 @@ StatusOr<int64_t> CountParkedMatching(Sql& sql, const ParkedFilter& filter) {
   return IntegerOf(count);
 }
 
+Status DeleteParked(Sql& sql, const ParkedFilter& filter) {
+  return sql.Do(fmt::format("DELETE FROM {} WHERE {}", sql.Own("parked"), kMatches),
+                {filter.table, filter.key});
+}
+
 StatusOr<ParkedRows> ReadParkedPage(Sql& sql, const Model& model, const ParkedFilter& filter,
                                     int64_t& after_id) {
   ASSIGN_OR_RETURN(ParkedRows rows,

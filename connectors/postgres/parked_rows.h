@@ -32,6 +32,8 @@ struct ParkedFilter {
 StatusOr<int64_t> CountParked(Sql& sql);
 StatusOr<int64_t> CountParkedMatching(Sql& sql, const ParkedFilter& filter);
 
+Status DeleteParked(Sql& sql, const ParkedFilter& filter);
+
 // Some of those past `after_id`, which it moves on. None at the end.
 StatusOr<ParkedRows> ReadParkedPage(Sql& sql, const Model& model, const ParkedFilter& filter,
                                     int64_t& after_id);

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "connectors/postgres/catalog.h"
+#include "connectors/postgres/cold_rows.h"
 #include "connectors/postgres/inbox.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
@@ -173,6 +174,12 @@ Task<StatusOr<std::vector<Remembered>>> PostgresDatabase::ReadOwed() {
 
 Task<StatusOr<WantedMoves>> PostgresDatabase::ReadWantedMoves() {
   return Run<StatusOr<WantedMoves>>(ReadMoves);
+}
+
+Task<StatusOr<ColdAnswer>> PostgresDatabase::ReadCold(const Model& model,
+                                                      const ColdQuestion& question) {
+  return Run<StatusOr<ColdAnswer>>(
+      [&model, &question](Sql& sql) { return ReadColdRows(sql, model, question); });
 }
 
 Task<Status> PostgresDatabase::Store(const Model& model, const Flush& flush) {

@@ -21,6 +21,7 @@ class PostgresDatabase final : public Database {
   Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) override;
   Task<StatusOr<std::vector<Remembered>>> ReadOwed() override;
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override;
+  Task<StatusOr<ColdAnswer>> ReadCold(const Model& model, const ColdQuestion& question) override;
   Task<Status> Store(const Model& model, const Flush& flush) override;
   Task<StatusOr<HandedOver>> HandOver(const Model& model, const HandOverRequest& request) override;
   Task<Status> OpenTurn(const Model& model, const TurnStart& start, absl::Duration limit) override;

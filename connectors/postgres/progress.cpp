@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 
 #include "connectors/postgres/batch.h"
+#include "connectors/postgres/residents.h"
 #include "connectors/postgres/sequences.h"
 
 namespace cellsync {
@@ -103,6 +104,7 @@ Status WriteProgress(Sql& sql, const Model& model, const Flush& flush) {
   }
   RETURN_IF_ERROR(WriteOutcomes(sql, flush));
   RETURN_IF_ERROR(WriteRejected(sql, flush.rejected));
+  RETURN_IF_ERROR(WriteResidents(sql, model, flush));
   for (const auto& [sequence, last] : flush.sequences)
     RETURN_IF_ERROR(AdvanceSequence(sql, model.sequences[sequence], last));
   return sql.Do(

@@ -9,9 +9,18 @@ namespace {
 
 // Whether an index finds its highest value.
 bool LeadsIndex(const Table& table, size_t column) {
-  return table.key[0] == column || std::ranges::any_of(table.uniques, [&](const Unique& unique) {
+  return (!table.key.empty() && table.key[0] == column) ||
+         std::ranges::any_of(table.uniques, [&](const Unique& unique) {
            return !unique.predicate && unique.parts[0].column == column;
          });
+}
+
+// No inbox shows the ids that a turn has given to such a table's rows.
+bool FillsUncapturedTable(const Model& model, size_t sequence) {
+  return std::ranges::any_of(model.tables, [&](const Table& table) {
+    return table.is_only_in_postgres &&
+           std::ranges::count(table.columns, sequence, &Column::sequence) > 0;
+  });
 }
 
 StatusOr<std::optional<int64_t>> ReadFurthest(Sql& sql, const Table& table, const Column& column,
@@ -70,12 +79,12 @@ StatusOr<std::map<size_t, int64_t>> ReadMovedSequences(Sql& sql, const Model& mo
   for (size_t i = 0; i < model.sequences.size(); ++i) {
     const Sequence& sequence = model.sequences[i];
     const Value& last = given.at(i)[0];
-    if (!known.empty() && last && !sequence.IsPast(known[i], IntegerOf(last))) {
+    const bool is_plain = !known.empty() && !FillsUncapturedTable(model, i);
+    if (is_plain && last && !sequence.IsPast(known[i], IntegerOf(last))) {
       if (IntegerOf(last) != known[i]) moved[i] = IntegerOf(last);
       continue;
     }
-    if (!known.empty() && !last && !sees_restarts && sequence.IsPast(sequence.start, known[i]))
-      continue;
+    if (is_plain && !last && !sees_restarts && sequence.IsPast(sequence.start, known[i])) continue;
     ASSIGN_OR_RETURN(const int64_t value, ReadLastValue(sql, model, i));
     if (known.empty() || value != known[i]) moved[i] = value;
   }

@@ -61,12 +61,14 @@ StatusOr<std::vector<Row>> Sql::Glance(const std::string& query) {
   return std::move(result.rows);
 }
 
-Status Sql::Begin(Isolation isolation, const std::vector<std::string>& tables) {
+Status Sql::Begin(Isolation isolation, const std::vector<std::string>& tables,
+                  std::string_view settings) {
   const int64_t patience_ms =
       absl::ToInt64Milliseconds(settings_.patience.value_or(absl::ZeroDuration()));
   std::string begin = fmt::format(
       "BEGIN ISOLATION LEVEL {}; SET LOCAL statement_timeout = 0;",
       isolation == Isolation::kSnapshot ? "REPEATABLE READ READ ONLY" : "READ COMMITTED");
+  begin += settings;
   if (!tables.empty())
     begin += fmt::format("SET LOCAL lock_timeout = {}; LOCK {} IN ACCESS SHARE MODE;", patience_ms,
                          fmt::join(tables, ", "));

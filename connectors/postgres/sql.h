@@ -35,8 +35,9 @@ class Sql {
 
   // A statement outside these is a transaction of its own.
   // `tables` are locked against TRUNCATE and rewrites first, which no snapshot is proof against.
+  // `settings` are statements that share the round trip.
   Status Begin(Isolation isolation = Isolation::kReadCommitted,
-               const std::vector<std::string>& tables = {});
+               const std::vector<std::string>& tables = {}, std::string_view settings = "");
   Status Commit() { return End("COMMIT"); }
   Status RollBack() { return End("ROLLBACK"); }
   // The next transaction gets a new session, and so the settings that one has now.

@@ -31,10 +31,11 @@ std::string AsText(const Column& column) {
   return TextOf(column.type, "t." + QuoteIdentifier(column.stored_name));
 }
 
-std::string AllAsText(const Table& table) {
+std::string SomeAsText(const Table& table, bool only_key) {
   std::vector<std::string> columns;
   columns.reserve(table.columns.size());
-  for (const Column& column : table.columns) columns.push_back(AsText(column));
+  for (size_t column = 0; column < table.columns.size(); ++column)
+    columns.push_back(only_key && !table.IsKey(column) ? "NULL" : AsText(table.columns[column]));
   return fmt::format("{}", fmt::join(columns, ", "));
 }
 
@@ -237,6 +238,9 @@ bool SameValue(const Type& type, ValueView left, ValueView right) {
   return left == right || (left && right && FieldText(type, *left) == FieldText(type, *right));
 }
 
+std::string AllAsText(const Table& table) { return SomeAsText(table, false); }
+std::string KeyAsText(const Table& table) { return SomeAsText(table, true); }
+
 std::string SelectRows(const Table& table) {
   return fmt::format("SELECT {} FROM {} t", AllAsText(table), table.sql_name);
 }
@@ -264,7 +268,7 @@ StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
 }
 
 StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, std::string_view row_key) {
-  if (table.sql_name.empty()) return PackedRow();
+  if (table.sql_name.empty() || table.key.empty()) return PackedRow();
   const Row like = KeyColumns(table, row_key).value_or(Row(table.columns.size()));
   std::vector<std::string> tests;
   Sql::Parameters key;
@@ -288,8 +292,8 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
       (statement.verb == Statement::Verb::kUpdate && ColumnsOf(table, statement).empty()))
     return OkStatus();
   Source source(table);
-  const bool looks_back =
-      table.has_unenforced_triggers && statement.verb != Statement::Verb::kDelete;
+  const bool looks_back = table.has_unenforced_triggers && !table.is_only_in_postgres &&
+                          statement.verb != Statement::Verb::kDelete;
   const std::string text =
       Compose(table, statement, source) + (looks_back ? " RETURNING " + AllAsText(table) : "");
   while (!rows.empty()) {

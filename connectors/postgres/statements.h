@@ -17,7 +17,10 @@ std::string FromText(const Column& column, const std::string& text);
 std::string Comparing(const Column& column, std::string_view left, std::string_view sign,
                       std::string_view right);
 
-// In UTC, gives the table's columns in the text that cellsync keeps them in.
+// In UTC, these give the columns of the table `t` in the text that cellsync keeps them in. The
+// second gives NULL for those outside the key.
+std::string AllAsText(const Table& table);
+std::string KeyAsText(const Table& table);
 std::string SelectRows(const Table& table);
 // The first rows of a table: `most`, or fewer if they are large.
 struct Sample {

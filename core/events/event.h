@@ -96,7 +96,8 @@ struct Event {
   // Otherwise the draws that lead to a miss or a hand-over would be drawn again, and so be rarer
   // than they should be.
   std::optional<double> seed{};
-  int attempts = 0;  // That ended in a miss.
+  int attempts = 0;    // That ended in a miss.
+  int cold_waits = 0;  // For PostgreSQL's rows.
 
   bool HasCall() const { return std::ranges::count(ops, Op::Verb::kCall, &Op::verb) > 0; }
 

@@ -471,6 +471,8 @@ bool IsValidId(std::string_view id) {
 
 Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& columns) {
   columns.assign(table.columns.size(), std::nullopt);
+  if (table.key.empty() && key.children == 0)
+    return Reject(Code::kMalformed, "{} has no key, so no op can name one of its rows", table.name);
   if (!key.IsObject()) {
     if (table.key.size() != 1) {
       return Reject(Code::kMalformed, "the key of {} has {} columns, so `key` must be an object",

@@ -11,6 +11,7 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kChangesAtOnce = 32;
+constexpr size_t kResidenceBytes = 96;
 
 size_t BytesOf(const Change& change) {
   return (2 * sizeof(RowWrite)) + (2 * change.key.size()) + change.before.Bytes() +
@@ -42,6 +43,12 @@ void ShareOmitted(RowWrite& first, RowWrite& second) {
 size_t Dirty::MostBytesFor(const Entry& entry) {
   size_t bytes = BytesBesideChanges(entry);
   for (const Change& change : entry.changes) bytes += BytesOf(change);
+  for (const auto* families : {&entry.loaded, &entry.evicted}) {
+    for (const Family& family : *families) {
+      bytes += kResidenceBytes + family.key.size();
+      for (const Change& row : family.rows) bytes += BytesOf(row);
+    }
+  }
   return bytes;
 }
 
@@ -64,6 +71,8 @@ void Dirty::Add(const Step& step) {
     flush_.changes += entry.changes.size() + entry.merged;
     AddChanges(entry.changes);
   }
+  for (const Family& family : entry.loaded) AddResidence(family.table, family.key, true);
+  for (const Family& family : entry.evicted) AddResidence(family.table, family.key, false);
   flush_.outcomes.insert(flush_.outcomes.end(), entry.outcomes.begin(), entry.outcomes.end());
   flush_.owed.insert(flush_.owed.end(), entry.owed.begin(), entry.owed.end());
   flush_.answered.insert(flush_.answered.end(), entry.answered.begin(), entry.answered.end());
@@ -92,7 +101,24 @@ void Dirty::AddChanges(const std::vector<Change>& changes) {
   }
 }
 
+void Dirty::AddResidence(size_t table, const std::string& key, bool is_resident) {
+  if (flush_.residence.insert_or_assign(std::pair(table, key), is_resident).second)
+    flush_.bytes += kResidenceBytes + key.size();
+}
+
 void Dirty::AddChange(const Change& change, uint32_t hash) {
+  const Table& table = model_.tables[change.table];
+  if (table.is_only_in_postgres) {
+    // No change follows such an insert. The key names the row only if it is parked.
+    std::string key = change.key;
+    if (key.empty()) key = fmt::format("{}.{}", flush_.to.offset, flush_.writes.size());
+    flush_.writes.push_back(
+        {.table = table.id, .key = std::move(key), .after = change.after, .structural = true});
+    flush_.bytes += BytesOf(change);
+    ++flush_.rows;
+    return;
+  }
+  if (table.HeadsFamily() && !change.before) AddResidence(table.id, change.key, true);
   const bool structural = IsStructural(model_, change);
   std::vector<RowWrite>& writes = flush_.writes;
   const auto next_place = static_cast<uint32_t>(writes.size());
@@ -124,7 +150,7 @@ void Dirty::AddChange(const Change& change, uint32_t hash) {
     last->dropped = true;
     write.before = last->before;
   } else if (open && !change.cascaded && !last->before && !change.after &&
-             model_.tables[change.table].referred_by.empty()) {
+             table.referred_by.empty()) {
     last->dropped = write.dropped = true;
   }
   if (structural && !write.dropped) CountChurn(write);
@@ -147,7 +173,7 @@ void Dirty::CountChurn(const RowWrite& write) {
 }
 
 void Dirty::End() {
-  flush_.rows = latest_.Size();
+  flush_.rows += latest_.Size();
   ended_rows_ += flush_.rows;
   ended_bytes_ += flush_.bytes;
   ended_.push_back(std::exchange(flush_, {.from = flush_.to, .to = flush_.to}));

@@ -42,6 +42,8 @@ struct Flush {
   size_t bytes = 0;
   std::map<size_t, int64_t> sequences{};
   std::map<size_t, std::string> moved{};  // Bucket to cell.
+  // Whether each family that has come or gone is resident in the end, by table and key.
+  absl::flat_hash_map<std::pair<size_t, std::string>, bool> residence{};
   uint64_t forgotten_through = 0;
   std::vector<Remembered> outcomes{};
   std::vector<uint64_t> owed{};  // As in Entry, but stored after `answered`.
@@ -77,12 +79,13 @@ class Dirty {
   bool HasRepeats() const { return flush_.HasRepeats(); }
   bool HasAbsorbed() const { return flush_.absorbed != nullptr; }
   bool HasMoves() const { return !flush_.moved.empty(); }
-  size_t Rows() const { return ended_rows_ + latest_.Size(); }
+  size_t Rows() const { return ended_rows_ + latest_.Size() + flush_.rows; }
   size_t Bytes() const { return ended_bytes_ + flush_.bytes; }
 
  private:
   void AddChanges(const std::vector<Change>& changes);
   void AddChange(const Change& change, uint32_t hash);
+  void AddResidence(size_t table, const std::string& key, bool is_resident);
   void CountChurn(const RowWrite& write);
   void End();
 

@@ -95,7 +95,25 @@ void Encode(const Change& change, const ColumnSet* stored, journal::Change& out)
   out.set_deleted(!change.after);
   out.set_cascaded(change.cascaded);
   out.set_empties_collection(change.empties_collection);
+  out.set_is_cold(change.is_cold);
   out.set_part(change.part);
+}
+
+// `in_use` is null for whole rows, and otherwise has the columns to store for each table.
+void Encode(const Family& family, const std::vector<ColumnSet>* in_use, journal::Family& out) {
+  out.set_table(static_cast<uint32_t>(family.table));
+  out.set_key(family.key);
+  out.set_part(family.part);
+  for (const Change& row : family.rows) {
+    journal::Change& added = *out.add_rows();
+    added.set_table(static_cast<uint32_t>(row.table));
+    for (uint32_t column = 0; column < row.after.Size(); ++column) {
+      const ValueView value = row.after[column];
+      if (!value || (in_use != nullptr && !(*in_use)[row.table][column])) continue;
+      added.add_columns(column);
+      added.add_values(value->data(), value->size());
+    }
+  }
 }
 
 void Encode(const Remembered& remembered, journal::Remembered& out) {
@@ -150,6 +168,7 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
                 .key = "",
                 .cascaded = in.cascaded(),
                 .empties_collection = in.empties_collection(),
+                .is_cold = in.is_cold(),
                 .partial = in.partial(),
                 .part = in.part()};
   ValueViews row(table.columns.size(), in.partial() ? ValueView(kOmitted) : std::nullopt);
@@ -168,19 +187,39 @@ StatusOr<Change> Decode(const Model& model, const std::vector<Change>& earlier,
   RETURN_IF_ERROR(SetNull(in.nulled(), row));
   PackedRow after(row, change.before);
   change.key = RowKey(table, after);
-  if (change.key.empty() || ((in.deleted() || in.partial()) && !change.before)) return Damaged();
+  if (change.key.empty() != table.key.empty() || ((in.deleted() || in.partial()) && !change.before))
+    return Damaged();
   if (!in.deleted()) change.after = std::move(after);
   return change;
+}
+
+StatusOr<std::vector<Change>> DecodeRows(
+    const Model& model, const google::protobuf::RepeatedPtrField<journal::Change>& in) {
+  std::vector<Change> rows;
+  for (const journal::Change& encoded : in) {
+    ASSIGN_OR_RETURN(rows.emplace_back(), Decode(model, {}, encoded));
+    if (!rows.back().after) return Damaged();
+  }
+  return rows;
+}
+
+StatusOr<std::vector<Family>> Decode(
+    const Model& model, const google::protobuf::RepeatedPtrField<journal::Family>& all) {
+  std::vector<Family> families;
+  for (const journal::Family& in : all) {
+    if (in.table() >= model.tables.size() || !model.tables[in.table()].HeadsFamily())
+      return Damaged();
+    families.push_back({.table = in.table(), .key = in.key(), .part = in.part()});
+    ASSIGN_OR_RETURN(families.back().rows, DecodeRows(model, in.rows()));
+  }
+  return families;
 }
 
 Status Decode(const Model& model, const journal::Move& in, Entry& entry) {
   if (in.bucket() >= kBuckets) return Damaged();
   entry.move = {.bucket = in.bucket(), .from = in.from(), .to = in.to()};
-  for (const journal::Change& encoded : in.rows()) {
-    ASSIGN_OR_RETURN(Change row, Decode(model, {}, encoded));
-    if (!row.after) return Damaged();
-    entry.moved_rows.push_back(std::move(row));
-  }
+  ASSIGN_OR_RETURN(entry.moved_rows, DecodeRows(model, in.rows()));
+  ASSIGN_OR_RETURN(entry.moved_tombstones, Decode(model, in.tombstones()));
   return OkStatus();
 }
 
@@ -202,7 +241,7 @@ bool HasEveryPart(const Entry& entry) {
     return std::ranges::all_of(items, [&](const auto& item) { return item.part < entry.parts; });
   };
   return fit(entry.changes) && fit(entry.tallies) && fit(entry.forgotten) && fit(entry.outcomes) &&
-         fit(entry.repeated);
+         fit(entry.repeated) && fit(entry.loaded) && fit(entry.evicted);
 }
 
 // Messages that are written one after another read as one. So a long list goes out a few items at a
@@ -232,6 +271,15 @@ void AppendLongLists(const Model& model, const Entry& entry, size_t whole_row_by
   });
   AppendList(entry.outcomes.size(), bytes, [&](size_t i, journal::Entry& out) {
     Encode(entry.outcomes[i], *out.add_outcomes());
+  });
+  AppendList(entry.loaded.size(), bytes, [&](size_t i, journal::Entry& out) {
+    Encode(entry.loaded[i], nullptr, *out.add_loaded());
+  });
+  if (entry.evicted.empty()) return;
+  std::vector<ColumnSet> in_use;
+  for (const Table& table : model.tables) in_use.push_back(ColumnsInUse(model, table));
+  AppendList(entry.evicted.size(), bytes, [&](size_t i, journal::Entry& out) {
+    Encode(entry.evicted[i], &in_use, *out.add_evicted());
   });
 }
 
@@ -324,6 +372,7 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
     added.set_sequence(static_cast<uint32_t>(sequence));
     added.set_last(last);
   }
+  out.set_flushed(entry.flushed);
   out.set_forgotten_through(entry.forgotten_through);
   out.mutable_owed()->Assign(entry.owed.begin(), entry.owed.end());
   out.mutable_answered()->Assign(entry.answered.begin(), entry.answered.end());
@@ -335,6 +384,8 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
     move.set_from(entry.move->from);
     move.set_to(entry.move->to);
     for (const Change& row : entry.moved_rows) Encode(row, nullptr, *move.add_rows());
+    for (const Family& family : entry.moved_tombstones)
+      Encode(family, nullptr, *move.add_tombstones());
   }
   std::string bytes = out.SerializeAsString();
   AppendLongLists(model, entry, whole_row_bytes, bytes);
@@ -372,6 +423,9 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
     entry.sequences[sequence.sequence()] = sequence.last();
   }
   if (in.has_move()) RETURN_IF_ERROR(Decode(model, in.move(), entry));
+  ASSIGN_OR_RETURN(entry.loaded, Decode(model, in.loaded()));
+  ASSIGN_OR_RETURN(entry.evicted, Decode(model, in.evicted()));
+  entry.flushed = in.flushed();
   entry.forgotten = Decode(in.forgotten());
   for (const std::string& id : in.forgotten_in_format_1()) entry.forgotten.push_back({.id = id});
   entry.forgotten_through = in.forgotten_through();

@@ -25,9 +25,22 @@ struct Change {
   // is not one.
   bool cascaded = false;
   bool empties_collection = false;
+  // A turn's change of a cold row, or such a row in a move. Redis has only its index entries.
+  bool is_cold = false;
   bool partial = false;  // It was read from the journal, and may lack values: see omitted.h.
   uint32_t part = 0;
   std::optional<uint32_t> previous{};  // The same row's change before this one, in the entry.
+};
+
+// A row of a table with `evict_after`, and the rows that it owns. They are resident or cold
+// together. A resident family whose first row does not exist has a tombstone in its place.
+struct Family {
+  size_t table = 0;
+  std::string key;
+  std::vector<Change> rows{};  // As if each were inserted, and the owner first.
+  uint32_t part = 0;
+
+  bool HasHead() const { return !rows.empty() && rows[0].table == table; }
 };
 
 // A counter's group and its new total.
@@ -109,7 +122,13 @@ struct Entry {
   // inserted.
   std::optional<Move> move;
   std::vector<Change> moved_rows;
-  uint64_t seq = 0;  // Of the last event so far.
+  std::vector<Family> moved_tombstones;
+  // Nor does one that loads or evicts. In the journal, an evicted row has only the columns that
+  // keys are made of.
+  std::vector<Family> loaded;
+  std::vector<Family> evicted;
+  int64_t flushed = 0;  // With `evicted`: from this offset on, PostgreSQL is right about them.
+  uint64_t seq = 0;     // Of the last event so far.
   Cursors cursors;
   // Redis takes it in this many transactions. What has a `part` is written in that one.
   uint32_t parts = 1;

@@ -31,6 +31,8 @@ std::vector<Part> PartsOf(const Entry& entry) {
   for (uint32_t number = 0; number < entry.parts; ++number)
     parts.push_back({.entry = &entry, .number = number});
   DealChanges(entry.changes, parts);
+  for (const Family& family : entry.loaded) parts[family.part].loaded.push_back(&family);
+  for (const Family& family : entry.evicted) parts[family.part].evicted.push_back(&family);
   for (const Tally& tally : entry.tallies) parts[tally.part].tallies.push_back(&tally);
   for (const Remembered& id : entry.forgotten) parts[id.part].forgotten.push_back(&id);
   for (const Remembered& id : entry.outcomes) parts[id.part].outcomes.push_back(&id);

@@ -21,6 +21,8 @@ struct Part {
   std::vector<RowChanges> rows{};
   // Inserts, and deletes that empty a map or set, in their order.
   std::vector<const Change*> fills_and_empties{};
+  std::vector<const Family*> loaded{};
+  std::vector<const Family*> evicted{};
   std::vector<const Tally*> tallies{};
   std::vector<const Remembered*> forgotten{};
   std::vector<const Remembered*> outcomes{};

@@ -29,10 +29,12 @@ std::string Signature(const Table& table, const Columns& columns, bool numbered)
 
 // All that decides the names of a table's rows, and where they are.
 std::string Address(const Model& model, const Table& table, bool numbered) {
-  return fmt::format("{} {} {} {} {} {}", table.sql_name, static_cast<int>(table.layout),
+  const bool follows_head = table.family && !table.HeadsFamily();
+  return fmt::format("{} {} {} {} {} {} {} {}", table.sql_name, static_cast<int>(table.layout),
                      table.on_common, table.layout == Layout::kMap && HoldsBareValue(table),
                      Signature(table, table.key, numbered),
-                     table.owner ? model.tables[*table.owner].name : "");
+                     table.owner ? model.tables[*table.owner].name : "", table.HeadsFamily(),
+                     follows_head ? Address(model, model.tables[*table.family], false) : "");
 }
 
 // Something that is derived from a table's rows, and has keys of its own.
@@ -88,6 +90,7 @@ std::map<std::string, Part> PartsOf(const Model& model, const Table& table, bool
 }  // namespace
 
 TableWork TableWork::Whole(const Table& table) {
+  if (table.is_only_in_postgres) return {.derived = {.name = table.name, .id = table.id}};
   TableWork work{.rows = Rows::kLoad,
                  .derived = table,
                  .counters = std::vector<size_t>(table.counters.size())};
@@ -98,6 +101,22 @@ TableWork TableWork::Whole(const Table& table) {
 bool TableWork::Any() const {
   return rows != Rows::kKeep || !counters.empty() || !derived.indexes.empty() ||
          !derived.uniques.empty() || !derived.foreign_keys.empty();
+}
+
+std::vector<TableWork> TableWork::Passes() const {
+  std::vector<TableWork> passes = {*this};
+  if (derived.family) {
+    TableWork& of_all = passes.emplace_back(*this);
+    of_all.rows = Rows::kKeep;
+    of_all.derived.uniques.clear();
+    of_all.derived.foreign_keys.clear();
+    TableWork& of_resident = passes[0];
+    of_resident.only_resident = true;
+    of_resident.derived.indexes.clear();
+    of_resident.counters.clear();
+  }
+  std::erase_if(passes, [](const TableWork& pass) { return !pass.Any(); });
+  return passes;
 }
 
 StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schema::Schema& after,
@@ -113,10 +132,8 @@ StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schem
     };
     const bool numbered = old != nullptr && KeepsNumbers(before.tables(static_cast<int>(old->id)),
                                                          after.tables(static_cast<int>(table.id)));
-    const bool in_place =
-        old != nullptr &&
-        Address(amendment.before_, *old, numbered) == Address(model, table, numbered) &&
-        before.prefix() == after.prefix() &&
+    const bool is_sure =
+        old != nullptr && before.prefix() == after.prefix() &&
         std::ranges::equal(before.tables(static_cast<int>(old->id)).partitions(), partitions) &&
         !was_open(table.sql_name) && std::ranges::none_of(partitions, was_open);
     if (old != nullptr &&
@@ -124,16 +141,7 @@ StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schem
             Signature(table, table.key, false) + Signature(table, table.others, false)) {
       amendment.reshaped_.insert(table.name);
     }
-    if (in_place) {
-      amendment.AmendTable(model, *old, table, numbered);
-      continue;
-    }
-    amendment.work_.push_back(TableWork::Whole(table));
-    amendment.steps_.push_back(
-        fmt::format("load table {}{}", table.name, old != nullptr ? " anew" : ""));
-    if (old == nullptr) continue;
-    amendment.stale_tables_.insert(table.name);
-    amendment.keeps_readers_ = false;
+    amendment.AddTable(model, table, old, numbered, is_sure);
   }
   for (const Table& old : amendment.before_.tables) {
     if (model.FindTable(old.name) != nullptr) continue;
@@ -144,6 +152,29 @@ StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schem
   }
   if (!amendment.keeps_readers_) amendment.steps_.emplace_back("mark Redis as not ready meanwhile");
   return amendment;
+}
+
+// `is_sure` says that Redis has the rows that `old` has in PostgreSQL.
+void Amendment::AddTable(const Model& after, const Table& table, const Table* old, bool numbered,
+                         bool is_sure) {
+  const bool was_in_redis = old != nullptr && !old->is_only_in_postgres;
+  if (table.is_only_in_postgres) {
+    work_.push_back(TableWork::Whole(table));
+    if (!was_in_redis) return;
+    stale_tables_.insert(table.name);
+    return steps_.push_back(fmt::format("delete table {} from Redis", table.name));
+  }
+  if (was_in_redis && table.HeadsFamily() &&
+      Address(before_, *old, false) == Address(after, table, false))
+    kept_resident_.push_back(table.name);
+  if (was_in_redis && is_sure &&
+      Address(before_, *old, numbered) == Address(after, table, numbered))
+    return AmendTable(after, *old, table, numbered);
+  work_.push_back(TableWork::Whole(table));
+  steps_.push_back(fmt::format("load table {}{}", table.name, was_in_redis ? " anew" : ""));
+  if (!was_in_redis) return;
+  stale_tables_.insert(table.name);
+  keeps_readers_ = false;
 }
 
 void Amendment::AmendTable(const Model& after, const Table& old, const Table& table,

@@ -18,11 +18,14 @@ struct TableWork {
 
   static TableWork Whole(const Table& table);
   bool Any() const;
+  // The same work as passes over the table. One with cold rows has up to two.
+  std::vector<TableWork> Passes() const;
 
   Rows rows = Rows::kKeep;
   // The table with only those indexes, unique constraints and foreign keys that are to be built.
   Table derived;
   std::vector<size_t> counters{};
+  bool only_resident = false;  // Then loading leaves the count and the declared indexes out.
 };
 
 class Amendment {
@@ -38,10 +41,14 @@ class Amendment {
   bool IsStale(const std::string& key) const;
   // `table` is of the later schema.
   const TableWork& WorkOn(const Table& table) const { return work_[table.id]; }
+  // The tables with `evict_after` whose resident rows stay so. Any other starts cold.
+  const std::vector<std::string>& KeptResident() const { return kept_resident_; }
   // Whether a table of the earlier schema goes, or gets other columns.
   bool Reshapes(const std::string& table) const { return reshaped_.contains(table); }
 
  private:
+  void AddTable(const Model& after, const Table& table, const Table* old, bool numbered,
+                bool is_sure);
   void AmendTable(const Model& after, const Table& old, const Table& table, bool numbered);
 
   Model before_;
@@ -50,6 +57,7 @@ class Amendment {
   std::set<std::string> reshaped_;
   // A key, and whether the keys that go on from it with ':' are meant too.
   std::map<std::string, bool> stale_stems_;
+  std::vector<std::string> kept_resident_;
   std::vector<std::string> steps_;
   bool keeps_readers_ = true;
 };

@@ -77,6 +77,7 @@ const Table* Keys::TableOf(std::string_view key) const {
   if (!key.starts_with(model_.prefix)) return nullptr;
   key.remove_prefix(model_.prefix.size());
   const Table* table = model_.FindTable(key.substr(0, key.find(':')));
+  if (table != nullptr && table->is_only_in_postgres) return nullptr;
   const bool bare = key.find(':') == std::string_view::npos;
   return table != nullptr && (!bare || (table->IsCollection() && !table->owner)) ? table : nullptr;
 }
@@ -86,7 +87,7 @@ bool Keys::IsNear(std::string_view key) const { return IsOwn(key) || TableOf(key
 const Table* Keys::Holder(std::string_view key) const {
   constexpr auto kKinds =
       std::to_array<std::string_view>({"keys", "count", "maxKey", "cell", "keyFinder", "index",
-                                       "nulls", "counter", "counterParts", "refs"});
+                                       "nulls", "counter", "counterParts", "refs", "gone"});
   const Table* table = TableOf(key);
   if (table == nullptr) return nullptr;
   const auto all_parts = Split(key.substr(model_.prefix.size()), ':');

@@ -18,6 +18,14 @@ class OwnKeys {
   std::string Cells() const { return start_ + "cells"; }
   std::string Schema() const { return start_ + "schema"; }
   std::string Buckets() const { return start_ + "buckets"; }
+  // The offset from which PostgreSQL is right about every cold row.
+  std::string Flushed() const { return start_ + "flushed"; }
+  // The families that readers would like loaded, each as TABLE:KEY.
+  std::string Wanted() const { return start_ + "wanted"; }
+  // When keys were last used before `verify` read them: see last_use.h.
+  std::string IdleNotes() const { return start_ + "idle"; }
+  // It is there for a minute after rows have been evicted early for want of memory.
+  std::string Short() const { return start_ + "short"; }
   // The remembered ids: see id_records.h.
   std::string IdBucket(uint32_t bucket) const;
   std::string IdCount() const { return start_ + "id:count"; }
@@ -45,6 +53,7 @@ class Keys : public OwnKeys {
                                    std::string_view field);
 
   std::string KeySet(const Table& table) const { return Of(table, "keys"); }
+  std::string Tombstones(const Table& table) const { return Of(table, "gone"); }
   std::string Count(const Table& table) const { return Of(table, "count"); }
   std::string MaxKey(const Table& table) const { return Of(table, "maxKey"); }
   std::string Finder(const Table& table, std::string_view row_key) const {

@@ -42,7 +42,8 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
                             .sql_name = source.sql_name(),
                             .oid = source.oid(),
                             .id = model.tables.size(),
-                            .is_partitioned = !source.partitions().empty()});
+                            .is_partitioned = !source.partitions().empty(),
+                            .is_only_in_postgres = IsOnlyInPostgres(source)});
     drafts.push_back({.source = source, .table = model.tables.back()});
     AddColumns(drafts.back(), model);
     AddIndexes(drafts.back());
@@ -52,6 +53,7 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
   }
   AddForeignKeys(drafts, model);
   ApplySettings(drafts, model);
+  AddResidence(drafts, model);
   AddFunctions(schema.functions(), model);
   return drafts;
 }

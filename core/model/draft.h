@@ -43,6 +43,8 @@ void AddObstacles(Draft& draft);
 void AddForeignKeys(std::vector<Draft>& drafts, Model& model);
 // Layout, owner, place, indexes and counters. Needs the foreign keys.
 void ApplySettings(std::vector<Draft>& drafts, Model& model);
+// For the tables whose rows are not all in Redis. Needs the owners.
+void AddResidence(std::vector<Draft>& drafts, Model& model);
 void AddFunctions(const schema::Functions& source, Model& model);
 
 }  // namespace cellsync

@@ -55,6 +55,7 @@ StatusOr<ForeignKey> MakeForeignKey(const Model& model, const Table& table,
   if (!source.unknown().empty()) return Invalid("it has {}", source.unknown());
   const auto parent = std::ranges::find(model.tables, source.parent(), &Table::sql_name);
   if (parent == model.tables.end()) return Invalid("{} is not cached", source.parent());
+  if (parent->is_only_in_postgres) return Invalid("{} is only in PostgreSQL", parent->name);
   ForeignKey key{.name = source.name(),
                  .id = model.foreign_keys.size(),
                  .table = table.id,

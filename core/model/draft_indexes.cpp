@@ -138,7 +138,9 @@ StatusOr<const schema::Index*> ChooseKey(const Draft& draft, Indexes candidates)
   for (const schema::Index* index : candidates) {
     if (!AsKey(draft.table, *index).empty()) return index;
   }
-  return Invalid("it has no primary key and no unique index on NOT NULL columns; add one");
+  return Invalid(
+      "it has no primary key and no unique index on NOT NULL columns; add one, or set place = "
+      "\"postgres\"");
 }
 
 void SetKey(Draft& draft, const schema::Index& index) {
@@ -236,13 +238,14 @@ void AddIndexes(Draft& draft) {
   Table& table = draft.table;
   const Indexes uniques = UniqueIndexes(draft);
   const auto key = ChooseKey(draft, uniques);
-  if (!key.ok()) {
+  const bool needs_key = !table.is_only_in_postgres || draft.source.settings().key_size() > 0;
+  if (!key.ok() && needs_key) {
     draft.problems.emplace_back(Message(key.status()));
     return;
   }
-  SetKey(draft, **key);
+  if (key.ok()) SetKey(draft, **key);
   for (const schema::Index* index : uniques) {
-    if (index != *key) AddUnique(draft, *index);
+    if (index != key.value_or(nullptr)) AddUnique(draft, *index);
   }
   OrderUniques(draft);
   table.has_odd_conflicts = !draft.source.settings().unenforced().empty() ||

@@ -23,6 +23,7 @@ bool SpellAlike(const Type& left, const Type& right) {
 Status SetOwner(Table& table, const std::string& name, Model& model) {
   const Table* owner = model.FindTable(name);
   if (owner == nullptr) return Invalid("`owner`: {}", model.NoSuchTable(name));
+  if (owner->is_only_in_postgres) return Invalid("`owner`: {} is only in PostgreSQL", name);
   const Column& first = table.columns[table.key[0]];
   for (const size_t id : table.foreign_keys) {
     ForeignKey& key = model.foreign_keys[id];
@@ -33,6 +34,7 @@ Status SetOwner(Table& table, const std::string& name, Model& model) {
       return Invalid("`owner`: column {} must have the type of {}'s key", Quoted(first.name), name);
     }
     table.owner = owner->id;
+    key.is_ownership = true;
     key.is_collection = table.IsCollection();
     return OkStatus();
   }
@@ -125,7 +127,7 @@ void ApplySettings(std::vector<Draft>& drafts, Model& model) {
   for (Draft& draft : drafts) {
     const schema::Settings& settings = draft.source.settings();
     draft.table.layout = LayoutNamed(settings.layout());
-    if (draft.table.key.empty()) continue;
+    if (draft.table.key.empty() || draft.table.is_only_in_postgres) continue;
     if (!settings.owner().empty()) note(draft, SetOwner(draft.table, settings.owner(), model));
     if (draft.table.IsCollection()) note(draft, CheckCollection(draft.table));
     for (const auto& index : settings.indexes())
@@ -133,7 +135,9 @@ void ApplySettings(std::vector<Draft>& drafts, Model& model) {
     for (const auto& counter : settings.counters())
       note(draft, Within("counter " + counter.name(), AddCounter(draft.table, counter)));
   }
-  for (Draft& draft : drafts) note(draft, SetPlace(draft.table, drafts));
+  for (Draft& draft : drafts) {
+    if (!draft.table.is_only_in_postgres) note(draft, SetPlace(draft.table, drafts));
+  }
 }
 
 }  // namespace cellsync

@@ -38,6 +38,10 @@ Expression Table::ColumnExpression(size_t column) const {
 
 bool Table::IsKey(size_t column) const { return std::ranges::find(key, column) != key.end(); }
 
+std::string Table::NotInRedis() const {
+  return fmt::format("table {} has place = \"postgres\"; read it there", name);
+}
+
 bool Table::CanHaveLargeRows() const {
   constexpr int kShortText = 1000;
   return std::ranges::any_of(others, [&](size_t column) {
@@ -46,6 +50,8 @@ bool Table::CanHaveLargeRows() const {
     return type.array || type.IsJson() || type.IsOpaque() || type.kind == Kind::kBytea;
   });
 }
+
+bool Model::HasColdRows() const { return std::ranges::any_of(tables, &Table::HeadsFamily); }
 
 bool Model::DependsOnZone() const {
   if (!functions.empty()) return true;

@@ -54,6 +54,12 @@ struct Column {
   std::string default_sql{};  // Or what it is generated from.
   std::string equality_schema{};
   bool has_domain = false;
+
+  // Whether its default is a value that no row has yet.
+  bool HasFreshDefault() const {
+    return sequence ? type.IsInteger()
+                    : default_value && default_value->op == Expression::Op::kRandomUuid;
+  }
 };
 
 struct Check {
@@ -117,6 +123,7 @@ struct ForeignKey {
   Columns columns_to_null{};
   bool deferred = false;
   bool match_full = false;
+  bool is_ownership = false;
   // The owner's map or set lists the referring rows, so no reverse index is kept.
   bool is_collection = false;
 };
@@ -148,7 +155,11 @@ struct Table {
   Columns others{};  // The columns outside the key.
   Layout layout = Layout::kHash;
   bool on_common = false;
+  bool is_only_in_postgres = false;  // Then it need not have a key.
   std::optional<size_t> owner{};
+  // Set if its rows can be cold: the table with `evict_after`, which is this or an owner.
+  std::optional<size_t> family{};
+  std::vector<size_t> owned{};  // Of that table: the others of its family.
   std::vector<Check> checks{};
   std::vector<Unique> uniques{};
   // In the order in which PostgreSQL tests them. Unset: the key.
@@ -169,8 +180,10 @@ struct Table {
   std::optional<size_t> FindColumn(std::string_view column) const;
   // "table x has no column y", with a suggestion.
   std::string NoSuchColumn(std::string_view column) const;
+  std::string NotInRedis() const;
   Expression ColumnExpression(size_t column) const;
   bool IsKey(size_t column) const;
+  bool HeadsFamily() const { return family == id; }
   // Many rows share one Redis key.
   bool IsCollection() const { return layout == Layout::kMap || layout == Layout::kSet; }
   // Whether a column outside the key has no small limit on its size.
@@ -210,6 +223,7 @@ struct Model {
     return postgres_version != 0 && postgres_version < major_version * 10'000;
   }
 
+  bool HasColdRows() const;
   // Whether a default or a CHECK gives other results in other time zones.
   bool DependsOnZone() const;
 

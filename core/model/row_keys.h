@@ -26,6 +26,10 @@ std::string RowKey(const Table& table, RowView row);
 std::optional<Row> KeyColumns(const Table& table, std::string_view row_key);
 // The first part of a row key.
 std::string_view OwnerKey(std::string_view row_key);
+// The key of the row that heads this one's family.
+inline std::string_view FamilyKey(const Table& table, std::string_view row_key) {
+  return table.owner ? OwnerKey(row_key) : row_key;
+}
 
 // Nullopt if the constraint does not hold the row. `tests_predicate` is false for a lookup.
 std::optional<std::string> UniqueValue(const Table& table, const Unique& unique, RowView row,

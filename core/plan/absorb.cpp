@@ -1,6 +1,7 @@
 #include "core/plan/absorb.h"
 
 #include "core/model/row_keys.h"
+#include "core/plan/residence.h"
 
 namespace cellsync {
 namespace {
@@ -32,19 +33,31 @@ Absorbed AbsorbPage(const Model& model, const Turn& turn, const InboxPage& page,
                     .through = page.through,
                     .is_last = page.is_last};
   const bool follows_another = turn.absorbed_through != kBeforeAllPlaces;
-  for (const Change& change : page.changes) {
-    ForEachChangingValue(model.tables[change.table], change, change.before, [&](const FactId& id) {
-      const Value owner = follows_another ? facts.GetText(id) : std::nullopt;
-      if (owner && owner != change.key) {
-        absorbed.kept_values.push_back(
-            {.table = id.table, .unique = id.part, .value = id.key, .owner = *owner});
+  // A turn brings no row into Redis, since one statement can change millions.
+  std::vector<Change> changes = page.changes;
+  for (Change& change : changes) {
+    const Table& table = model.tables[change.table];
+    change.is_cold = table.family && !facts.IsResident(table, change.key);
+  }
+  for (const Change& change : changes) {
+    const Table& table = model.tables[change.table];
+    ForEachChangingValue(table, change, change.before, [&](const FactId& id) {
+      const PackedRow owner = follows_another ? facts.GetResident(id) : PackedRow();
+      if (owner && owner[0] != change.key) {
+        absorbed.kept_values.push_back({.table = id.table,
+                                        .unique = id.part,
+                                        .value = id.key,
+                                        .owner = std::string(owner[0].value_or(""))});
+      } else if (table.family) {
+        // An earlier page may have given it to a cold row.
+        facts.Chill(id);
       } else {
         facts.Put(id, {});
       }
     });
   }
   for (const auto& [sequence, last] : page.sequences) ledger.Set(sequence, last);
-  for (const Change& change : page.changes) {
+  for (const Change& change : changes) {
     const Table& table = model.tables[change.table];
     ForEachChangingValue(table, change, change.after,
                          [&](const FactId& id) { facts.Put(id, TextFact(change.key)); });
@@ -52,6 +65,13 @@ Absorbed AbsorbPage(const Model& model, const Turn& turn, const InboxPage& page,
     RaiseSequences(table, change, ledger);
   }
   ledger.NoteEmptiedCollections(0);
+  for (const Change& change : changes) {
+    if (!change.is_cold) continue;
+    const Table& table = model.tables[change.table];
+    ChillRow(model, change, facts);
+    facts.Chill(
+        FactRef::OfRow(model.tables[table.family.value_or(0)], FamilyKey(table, change.key)));
+  }
   return absorbed;
 }
 

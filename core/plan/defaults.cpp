@@ -23,6 +23,7 @@ Fault Defaults::Fill(const Table& table, size_t column, Value& value) {
   if (!filled.ok()) return BadValue(table, column, filled.status());
   value = *std::move(filled);
   if (!expression.IsRandom()) circumstances_.settled.emplace(&expression, value);
+  if (value && rules.HasFreshDefault()) NoteFresh(table, column, *value);
   return std::nullopt;
 }
 
@@ -37,13 +38,25 @@ Fault Defaults::FillFromSequence(const Table& table, size_t column, Value& value
     if (!number.ok()) return BadValue(table, column, number.status());
     value = *number;
     if (sequence.IsPast(*next, rules.ceiling)) {
+      if (table.is_only_in_postgres) return HandOver(table, rules.name);
       if (IsTaken(table, column, *number)) continue;
-    } else if (table.key.size() == 1 && table.key[0] == column && rules.type.IsInteger()) {
-      // Up to the ceiling, the sequence is past every key that a row has, so Redis need not be
-      // asked.
-      facts_.KnowAbsent(FactRef::OfRow(table, *number));
+    } else if (rules.HasFreshDefault()) {
+      // Up to the ceiling, the sequence is past every value that a row has.
+      NoteFresh(table, column, *number);
     }
     return std::nullopt;
+  }
+}
+
+// So neither Redis nor PostgreSQL need be asked.
+void Defaults::NoteFresh(const Table& table, size_t column, const std::string& value) {
+  if (table.is_only_in_postgres) return;
+  if (table.key.size() == 1 && table.key[0] == column)
+    facts_.KnowAbsent(FactRef::OfRow(table, value));
+  for (size_t i = 0; i < table.uniques.size(); ++i) {
+    const Unique& unique = table.uniques[i];
+    if (!unique.predicate && unique.parts.size() == 1 && unique.parts[0].column == column)
+      facts_.KnowAbsent({FactId::Kind::kUniqueOwner, table.id, i, value});
   }
 }
 

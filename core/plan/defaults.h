@@ -15,6 +15,7 @@ class Defaults {
 
  private:
   Fault FillFromSequence(const Table& table, size_t column, Value& value);
+  void NoteFresh(const Table& table, size_t column, const std::string& value);
   bool IsTaken(const Table& table, size_t column, const std::string& value);
 
   const Model& model_;

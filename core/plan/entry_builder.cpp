@@ -39,6 +39,16 @@ std::optional<Ties::Rank> RankOf(const Table& table, const Change& change) {
   return std::nullopt;
 }
 
+size_t WeightOf(const Model& model, const Family& family) {
+  size_t weight = kExistenceWeight;
+  for (const Change& row : family.rows) {
+    const Table& table = model.tables[row.table];
+    weight += 1 + table.uniques.size() + table.foreign_keys.size() +
+              (row.after.Bytes() / kBytesOfOneWeight);
+  }
+  return weight;
+}
+
 }  // namespace
 
 void EntryBuilder::AddEvent(uint64_t key_hash, Ledger& ledger) {
@@ -52,6 +62,11 @@ void EntryBuilder::AddEvent(uint64_t key_hash, Ledger& ledger) {
 // The fact's note is the place of the row's last change in the entry.
 void EntryBuilder::AddChange(Change change, Facts::Note note) {
   const Table& table = model_.tables[change.table];
+  change.part = event_;
+  if (table.is_only_in_postgres) {
+    bytes_ += sizeof(Change) + change.after.Bytes();
+    return entry_.changes.push_back(std::move(change));
+  }
   // The key set lists an owner for as long as any of its rows is there.
   if (table.IsCollection() && table.owner && (!change.before || !change.after))
     ties_.Share(TokenOf(table.id, OwnerKey(change.key)));
@@ -72,7 +87,6 @@ void EntryBuilder::AddChange(Change change, Facts::Note note) {
     return;
   }
   bytes_ += change.after.BytesBeyond(change.before);
-  change.part = event_;
   *note.place = static_cast<uint32_t>(entry_.changes.size());
   entry_.changes.push_back(std::move(change));
 }
@@ -119,10 +133,14 @@ void EntryBuilder::AddPublished(Remembered outcome, std::vector<Remembered>& lis
 
 Entry EntryBuilder::Finish(size_t part_weight) {
   std::vector<size_t> weights = {0};
-  for (Remembered& id : entry_.forgotten) {
+  const auto add_to_part = [&](size_t weight) {
     if (weights.back() >= part_weight) weights.push_back(0);
-    weights.back() += kForgettingWeight;
-    id.part = static_cast<uint32_t>(weights.size() - 1);
+    weights.back() += weight;
+    return static_cast<uint32_t>(weights.size() - 1);
+  };
+  for (Remembered& id : entry_.forgotten) id.part = add_to_part(kForgettingWeight);
+  for (auto* families : {&entry_.loaded, &entry_.evicted}) {
+    for (Family& family : *families) family.part = add_to_part(WeightOf(model_, family));
   }
   const std::vector<uint32_t> parts = ties_.Deal(part_weight, weights);
   for (Change& change : entry_.changes) change.part = parts[change.part];

@@ -22,7 +22,8 @@ class EntryBuilder {
   void AddOutcome(Remembered outcome);
   void AddRepeated(Remembered outcome);
 
-  // For all that is in no part, and for `forgotten`, which goes in the first ones.
+  // For all that is in no part, and for `forgotten`, `loaded` and `evicted`, which go in the first
+  // ones.
   Entry& Draft() { return entry_; }
   const Entry& Draft() const { return entry_; }
   // Of rows and outcomes.

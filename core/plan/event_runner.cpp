@@ -226,7 +226,7 @@ Rejection NoSuchRow(const Op& op) {
 }
 
 void AppendKeyJson(std::string& json, const Table& table, RowView row) {
-  if (!row) {
+  if (!row || table.key.empty()) {
     json += "null";
     return;
   }

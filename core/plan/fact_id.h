@@ -17,6 +17,9 @@ struct FactId {
     kTotal,        // `part` is the counter, and `key` the group.
     kId,         // `key` is an event id. The fact is its `seq`, and its outcome if that is at hand.
     kOutcome,    // The same, and `part` is the low bits of the `seq`.
+    kTombstone,  // `key` is a family's. It says something only while the family's head is absent.
+    // As kReferrers. It has no value, and is known while none of those rows is cold.
+    kColdReferrers,
     kReferrers,  // `part` is the foreign key, and `key` what is referred to.
     kMembers,    // `part` is the index, and `key` one of its groups. It is held as referrers are.
   };
@@ -52,6 +55,9 @@ struct FactRef {
 
   static FactRef OfRow(const Table& table, std::string_view key) {
     return {FactId::Kind::kRow, table.id, 0, key};
+  }
+  static FactRef OfTombstone(size_t table, std::string_view key) {
+    return {FactId::Kind::kTombstone, table, 0, key};
   }
   static FactRef OfId(std::string_view id, FactHint hint = {}) {
     return {FactId::Kind::kId, 0, 0, id, hint};

@@ -26,6 +26,11 @@ uint32_t FactTable::Find(const FactRef& ref, uint32_t hash) {
   return Found(index_.FindOrAdd(hash, is_it, [&] { return Add(ref); }));
 }
 
+Fact* FactTable::Peek(const FactRef& ref) {
+  const std::optional<uint32_t> place = index_.Guess(HashOf(ref.scope, ref.key));
+  return place && (*this)[*place].Is(ref) ? &(*this)[*place] : nullptr;
+}
+
 void FactTable::FindAll(std::span<FactRef> refs) {
   absl::InlinedVector<uint32_t, kAtOnce> hashes;
   for (const FactRef& ref : refs) index_.Prefetch(hashes.emplace_back(HashOf(ref.scope, ref.key)));

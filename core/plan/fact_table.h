@@ -13,15 +13,17 @@ namespace cellsync {
 struct alignas(64) Fact {
   static constexpr uint64_t kFree = ~uint64_t{0};
   static constexpr uint32_t kNoEvent = ~uint32_t{0};
-  static constexpr uint64_t kLastEntry = ~uint64_t{0} >> 3U;
+  static constexpr uint64_t kLastEntry = ~uint64_t{0} >> 5U;
 
   bool Is(const FactRef& ref) const { return scope == ref.scope && IsSameText(key, ref.key); }
 
   PackedRow value{};
   uint64_t scope = kFree;
   std::string key{};
-  uint64_t changed_in : 61 = 0;  // An entry.
+  uint64_t changed_in : 59 = 0;  // An entry.
   bool known : 1 = false;
+  bool cold : 1 = false;      // It is not known, and Redis does not have it.
+  bool was_read : 1 = false;  // Since Redis last saw it used.
   bool asked : 1 = false;
   bool used : 1 = false;
   uint32_t changed_by = 0;  // An event of that entry, once it is final.
@@ -38,6 +40,8 @@ class FactTable {
     }
     return Find(ref, HashOf(ref.scope, ref.key));
   }
+  // Null if it is not there, and now and then if it is.
+  Fact* Peek(const FactRef& ref);
   // For a few dozen at a time, so that their waits for memory overlap. It sets their hints.
   void FindAll(std::span<FactRef> refs);
 

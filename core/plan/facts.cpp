@@ -18,7 +18,7 @@ constexpr size_t kReferrerBytes = 16;
 
 PackedRow TextFact(std::string_view text) { return PackedRow(std::array{ValueView(text)}); }
 
-Facts::Facts(const Model& model, size_t cache_bytes) : cache_bytes_(cache_bytes) {
+Facts::Facts(const Model& model, size_t cache_bytes) : model_(model), cache_bytes_(cache_bytes) {
   for (const Table& table : model.tables) paces_.emplace_back(table.CanHaveLargeRows());
   paces_.emplace_back();
 }
@@ -29,6 +29,7 @@ void Facts::BeginEntry(uint64_t applied) {
   puts_.clear();
   rests_on_.clear();
   links_.clear();
+  lacking_.clear();
   for (const Read& read : std::exchange(reads_, {})) Forget(read);
   for (auto next = referring_.begin(); next != referring_.end();) {
     const auto current = next++;
@@ -46,6 +47,7 @@ void Facts::BeginEntry(uint64_t applied) {
 void Facts::AskIfUnknown(const FactRef& ref, uint32_t place) {
   Fact& fact = table_[place];
   if (fact.known) return;
+  if (fact.cold) return AskBeyondRedis(ref.Id(), fact);
   ++misses_;
   if (!fact.asked) reads_.push_back({.id = ref.Id(), .place = place});
   fact.asked = true;
@@ -59,6 +61,7 @@ void Facts::AskAll(std::span<FactRef> refs) {
 PackedRow Facts::Get(const FactRef& ref) {
   const uint32_t place = table_.Find(ref);
   AskIfUnknown(ref, place);
+  table_[place].was_read = true;
   return table_[place].value;
 }
 
@@ -98,6 +101,7 @@ bool Facts::HasReferrers(const FactId& id) {
   referring.LayLinksOver();
   if (referring.children.empty() && !referring.complete)
     AskForReferrers(id, referring, std::max(kFirstLimit, referring.limit * kLimitGrowth));
+  if (referring.children.empty()) AskForColdReferrers(id);
   return !referring.children.empty();
 }
 
@@ -106,6 +110,7 @@ std::optional<std::vector<std::string>> Facts::Referrers(const FactId& id, size_
   referring.LayLinksOver();
   const std::set<std::string>& children = referring.children;
   if (children.size() > most) return std::nullopt;
+  AskForColdReferrers(id);
   if (referring.complete) return std::vector(children.begin(), children.end());
   if (referring.count) {
     const size_t removals = std::ranges::count(referring.links, false, &Referring::Link::refers);
@@ -122,11 +127,19 @@ Facts::Note Facts::Put(const FactRef& ref, PackedRow value) {
   puts_.push_back({.fact = &fact,
                    .value = table_.Replace(fact, std::move(value)),
                    .changed_in = fact.changed_in,
-                   .known = fact.known});
+                   .known = fact.known,
+                   .cold = fact.cold});
   if (fact.changed_in != entry_) fact.changed_by = Fact::kNoEvent;
   fact.changed_in = entry_ & Fact::kLastEntry;
   fact.known = true;
+  fact.cold = fact.was_read = false;
   return {.place = &fact.note, .is_first = puts_.back().changed_in != entry_};
+}
+
+void Facts::KnowAbsent(const FactRef& ref) {
+  Fact& fact = table_[table_.Find(ref)];
+  fact.known = true;
+  fact.cold = false;
 }
 
 void Facts::Link(FactId id, std::string child, bool refers) {
@@ -140,6 +153,7 @@ void Facts::RollBack(Mark mark) {
     Undo& undo = puts_.back();
     table_.Replace(*undo.fact, std::move(undo.value));
     undo.fact->known = undo.known;
+    undo.fact->cold = undo.cold;
     undo.fact->changed_in = undo.changed_in & Fact::kLastEntry;
   }
   for (; links_.size() > mark.links; links_.pop_back()) links_.back()->TakeBackLink();
@@ -178,7 +192,21 @@ void Facts::Learn(const Read& read, PackedRow value, size_t reply_bytes) {
   LearnOnlySize(read, reply_bytes);
   Fact& fact = table_[read.place];
   learnt_bytes_ += FactTable::BytesBesideValue(read.id.key) + value.Bytes();
-  if (!fact.known) table_.Replace(fact, std::move(value));
+  if (fact.known || fact.cold) return;
+  const bool is_of_row = read.id.kind <= FactId::Kind::kUniqueOwner;
+  if (!value && is_of_row && model_.tables[read.id.table].family) {
+    fact.cold = true;
+    lacking_.push_back(read.id);
+    return;
+  }
+  table_.Replace(fact, std::move(value));
+  fact.known = true;
+}
+
+void Facts::LearnTombstone(const FactId& head, bool has_one) {
+  const FactRef ref = FactRef::OfTombstone(head.table, head.key);
+  Fact& fact = table_[table_.Find(ref)];
+  if (!fact.known && has_one) table_.Replace(fact, TextFact(""));
   fact.known = true;
 }
 

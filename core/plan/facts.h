@@ -1,8 +1,12 @@
 // What the planner knows of the current state: what it read from Redis, with all that it has
 // decided since laid over it. The active daemon is the only writer, so a fact stays true until the
 // planner changes it; a changed fact is kept at least until every Redis follower has the change.
+//
+// A row that is known to exist is resident. So an event that has read a row may change it, and one
+// that inserts an owned row has read the owner, for the foreign key.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
 
 #include <cstdint>
@@ -69,7 +73,7 @@ class Facts {
 
   Note Put(const FactRef& ref, PackedRow value);
   // For a fact that cannot be there, such as the row of an id that was never given out.
-  void KnowAbsent(const FactRef& ref) { table_[table_.Find(ref)].known = true; }
+  void KnowAbsent(const FactRef& ref);
   void Link(FactId id, std::string child, bool refers);
 
   Mark Here() const { return {.puts = puts_.size(), .links = links_.size()}; }
@@ -99,9 +103,33 @@ class Facts {
   std::vector<Read> TakeReads();
   // `reply_bytes` is what the answer took, also where it was too large to be kept.
   void Learn(const Read& read, PackedRow value, size_t reply_bytes = 0);
+  void LearnTombstone(const FactId& head, bool has_one);
   void LearnOnlySize(const Read& read, size_t reply_bytes);
   void LearnReferrers(const Read& read, std::vector<std::string> children, bool complete);
   void LearnCount(const Read& read, size_t referrers);
+
+  // These concern the tables that can have cold rows, and are in facts_cold.cpp. A fact that only
+  // PostgreSQL can tell counts as a miss too, and is noted for TakeWanted.
+
+  bool HasReads() const { return !reads_.empty(); }
+  // Notes those of them that Redis has just been found to lack.
+  void WantLacking();
+  size_t WantedCount() const { return wanted_.size(); }
+  std::vector<FactId> TakeWanted();
+  // For an answer that PostgreSQL has given, once the rows that it found are resident.
+  void KnowNoneCold(const FactId& id);
+  // A miss on one of these is in vain. It takes the place of the earlier list.
+  void SetBeyondReach(const std::vector<FactId>& ids) { beyond_reach_ = {ids.begin(), ids.end()}; }
+  // The table of the last such miss since the last call.
+  const Table* TakeBeyondReach() { return std::exchange(met_beyond_reach_, nullptr); }
+  // As Get, but a cold fact reads as absent.
+  PackedRow GetResident(const FactRef& ref);
+  // Of the row's family.
+  bool IsResident(const Table& table, std::string_view row_key);
+  // As Put, for a fact that Redis will not have.
+  void Chill(const FactRef& ref);
+  // Whether the planner has read the row from its cache since the last call.
+  bool TakeWasRead(const FactRef& ref);
 
   size_t Bytes() const { return table_.Bytes(); }
   // Nothing is evicted during an entry.
@@ -113,6 +141,7 @@ class Facts {
     PackedRow value;
     uint64_t changed_in;
     bool known;
+    bool cold;
   };
 
   // Links are idempotent, so it does not matter how many of them the servers already had.
@@ -140,6 +169,11 @@ class Facts {
   void AskForReferrers(const FactId& id, Referring& referring, size_t limit);
   void Forget(const Read& read);
   ReadPace& PaceOf(const FactId& id);
+  void AskBeyondRedis(const FactId& id, Fact& fact);
+  void AskForColdReferrers(const FactId& id);
+  void Want(const FactId& id, Fact& fact);
+
+  const Model& model_;
   const size_t cache_bytes_;
   FactTable table_;
   absl::node_hash_map<FactId, Referring> referring_;
@@ -147,6 +181,11 @@ class Facts {
   std::vector<uint32_t> rests_on_;
   std::vector<Referring*> links_;
   std::vector<Read> reads_;
+  std::vector<FactId> lacking_;
+  std::vector<FactId> wanted_;
+  size_t wanted_bytes_ = 0;
+  absl::flat_hash_set<FactId> beyond_reach_;
+  const Table* met_beyond_reach_ = nullptr;
   std::vector<ReadPace> paces_;  // Of each table's rows, and last of all other facts.
   uint64_t entry_ = 0;
   uint64_t misses_ = 0;

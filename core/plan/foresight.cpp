@@ -31,9 +31,11 @@ void AskForConstraints(const Model& model, const Op& op, Facts& facts) {
     given = PackedRow(values);
     return true;
   };
-  if (const Value key = gives(table.key) ? JoinColumns(table, table.key, given) : std::nullopt)
+  const bool has_facts = !table.is_only_in_postgres;
+  if (const Value key =
+          has_facts && gives(table.key) ? JoinColumns(table, table.key, given) : std::nullopt)
     facts.Ask(FactRef::OfRow(table, *key));
-  for (size_t i = 0; i < table.uniques.size(); ++i) {
+  for (size_t i = 0; has_facts && i < table.uniques.size(); ++i) {
     const Unique& unique = table.uniques[i];
     if (const Value value = gives(unique.inputs) ? UniqueValue(table, unique, given) : std::nullopt)
       facts.Ask({FactKind::kUniqueOwner, table.id, i, *value});
@@ -91,7 +93,7 @@ void AskAhead(const Model& model, const routine::Library& library, std::deque<Ev
         AskForConstraints(model, op, facts);
         continue;
       }
-      if (op.address.by_postgres != nullptr) continue;
+      if (op.address.by_postgres != nullptr || op.table->is_only_in_postgres) continue;
       refs.push_back(FactRef::At(*op.table, op.address));
       hints.push_back(&op.address.hint);
     }

@@ -129,7 +129,10 @@ Status Frame::InsertRow(const Write& write, const Insert& insert, const Columns&
                         std::set<std::string>& keys, Written& written) {
   const Table& table = *write.table;
   Row all(table.columns.size());
-  for (size_t i = 0; i < given.size(); ++i) all[given[i]] = std::move(values[i]);
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (values[i]) RETURN_IF_ERROR(bench_.Fail(TestGiven(table, given[i])));
+    all[given[i]] = std::move(values[i]);
+  }
   for (size_t column = 0; column < all.size(); ++column) {
     if (!Has(given, column))
       RETURN_IF_ERROR(bench_.Fail(bench_.defaults.Fill(table, column, all[column])));

@@ -14,10 +14,16 @@ using FactKind = FactId::Kind;
 void Ledger::Record(Change change) {
   const Table& table = model_.tables[change.table];
   constexpr size_t kBytesLikeOneChange = 256;
-  notes_.push_back(facts_.Put(FactRef::OfRow(table, change.key), change.after));
-  Relink(table, change);
-  if (!model_.functions.empty()) Regroup(table, change);
-  Count(table, change);
+  if (table.is_only_in_postgres) {
+    notes_.push_back({.place = nullptr, .is_first = true});
+  } else {
+    if (table.HeadsFamily() && !change.after && !change.is_cold)
+      facts_.Put(FactRef::OfTombstone(table.id, change.key), TextFact(""));
+    notes_.push_back(facts_.Put(FactRef::OfRow(table, change.key), change.after));
+    Relink(table, change);
+    if (!model_.functions.empty()) Regroup(table, change);
+    Count(table, change);
+  }
   const size_t new_bytes = change.after.BytesBeyond(change.before);
   bytes_ += new_bytes + (notes_.back().is_first ? change.before.Bytes() : 0);
   work_ += 1 + (new_bytes / kBytesLikeOneChange);
@@ -72,7 +78,7 @@ void Ledger::NoteEmptiedCollections(size_t first) {
   std::set<std::pair<size_t, std::string_view>> seen;
   for (size_t i = changes_.size(); i > first; --i) {
     Change& change = changes_[i - 1];
-    if (change.after) continue;
+    if (change.after || change.is_cold) continue;
     for (const size_t id : model_.tables[change.table].foreign_keys) {
       const std::string_view owner = OwnerKey(change.key);
       if (!model_.foreign_keys[id].is_collection || !seen.emplace(id, owner).second) continue;

@@ -5,7 +5,9 @@
 #include "core/plan/absorb.h"
 #include "core/plan/event_runner.h"
 #include "core/plan/foresight.h"
+#include "core/plan/residence.h"
 #include "core/routines/library.h"
+#include "core/turns/hazards.h"
 
 namespace cellsync {
 namespace {
@@ -15,6 +17,8 @@ constexpr size_t kMostWaitingBytes = size_t{8} << 20U;
 constexpr size_t kMostLearntBytes = size_t{32} << 20U;
 // Past this many rounds of fetching, what is decided goes out rather than wait for the rest.
 constexpr int kPatientRounds = 6;
+// Each wait is a round of reading from PostgreSQL. Past this many, it does better to decide.
+constexpr int kMostColdWaits = 20;
 
 // However long an EXEC may be: a flush cannot end inside an entry, and so cannot limit its churn.
 constexpr size_t kHeaviestGroup = 8000;
@@ -51,6 +55,7 @@ Planner::Planner(const Model& model, Settings settings, Progress progress)
       cursors_(std::move(progress.cursors)),
       window_ops_(std::min(kEntriesInWindow * settings_.batch_ops, kMostWaitingOps)),
       held_(settings_.held_limits),
+      awaiting_rows_(settings_.held_limits),
       lookahead_(window_ops_) {}
 
 void Planner::PrepareCalls(Event& event) const {
@@ -67,6 +72,7 @@ void Planner::Add(Event event) {
   if (!model_.functions.empty()) PrepareCalls(event);
   // Earlier events of its partition may still be on their way there.
   if (waiting_.empty() && held_.Holds(event)) return held_.Hold(std::move(event));
+  if (waiting_.empty() && awaiting_rows_.Holds(event)) return awaiting_rows_.Hold(std::move(event));
   CountAsWaiting(event);
   waiting_.push_back(std::move(event));
 }
@@ -77,7 +83,8 @@ void Planner::CountAsWaiting(const Event& event) {
 }
 
 bool Planner::Full() const {
-  return waiting_ops_ >= window_ops_ || waiting_bytes_ >= kMostWaitingBytes || held_.IsFull();
+  return waiting_ops_ >= window_ops_ || waiting_bytes_ >= kMostWaitingBytes || held_.IsFull() ||
+         awaiting_rows_.IsFull();
 }
 
 void Planner::SetTime(absl::Time now) {
@@ -86,9 +93,11 @@ void Planner::SetTime(absl::Time now) {
   now_ms_ = absl::ToUnixMillis(now);
 }
 
-void Planner::Begin(uint64_t applied, size_t part_weight) {
+void Planner::Begin(uint64_t applied, size_t part_weight, size_t most_bytes) {
   facts_.BeginEntry(applied);
   part_weight_ = part_weight;
+  most_bytes_ = std::min(most_bytes, settings_.batch_bytes);
+  is_loading_ = false;
   rounds_ = 0;
   entry_events_ = 0;
   entry_ops_ = 0;
@@ -102,6 +111,7 @@ std::vector<Read> Planner::Advance() {
   if (!has_advanced_) ids_.ForgetExpired();
   has_advanced_ = true;
   ids_.AnswerOwed();
+  facts_.WantLacking();
   AskAhead(model_, *library_, waiting_, wanted_, facts_);
   wanted_ = waiting_.size();
   if (scout_ && !scout_->Explore()) scout_.reset();
@@ -113,10 +123,13 @@ std::vector<Read> Planner::Advance() {
     if (result == Result::kDecided) ConsumeFirst();
     if (result != Result::kNeedsFacts) {
       is_cut_short_ = HasWorkedEnough();
+      // Those of later events, which should share the round in PostgreSQL.
+      if (result == Result::kHeld && facts_.HasReads()) return facts_.TakeReads();
     } else if (rounds_ > kPatientRounds && entry_events_ > 0) {
       is_cut_short_ = true;
     } else {
-      AskForLaterEvents();
+      // A wrong bet costs one more round.
+      AskForLaterEvents(lookahead_, rounds_ <= 2 && !NamesItsRows(waiting_.front()));
       return facts_.TakeReads();
     }
   }
@@ -124,12 +137,30 @@ std::vector<Read> Planner::Advance() {
   return {};
 }
 
-std::vector<Read> Planner::Gather(std::vector<Change>& rows) {
-  for (Change& row : rows)
-    row.after = facts_.Get(FactRef::OfRow(model_.tables[row.table], row.key));
-  std::vector<Read> reads = facts_.TakeReads();
-  if (reads.empty()) std::erase_if(rows, [](const Change& row) { return !row.after; });
-  return reads;
+std::vector<Read> Planner::Load(ColdAnswer& answer) {
+  is_loading_ = true;
+  builder_.Draft().loaded = LoadFamilies(model_, answer, facts_);
+  return facts_.TakeReads();
+}
+
+std::vector<std::pair<HeldEvents::Source, Cursor>> Planner::ResumeAfterLoad() {
+  // They ask again for what they still lack.
+  facts_.TakeWanted();
+  HeldEvents::Released released = awaiting_rows_.ReleaseAll();
+  std::vector<std::pair<HeldEvents::Source, Cursor>> rewinds;
+  for (const HeldEvents::Source& source : released.shed) {
+    const EventRecord& kept =
+        std::ranges::find(released.events, source, HeldEvents::SourceOf)->record;
+    rewinds.emplace_back(source, Cursor{.next = kept.offset + 1}).second.SetLast(kept);
+  }
+  Resume(std::move(released));
+  return rewinds;
+}
+
+void Planner::Evict(std::vector<Family> families, int64_t flushed) {
+  EvictFamilies(model_, families, facts_);
+  builder_.Draft().evicted = std::move(families);
+  builder_.Draft().flushed = flushed;
 }
 
 std::vector<Read> Planner::FindRepeats(std::vector<Handed>& events) {
@@ -189,11 +220,17 @@ void Planner::AbsorbVerdict(const Verdict& verdict) {
   if (verdict.fault) builder_.Draft().rejected.push_back(verdict.AsRejected(seq_));
 }
 
+void Planner::Abandon() {
+  facts_.AbandonEntry();
+  scout_.reset();
+}
+
 std::optional<Entry> Planner::Finish() {
   const Entry& draft = builder_.Draft();
-  if (has_advanced_ && consumed_.empty() && draft.forgotten.empty() && draft.answered.empty()) {
-    facts_.AbandonEntry();
-    scout_.reset();
+  const bool has_decided_nothing =
+      has_advanced_ && consumed_.empty() && draft.forgotten.empty() && draft.answered.empty();
+  if (has_decided_nothing || (is_loading_ && draft.loaded.empty())) {
+    Abandon();
     return std::nullopt;
   }
   const bool has_left_some = !waiting_.empty() && entry_ops_ < settings_.batch_ops;
@@ -207,7 +244,8 @@ std::optional<Entry> Planner::Finish() {
     if (consumption.last) cursor.SetLast(*consumption.last);
     entry.cursors[partition] = cursor;
   }
-  lookahead_ = std::min(2 * (has_left_some ? entry_events_ + 1 : lookahead_), window_ops_);
+  if (has_advanced_)
+    lookahead_ = std::min(2 * (has_left_some ? entry_events_ + 1 : lookahead_), window_ops_);
   scout_.reset();
   return entry;
 }
@@ -218,7 +256,7 @@ bool Planner::EntryIsFull() const {
   const Entry& entry = builder_.Draft();
   return entry_ops_ >= settings_.batch_ops ||
          builder_.HeaviestGroup() >= std::min(part_weight_, kHeaviestGroup) ||
-         builder_.Bytes() + rejected_bytes_ >= settings_.batch_bytes ||
+         builder_.Bytes() + rejected_bytes_ >= most_bytes_ ||
          entry.outcomes.size() >= KnownIds::kMostInEntry ||
          facts_.BytesLearntInEntry() >= kMostLearntBytes;
 }
@@ -230,8 +268,9 @@ bool Planner::HasWorkedEnough() const {
 
 Planner::Result Planner::DecideFirst() {
   Event& event = waiting_.front();
-  if (held_.Holds(event)) {
-    held_.Hold(TakeFirst());
+  for (HeldEvents* queues : {&held_, &awaiting_rows_}) {
+    if (!queues->Holds(event)) continue;
+    queues->Hold(TakeFirst());
     return Result::kHeld;
   }
   if (event.record.marks_end) return Result::kDecided;
@@ -239,6 +278,8 @@ Planner::Result Planner::DecideFirst() {
   const uint64_t misses = facts_.Misses();
   if (const auto first_seq = event.id ? ids_.FirstSeq(*event.id, event.id_hint) : std::nullopt)
     return DecideRepeat(*event.id, event.record.key_hash, *first_seq);
+  const size_t wants = facts_.WantedCount();
+  facts_.TakeBeyondReach();
   const Ledger::Mark start = ledger_.Here();
   const bool has_call = !model_.functions.empty() && event.HasCall();
   // The library may have changed since the event came.
@@ -250,6 +291,7 @@ Planner::Result Planner::DecideFirst() {
   if (!fault) fault = runner.Run();
   if (fault || facts_.Misses() > misses) ledger_.RollBack(start);
   if (facts_.Misses() > misses) {
+    if (!facts_.HasReads()) return AwaitRows(facts_.WantedCount() > wants);
     ++event.attempts;
     if (rounds_ > kPatientRounds) scout_.emplace(model_, facts_, runner.TakeLeads());
     return Result::kNeedsFacts;
@@ -263,6 +305,19 @@ Planner::Result Planner::DecideFirst() {
   const Effects effects = event.id && !fault ? runner.TakeEffects() : Effects();
   Conclude(event, std::move(fault), effects);
   return Result::kDecided;
+}
+
+Planner::Result Planner::AwaitRows(bool has_new_wants) {
+  if (const Table* table = facts_.TakeBeyondReach()) {
+    held_.Hold(TakeFirst(), HandOver(*table, "too many cold rows").message);
+  } else if (++waiting_.front().cold_waits > kMostColdWaits) {
+    held_.Hold(TakeFirst(), "(many rounds of cold rows)");
+  } else {
+    // If its misses were foreseen, those of the later events are likely to have been too.
+    if (has_new_wants) AskForLaterEvents(waiting_.size(), false);
+    awaiting_rows_.Hold(TakeFirst());
+  }
+  return Result::kHeld;
 }
 
 Planner::Result Planner::DecideRepeat(const std::string& id, uint64_t key_hash,
@@ -306,11 +361,9 @@ void Planner::Conclude(Event& event, Fault fault, const Effects& effects) {
 }
 
 // Runs the rest of the batch on guesses, only to see what it reads.
-void Planner::AskForLaterEvents() {
-  // A wrong bet costs one more round.
-  const bool skips_most = rounds_ <= 2 && !NamesItsRows(waiting_.front());
+void Planner::AskForLaterEvents(size_t most, bool skips_most) {
   const Ledger::Mark start = ledger_.Here();
-  for (size_t i = 0; i < std::min(waiting_.size(), lookahead_); ++i) {
+  for (size_t i = 0; i < std::min(waiting_.size(), most); ++i) {
     const bool has_seen_enough = HasWorkedEnough() || ledger_.Bytes() >= kMostBatchBytes;
     if (i > 0 && has_seen_enough) break;
     const Event& event = waiting_[i];

@@ -19,6 +19,7 @@
 #include "core/journal/entry.h"
 #include "core/plan/call_counts.h"
 #include "core/plan/cascade_scout.h"
+#include "core/plan/cold.h"
 #include "core/plan/known_ids.h"
 #include "core/plan/ledger.h"
 #include "core/routines/routine.h"
@@ -67,8 +68,9 @@ class Planner {
   bool HasWholePart() const { return waiting_ops_ >= std::min(part_weight_, window_ops_); }
   KnownIds& Ids() { return ids_; }
 
-  // `applied` is how many of this planner's entries every Redis follower has.
-  void Begin(uint64_t applied, size_t part_weight);
+  // `applied` is how many of this planner's entries every Redis follower has. `most_bytes` can end
+  // the entry before `batch_bytes` does.
+  void Begin(uint64_t applied, size_t part_weight, size_t most_bytes = SIZE_MAX);
   // For the events that are waiting.
   void SetTime(absl::Time now);
   // Returns the reads that it needs to go on; none when no event is waiting or the entry is full.
@@ -77,9 +79,19 @@ class Planner {
   // Nullopt if there is nothing to write down, since every event has been held.
   std::optional<Entry> Finish();
 
-  // In place of Advance: keeps those of a moving bucket's `rows`, given by table and key, that
-  // exist. Returns the reads that it needs first.
-  std::vector<Read> Gather(std::vector<Change>& rows);
+  // In place of Finish, if the entry has changed nothing.
+  void Abandon();
+
+  // The events that wait for cold rows.
+  HeldEvents& AwaitingRows() { return awaiting_rows_; }
+  const HeldEvents& AwaitingRows() const { return awaiting_rows_; }
+  // In place of Advance: makes the entry that loads what is cold of the answer. Returns the reads
+  // that it needs first.
+  std::vector<Read> Load(ColdAnswer& answer);
+  // Takes all those events back. Returns the partitions to be read again, and from where.
+  std::vector<std::pair<HeldEvents::Source, Cursor>> ResumeAfterLoad();
+  // In place of Advance.
+  void Evict(std::vector<Family> families, int64_t flushed);
 
   // The events that wait for a turn.
   HeldEvents& Held() { return held_; }
@@ -113,7 +125,8 @@ class Planner {
   void AbsorbVerdict(const Verdict& verdict);
   void Conclude(Event& event, Fault fault, const Effects& effects);
   void PrepareCalls(Event& event) const;
-  void AskForLaterEvents();
+  Result AwaitRows(bool has_new_wants);
+  void AskForLaterEvents(size_t most, bool skips_most);
   Event TakeFirst();
   void ConsumeFirst();
   void CountAsWaiting(const Event& event);
@@ -131,6 +144,7 @@ class Planner {
   const size_t window_ops_;  // How many may wait.
   std::deque<Event> waiting_;
   HeldEvents held_;
+  HeldEvents awaiting_rows_;
   size_t waiting_ops_ = 0;
   size_t wanted_ = 0;  // How many of the waiting events have had their rows asked for.
   size_t waiting_bytes_ = 0;
@@ -140,6 +154,7 @@ class Planner {
 
   // Of the entry that is being planned.
   size_t part_weight_ = 1;
+  size_t most_bytes_ = 0;
   std::map<HeldEvents::Source, Consumption> consumed_;
   std::optional<CascadeScout> scout_;
   int rounds_ = 0;  // Since no event was waiting.
@@ -149,6 +164,7 @@ class Planner {
   size_t rejected_bytes_ = 0;
   int64_t now_ms_ = 0;
   bool has_advanced_ = false;
+  bool is_loading_ = false;
   bool is_cut_short_ = false;
 };
 

@@ -187,6 +187,8 @@ void Transaction::ReleaseUniqueValues(const Change& change, bool deferred) {
 
 Fault Transaction::ClaimValues(const Change& change, bool deferred) {
   const Table& table = model_.tables[change.table];
+  // Its hazards let only such inserts through as have fresh values.
+  if (table.is_only_in_postgres) return std::nullopt;
   for (const std::optional<size_t>& unique : table.uniques_by_age) {
     if (unique) {
       if (Fault fault = ClaimUniqueValue(change, *unique, deferred)) return fault;
@@ -271,8 +273,8 @@ Fault Transaction::Fire(const Trigger& trigger) {
   // A copy: acting on it adds changes.
   const Change change = ledger_.Changes()[trigger.change];
   siblings_end_ = trigger.siblings_end;
-  Fault fault = trigger.on_parent ? ActOnChildren(trigger, change)
-                                  : TestParentExists(*trigger.key, change.key);
+  Fault fault =
+      trigger.on_parent ? ActOnChildren(trigger, change) : TestParentExists(*trigger.key, change);
   // In another order of the rows, there may be another fault or none.
   if (fault && fault->code != Code::kTooLarge && fault->code != Code::kHandOver &&
       trigger.siblings_end)
@@ -284,9 +286,10 @@ bool Transaction::ParentExists(const ForeignKey& key, const std::string& referen
   return static_cast<bool>(Read(FactRef::OfParent(key, reference)));
 }
 
-Fault Transaction::TestParentExists(const ForeignKey& key, const std::string& child_key) {
+Fault Transaction::TestParentExists(const ForeignKey& key, const Change& of_child) {
   const Table& table = model_.tables[key.table];
-  const PackedRow child = facts_.Get(FactRef::OfRow(table, child_key));
+  const PackedRow child =
+      table.is_only_in_postgres ? of_child.after : facts_.Get(FactRef::OfRow(table, of_child.key));
   if (!child) return std::nullopt;
   const auto reference = Reference(model_, key, child);
   if (!reference) {

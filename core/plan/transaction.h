@@ -57,7 +57,7 @@ class Transaction {
   void ReleaseUniqueValues(const Change& change, bool deferred);
   void QueueTriggers(size_t index);
   Fault Fire(const Trigger& trigger);
-  Fault TestParentExists(const ForeignKey& key, const std::string& child_key);
+  Fault TestParentExists(const ForeignKey& key, const Change& of_child);
   Fault ActOnChildren(const Trigger& trigger, const Change& parent);
   Fault TestNoChildren(const Trigger& trigger, const Change& parent, const FactId& referrers);
   Fault TestSecondReferences(size_t first_cascaded) const;

@@ -89,6 +89,7 @@ class Binder {
     const PgQuery__RangeVar& name = *item.range_var;
     const Table* table = TableNamed(name);
     if (table == nullptr) return Invalid("{}", model_.NoSuchTable(name.relname));
+    if (table->is_only_in_postgres) return Invalid("{}", table->NotInRedis());
     if (select_.from.size() == 2) return Invalid("query joins two tables at most");
     if (name.alias != nullptr && name.alias->n_colnames > 0)
       return Invalid("columns cannot be renamed in FROM");

@@ -58,7 +58,11 @@ void Fetch::Ask(const Read& read) {
   const size_t common = placement_.Servers().common;
   switch (id.kind) {
     case FactKind::kRow:
-      return AskForRow(keys_, table, id.key, On(placement_.ServerOf(table, id.key)));
+      AskForRow(keys_, table, id.key, On(placement_.ServerOf(table, id.key)));
+      if (table.HeadsFamily()) AskForTombstone(id);
+      return;
+    case FactKind::kTombstone: return AskForTombstone(id);
+    case FactKind::kColdReferrers: return Require(false);
     case FactKind::kUniqueOwner:
       return On(common).Add(
           {"HGET", keys_.KeyFinder(table, table.uniques[id.part]), AsField(id.key)});
@@ -73,6 +77,11 @@ void Fetch::Ask(const Read& read) {
     On(common).Add({"HGET", keys_.CounterParts(table, counter), id.key});
   }
   AskForTotal(keys_, table, counter, id.key, On(common));
+}
+
+void Fetch::AskForTombstone(const FactId& id) {
+  const Table& table = model_.tables[id.table];
+  On(placement_.ServerOf(table, id.key)).Add({"SISMEMBER", keys_.Tombstones(table), id.key});
 }
 
 // The entries on their way may halve or join its bucket, so it asks each that the id could be in.
@@ -143,6 +152,8 @@ std::optional<size_t> Fetch::Teach(std::vector<Replies> replies, Facts& facts) c
       TeachReferrers(reads_[i], answers, facts);
     } else if (reads_[i].id.kind == FactKind::kId) {
       TeachId(reads_[i], *digest++, answers, facts);
+    } else if (reads_[i].id.kind == FactKind::kTombstone) {
+      facts.Learn(reads_[i], answers[0]->integer == 1 ? TextFact("") : PackedRow());
     } else if (!TeachFact(reads_[i], answers, facts)) {
       return asked_[next - 1].request;
     }
@@ -174,13 +185,15 @@ void Fetch::TeachReferrers(const Read& read, std::span<Reply* const> answers, Fa
 }
 
 bool Fetch::TeachFact(const Read& read, std::span<Reply* const> answers, Facts& facts) const {
-  const auto given = std::ranges::find_if_not(answers, &Reply::IsNil);
+  const bool is_row = read.id.kind == FactKind::kRow;
+  const auto given = is_row ? answers.begin() : std::ranges::find_if_not(answers, &Reply::IsNil);
   const Reply& answer = given != answers.end() ? **given : *answers.back();
   if (!answer.IsWhole()) {
     facts.LearnOnlySize(read, answer.Bytes());
-  } else if (read.id.kind == FactKind::kRow) {
+  } else if (is_row) {
     auto row = DecodeRow(model_.tables[read.id.table], read.id.key, answer);
     if (!row.ok()) return false;
+    if (!*row && answers.size() > 1) facts.LearnTombstone(read.id, answers[1]->integer == 1);
     facts.Learn(read, *std::move(row), answer.Bytes());
   } else {
     facts.Learn(read, answer.IsNil() ? PackedRow() : TextFact(answer.text), answer.Bytes());

@@ -35,6 +35,7 @@ class Fetch {
 
   Commands& On(size_t server);
   void Ask(const Read& read);
+  void AskForTombstone(const FactId& id);
   void AskForId(const std::string& id);
   void AskForReferrers(const Read& read);
   void AskForMembers(const Read& read);

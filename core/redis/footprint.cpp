@@ -34,7 +34,13 @@ struct Key {
 std::vector<double> Footprint(const Model& model, const Placement& placement, const Table& table,
                               const std::vector<Row>& rows) {
   Writer writer(model, placement);
-  for (const Row& row : rows) writer.WriteRow(table, RowKey(table, row), {}, row);
+  for (const Row& row : rows) {
+    if (table.family) {
+      writer.WriteLasting(table, RowKey(table, row), {}, row);
+    } else {
+      writer.WriteRow(table, RowKey(table, row), {}, row);
+    }
+  }
   std::vector<double> bytes;
   for (const Commands& commands : writer.Finish()) {
     TextMap<Key> keys;

@@ -46,49 +46,110 @@ std::vector<std::string> Without(const std::vector<std::string>& groups,
 void Writer::WritePart(const Part& part) {
   const Entry& entry = *part.entry;
   if (part.number == 0) {
-    if (entry.move) WriteMove(*entry.move, entry.moved_rows);
+    if (entry.move) WriteMove(*entry.move, entry);
+    if (!entry.evicted.empty()) WriteFlushed(entry.flushed);
     for (const auto& [sequence, value] : entry.sequences) WriteSequence(sequence, value);
     if (entry.absorbed) WriteKeptValues(*entry.absorbed);
   }
   for (size_t i = 0; i < part.rows.size(); ++i) {
     PrefetchAhead(i, part.rows.size(),
                   [&](size_t row) -> const Change& { return *part.rows[row].first; });
-    const auto [first, last] = part.rows[i];
-    if (first->before != last->after)
-      WriteRow(model_.tables[first->table], first->key, first->before, last->after);
+    WriteChange(*part.rows[i].first, *part.rows[i].last);
   }
+  for (const Family* family : part.loaded) WriteFamily(*family, true);
+  for (const Family* family : part.evicted) WriteFamily(*family, false);
   for (const Change* change : part.fills_and_empties) {
     const Table& table = model_.tables[change->table];
-    if (table.IsCollection() && table.owner)
+    if (table.IsCollection() && table.owner && !change->is_cold)
       owners_[{table.id, std::string(OwnerKey(change->key))}] = !change->empties_collection;
   }
   for (const Tally* tally : part.tallies) WriteTally(*tally);
 }
 
+void Writer::WriteChange(const Change& first, const Change& last) {
+  const Table& table = model_.tables[first.table];
+  if (table.is_only_in_postgres) return;
+  if (first.is_cold) return WriteLasting(table, first.key, first.before, last.after);
+  if (first.before != last.after) WriteRow(table, first.key, first.before, last.after);
+  if (table.HeadsFamily() && (!first.before || !last.after))
+    WriteTombstone(table, first.key, !last.after);
+}
+
+void Writer::WriteFamily(const Family& family, bool arrives) {
+  for (const Change& row : family.rows) {
+    const Table& table = model_.tables[row.table];
+    if (arrives) {
+      WriteResident(table, row.key, {}, row.after);
+    } else {
+      WriteResident(table, row.key, row.after, {});
+      if (table.IsCollection()) owners_[{table.id, family.key}] = false;
+    }
+  }
+  if (!family.HasHead()) WriteTombstone(model_.tables[family.table], family.key, arrives);
+}
+
+void Writer::WriteTombstone(const Table& table, const std::string& key, bool is_there) {
+  servers_[placement_.ServerOf(table, key)].Add(is_there ? Verb::kSadd : Verb::kSrem,
+                                                keys_.Tombstones(table), key);
+}
+
+void Writer::WriteFlushed(int64_t offset) {
+  for (WriteSet& server : servers_) server.Set(keys_.Flushed(), std::to_string(offset));
+}
+
 void Writer::WriteRow(const Table& table, const std::string& key, RowView before, RowView after) {
-  const RowChange change{.table = table,
-                         .key = key,
-                         .before = before,
-                         .after = after,
-                         .home = servers_[placement_.ServerOf(table, key)]};
-  WriteAtHome(change);
-  if (!before || !after) WriteExistence(change);
+  const RowChange change = ChangeOf(table, key, before, after);
+  WriteResident(change);
+  WriteLasting(change);
+}
+
+void Writer::WriteResident(const Table& table, const std::string& key, RowView before,
+                           RowView after) {
+  WriteResident(ChangeOf(table, key, before, after));
+}
+
+void Writer::WriteLasting(const Table& table, const std::string& key, RowView before,
+                          RowView after) {
+  WriteLasting(ChangeOf(table, key, before, after));
+}
+
+void Writer::WriteResident(const RowChange& change) {
+  WriteValue(change);
+  WriteReferences(change);
+  if (!change.before || !change.after) WriteExistence(change);
   WriteUniqueValues(change);
 }
 
-void Writer::WriteMove(const Move& move, const std::vector<Change>& rows) {
+void Writer::WriteLasting(const RowChange& change) {
+  WriteIndexes(change);
+  if (!change.before || !change.after) WriteCount(change.table, change.after ? 1 : -1);
+}
+
+void Writer::WriteMove(const Move& move, const Entry& entry) {
   const Topology& topology = placement_.Servers();
   WriteSet& from = servers_[topology.cells.at(move.from).server];
   WriteSet& to = servers_[topology.cells.at(move.to).server];
-  for (const Change& row : rows) {
+  for (const Change& row : entry.moved_rows) {
     const Table& table = model_.tables[row.table];
-    if (!table.owner) servers_[topology.finder].Set(keys_.Finder(table, row.key), move.to);
+    if (!table.owner && !row.is_cold)
+      servers_[topology.finder].Set(keys_.Finder(table, row.key), move.to);
     if (&from == &to) continue;
-    WriteAtHome({.table = table, .key = row.key, .before = {}, .after = row.after, .home = to});
-    WriteAtHome({.table = table, .key = row.key, .before = row.after, .after = {}, .home = from});
-    const std::string listed(table.IsCollection() ? OwnerKey(row.key) : row.key);
-    to.Add(Verb::kSadd, keys_.KeySet(table), listed);
-    from.Add(Verb::kSrem, keys_.KeySet(table), listed);
+    for (const RowChange& change :
+         {RowChange{.table = table, .key = row.key, .before = {}, .after = row.after, .home = to},
+          RowChange{
+              .table = table, .key = row.key, .before = row.after, .after = {}, .home = from}}) {
+      WriteIndexes(change);
+      if (row.is_cold) continue;
+      WriteValue(change);
+      WriteReferences(change);
+      change.home.Add(change.after ? Verb::kSadd : Verb::kSrem, keys_.KeySet(table),
+                      table.IsCollection() ? OwnerKey(row.key) : row.key);
+    }
+  }
+  for (const Family& family : entry.moved_tombstones) {
+    const std::string tombstones = keys_.Tombstones(model_.tables[family.table]);
+    from.Add(Verb::kSrem, tombstones, family.key);
+    to.Add(Verb::kSadd, tombstones, family.key);
   }
   Buckets buckets = placement_.AllBuckets();
   buckets[move.bucket] = move.to;
@@ -106,18 +167,10 @@ void Writer::RewriteRow(const Table& table, const std::string& key, RowView row)
 }
 
 void Writer::WriteDerived(const Table& table, const std::string& key, RowView row) {
-  const RowChange change{.table = table,
-                         .key = key,
-                         .before = {},
-                         .after = row,
-                         .home = servers_[placement_.ServerOf(table, key)]};
+  const RowChange change = ChangeOf(table, key, {}, row);
+  WriteReferences(change);
   WriteIndexes(change);
   WriteUniqueValues(change);
-}
-
-void Writer::WriteAtHome(const RowChange& change) {
-  WriteValue(change);
-  WriteIndexes(change);
 }
 
 void Writer::WriteValue(const RowChange& change) {
@@ -134,7 +187,6 @@ void Writer::WriteValue(const RowChange& change) {
 }
 
 void Writer::WriteIndexes(const RowChange& change) {
-  WriteReferences(change);
   for (const Grouping& index : change.table.indexes) {
     if (index.column) {
       WriteSortedIndex(change, index, *index.column);
@@ -184,7 +236,6 @@ void Writer::WriteField(const RowChange& change) {
 void Writer::WriteExistence(const RowChange& change) {
   const Table& table = change.table;
   const auto exists = static_cast<bool>(change.after);
-  added_rows_[table.id] += exists ? 1 : -1;
   if (table.IsCollection()) {
     if (table.owner && exists) owners_[{table.id, std::string(OwnerKey(change.key))}] = true;
     return;
@@ -309,7 +360,9 @@ void Writer::WriteSequence(size_t sequence, int64_t last) {
   for (const Table& table : model_.tables) {
     const auto numbered = std::ranges::find_if(
         table.key, [&](size_t column) { return table.columns[column].sequence.has_value(); });
-    if (numbered == table.key.end() || table.columns[*numbered].sequence != sequence) continue;
+    if (table.is_only_in_postgres || numbered == table.key.end() ||
+        table.columns[*numbered].sequence != sequence)
+      continue;
     is_unused ? Common().Delete(keys_.MaxKey(table))
               : Common().Set(keys_.MaxKey(table), std::to_string(last));
   }
@@ -320,7 +373,9 @@ void Writer::WriteDescription(const std::string& schema_json) {
   Common().Delete(keys_.Cells());
   for (const auto& [name, cell] : placement_.Servers().cells)
     Common().Add(Verb::kHset, keys_.Cells(), name, cell.address);
-  for (const Table& table : model_.tables) added_rows_[table.id] += 0;
+  for (const Table& table : model_.tables) {
+    if (!table.is_only_in_postgres) WriteCount(table, 0);
+  }
 }
 
 std::vector<Commands> Writer::Finish() {

@@ -23,6 +23,13 @@ class Writer {
   // A row with all that follows from it alone: key set, finder, unique values and indexes. Each row
   // is written at most once, and `before` and `after` differ.
   void WriteRow(const Table& table, const std::string& key, RowView before, RowView after);
+  // The two halves of that: what comes and goes with a resident row, and what a cold row has too,
+  // which is its count and its entries in declared indexes.
+  void WriteResident(const Table& table, const std::string& key, RowView before, RowView after);
+  void WriteLasting(const Table& table, const std::string& key, RowView before, RowView after);
+  void WriteTombstone(const Table& table, const std::string& key, bool is_there);
+  void WriteCount(const Table& table, int64_t added_rows) { added_rows_[table.id] += added_rows; }
+  void WriteFlushed(int64_t offset);
   // For a row that is there already: its value anew, and what `table` derives from it.
   void RewriteRow(const Table& table, const std::string& key, RowView row);
   void WriteDerived(const Table& table, const std::string& key, RowView row);
@@ -47,9 +54,18 @@ class Writer {
   };
 
   WriteSet& Common() { return servers_[placement_.Servers().common]; }
-  void WriteMove(const Move& move, const std::vector<Change>& rows);
-  // What is in the row's own cell.
-  void WriteAtHome(const RowChange& change);
+  RowChange ChangeOf(const Table& table, const std::string& key, RowView before, RowView after) {
+    return {.table = table,
+            .key = key,
+            .before = before,
+            .after = after,
+            .home = servers_[placement_.ServerOf(table, key)]};
+  }
+  void WriteChange(const Change& first, const Change& last);
+  void WriteFamily(const Family& family, bool arrives);
+  void WriteResident(const RowChange& change);
+  void WriteLasting(const RowChange& change);
+  void WriteMove(const Move& move, const Entry& entry);
   void WriteValue(const RowChange& change);
   void WriteIndexes(const RowChange& change);
   void WriteHash(const RowChange& change);

@@ -51,6 +51,7 @@ StatusOr<const Table*> FromCompiler::AddRange(const PgQuery__RangeVar& relation)
 Status FromCompiler::AddTable(const PgQuery__RangeVar& relation) {
   const size_t first_slot = builder_.NextSlot();
   ASSIGN_OR_RETURN(const Table* table, AddRange(relation));
+  if (table->is_only_in_postgres) return Invalid("{} is only in PostgreSQL", table->name);
   query_.sources.push_back({.rows = TableAccess{.table = table},
                             .first_slot = first_slot,
                             .width = table->columns.size()});

@@ -194,6 +194,7 @@ class WriteCompiler {
   }
 
   void ForeseeKey(const Insert::Feed& feed) {
+    if (write_.table->is_only_in_postgres) return;
     TableAccess access{.table = write_.table, .columns = write_.table->key};
     for (const size_t column : access.columns) {
       const auto given = std::ranges::find(feed.columns, column);
@@ -250,6 +251,9 @@ class WriteCompiler {
 
   StatusOr<Conflict> OnConflict(const PgQuery__OnConflictClause& clause,
                                 std::vector<Range>& ranges) {
+    if (write_.table->is_only_in_postgres)
+      return Invalid("ON CONFLICT needs the rows of {}, which are only in PostgreSQL",
+                     write_.table->name);
     if (write_.table->has_odd_conflicts)
       return Invalid("{} has a deferrable or unenforced constraint", write_.table->name);
     Conflict conflict;

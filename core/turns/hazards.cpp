@@ -64,6 +64,14 @@ bool IsSureOf(const Hazard& hazard, const Op& op) {
   return (op.verb == Verb::kUpdate || hazard.on_insert) && (op.verb == Verb::kInsert || as_update);
 }
 
+Fault TestColumn(const Table& table, Occasion occasion, size_t column) {
+  for (const Hazard& hazard : table.hazards) {
+    if (hazard.occasion == occasion && hazard.columns[0] == column)
+      return HandOver(table, hazard.name);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Rejection HandOver(const Table& table, std::string_view name) {
@@ -73,6 +81,7 @@ Rejection HandOver(const Table& table, std::string_view name) {
 Fault TestGiven(const Op& op) {
   const Table& table = *op.table;
   if (op.address.by_postgres != nullptr) return HandOver(table, op.address.by_postgres->name);
+  if (table.is_only_in_postgres && op.verb != Verb::kInsert) return HandOver(table, "place");
   for (const Hazard& hazard : table.hazards) {
     if (hazard.occasion == Occasion::kGiving && GivesValue(op, hazard.columns[0]))
       return HandOver(table, hazard.name);
@@ -80,12 +89,12 @@ Fault TestGiven(const Op& op) {
   return std::nullopt;
 }
 
+Fault TestGiven(const Table& table, size_t column) {
+  return TestColumn(table, Occasion::kGiving, column);
+}
+
 Fault TestOmitted(const Table& table, size_t column) {
-  for (const Hazard& hazard : table.hazards) {
-    if (hazard.occasion == Occasion::kOmitting && hazard.columns[0] == column)
-      return HandOver(table, hazard.name);
-  }
-  return std::nullopt;
+  return TestColumn(table, Occasion::kOmitting, column);
 }
 
 Fault TestChange(const Table& table, RowView before, RowView after,

@@ -13,6 +13,8 @@ Rejection HandOver(const Table& table, std::string_view name);
 
 // From the op's key and values alone.
 Fault TestGiven(const Op& op);
+// For a function's insert that has a value for the column.
+Fault TestGiven(const Table& table, size_t column);
 // For an insert that leaves the column out.
 Fault TestOmitted(const Table& table, size_t column);
 // `is_assigned` tells the columns that an update names, whether or not it changes them.

@@ -118,12 +118,22 @@ HeldEvents::Released HeldEvents::EndTurn(std::vector<Handed> offered, size_t tak
       ++next;
       continue;
     }
-    if (queue.is_shed) released.shed.push_back(next->first);
-    for (; !queue.events.empty(); Pop(queue))
-      released.events.push_back(std::move(queue.events.front().event));
+    Release(next->first, queue, released);
     next = queues_.erase(next);
   }
   return released;
+}
+
+HeldEvents::Released HeldEvents::ReleaseAll() {
+  Released released;
+  for (auto& [source, queue] : std::exchange(queues_, {})) Release(source, queue, released);
+  return released;
+}
+
+void HeldEvents::Release(Source source, Queue& queue, Released& released) {
+  if (queue.is_shed) released.shed.push_back(source);
+  for (; !queue.events.empty(); Pop(queue))
+    released.events.push_back(std::move(queue.events.front().event));
 }
 
 }  // namespace cellsync

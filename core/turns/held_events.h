@@ -1,4 +1,5 @@
-// The partitions whose next event PostgreSQL has to decide, with the events that wait behind it.
+// The partitions whose next event waits for PostgreSQL, to decide it or to give it cold rows, with
+// the events that wait behind it.
 #pragma once
 
 #include <deque>
@@ -46,6 +47,7 @@ class HeldEvents {
     std::vector<Event> events;  // For the planner again.
     std::vector<Source> shed;   // Their later events have to be read again.
   };
+  Released ReleaseAll();
   // The first `taken` are done with. If `has_stalled`, the next one's partition rests a while.
   Released EndTurn(std::vector<Handed> offered, size_t taken, bool has_stalled, absl::Time now);
 
@@ -59,6 +61,7 @@ class HeldEvents {
   };
   size_t SweepLength() const;
   void Pop(Queue& queue);
+  void Release(Source source, Queue& queue, Released& released);
 
   const Limits limits_;
   std::map<Source, Queue> queues_;

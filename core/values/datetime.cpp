@@ -144,6 +144,11 @@ StatusOr<std::string> MicrosText(const Type& type, Micros micros) {
   return text;
 }
 
+bool IsInRangeOfTimestamps(Micros micros) {
+  return micros >= StartOf(absl::CivilDay(-4713, 11, 24)) &&
+         micros < StartOf(absl::CivilDay(294277, 1, 1));
+}
+
 Micros AddMonths(Micros micros, int64_t months) {
   const absl::CivilDay day = DayOf(micros);
   const absl::CivilMonth month = absl::CivilMonth(day) + months;

@@ -34,6 +34,7 @@ StatusOr<Micros> ParseMicros(const Type& type, std::string_view text);
 // The value of `type` at that instant: its day, its time of day, or all of it.
 StatusOr<std::string> MicrosText(const Type& type, Micros micros);
 
+bool IsInRangeOfTimestamps(Micros micros);
 // Keeps the day of the month where the new month has it, and takes its last day otherwise.
 Micros AddMonths(Micros micros, int64_t months);
 

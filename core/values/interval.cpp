@@ -214,7 +214,10 @@ StatusOr<Micros> Interval::After(Micros moment, absl::TimeZone zone) const {
   if (months != 0)
     moment =
         FromLocalTime(zone, AddMonths(ToLocalTime(zone, moment), static_cast<int64_t>(months)));
+  // PostgreSQL tests the range after each part.
+  if (months != 0 && !IsInRangeOfTimestamps(moment)) return OutOfRange("a timestamp");
   if (days != 0) moment = FromLocalTime(zone, ToLocalTime(zone, moment) + (days * kMicrosPerDay));
+  if (days != 0 && micros != 0 && !IsInRangeOfTimestamps(moment)) return OutOfRange("a timestamp");
   return moment + micros;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "connectors/postgres/catalog.h"
+#include "connectors/postgres/cold_rows.h"
 #include "connectors/postgres/guards.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parked_rows.h"
@@ -104,6 +105,7 @@ Status EstimateMemory(Checkup& checkup, Sql& sql, const Model& model) {
       topology, placed ? checkup.installation->stored.buckets : DealBuckets(model.cells));
   checkup.bytes_needed.resize(topology.servers);
   for (const Table& table : model.tables) {
+    if (table.is_only_in_postgres) continue;
     ASSIGN_OR_RETURN(const auto sample, SampleRows(sql, table, kSampleRows));
     ASSIGN_OR_RETURN(const int64_t rows, EstimateRows(sql, table.sql_name));
     const double scale =
@@ -113,6 +115,21 @@ Status EstimateMemory(Checkup& checkup, Sql& sql, const Model& model) {
     const std::vector<double> bytes = Footprint(model, placement, table, sample.rows);
     for (size_t server = 0; server < bytes.size(); ++server)
       checkup.bytes_needed[server] += scale * bytes[server];
+  }
+  return OkStatus();
+}
+
+Status CheckColdRows(Checkup& checkup, Sql& sql, const Model& model) {
+  if (!model.HasColdRows()) return OkStatus();
+  ASSIGN_OR_RETURN(const auto missing, MissingIndexes(sql, model));
+  if (missing.empty()) {
+    checkup.Pass("cold rows", "PostgreSQL has an index for each lookup");
+  } else {
+    checkup.Warn(
+        "cold rows",
+        fmt::format(
+            "PostgreSQL reads a whole table to find the cold rows that refer to a row; run:\n{}",
+            fmt::join(missing, "\n")));
   }
   return OkStatus();
 }
@@ -136,6 +153,7 @@ Status CheckAll(Checkup& checkup, Sql& sql) {
                 "the role has all that it needs");
   if (!grants.empty()) return OkStatus();
   RETURN_IF_ERROR(CheckTakeover(checkup, sql, *schema));
+  RETURN_IF_ERROR(CheckColdRows(checkup, sql, *checkup.model));
   return EstimateMemory(checkup, sql, *checkup.model);
 }
 

@@ -40,6 +40,11 @@ Task<Status> CheckPermissions(Checkup& checkup, Follower& follower) {
   trial.Add({"SMOVE", key, key, "0"});
   trial.Add({"SCAN", "0"});
   trial.Add({"DBSIZE"});
+  if (!config.evict_after.empty()) {
+    for (const char* name : {"EXISTS", "SPOP", "TOUCH"}) trial.Add({name, key});
+    trial.Add({"EXPIRE", key, "0"});
+    trial.Add({"OBJECT", "IDLETIME", key});
+  }
   if (follower.Server() == config.topology.common) trial.Add({"PUBLISH", own.Outcome("id"), "0"});
   for (const schema::Table& table : config.wanted.tables())
     trial.Add({"DEL", fmt::format("{}{}::keys", config.wanted.prefix(), table.name())});

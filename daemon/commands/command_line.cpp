@@ -67,6 +67,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
     });
     AddServiceCommands();
     AddEverydayCommands();
+    AddWarm();
     AddRebalance();
     AddRepairCommands();
     // For the package, which installs what these print.
@@ -189,6 +190,16 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
     query->add_flag("--explain", explain_, "Print the Redis commands in place of the rows");
   }
 
+  void AddWarm() {
+    CLI::App* warm =
+        Add("warm", "Load cold rows into Redis", R"(warm account --where "level > 50")",
+            [this](Context& context) { return WarmCommand(context, warm_); });
+    warm->add_option("TABLE", warm_.table)->required();
+    warm->add_option("--where", warm_.condition, "Only the rows for which this holds in PostgreSQL")
+        ->type_name("SQL");
+    AddDuration(warm, "--timeout", warm_.timeout, "How long to wait for the daemon");
+  }
+
   void AddRebalance() {
     CLI::App* rebalance =
         Add("rebalance", "Move rows between cells while the daemon runs", "rebalance --drain 2",
@@ -261,6 +272,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
   MigrateOptions migrate_;
   absl::Duration turn_limit_ = absl::Minutes(10);
   std::vector<std::string> turn_command_;
+  WarmOptions warm_;
   RebalanceOptions rebalance_;
   bool repair_ = false;
   RejectedOptions rejected_;

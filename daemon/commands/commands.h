@@ -38,6 +38,13 @@ Task<Status> PublishCommand(Context& context, const PublishOptions& options);
 Task<Status> SyncCommand(Context& context, absl::Duration timeout);
 Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key);
 Task<Status> QueryCommand(Context& context, const std::string& sql, bool explain);
+struct WarmOptions {
+  std::string table;
+  std::string condition = "true";
+  absl::Duration timeout = absl::Seconds(30);
+};
+Task<Status> WarmCommand(Context& context, const WarmOptions& options);
+
 Task<Status> ReplayCommand(Context& context, const std::vector<std::string>& roles);
 Task<Status> VerifyCommand(Context& context, bool repair);
 

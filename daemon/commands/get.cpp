@@ -42,10 +42,11 @@ Task<StatusOr<PackedRow>> FindRow(CacheReader& reader, const Table& table, const
 }  // namespace
 
 Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key) {
-  CacheReader reader(context.scope, context.config, context.RedisServers());
+  CacheReader reader(context);
   CO_RETURN_IF_ERROR(co_await reader.Open());
   const Table* table = reader.Tables().FindTable(table_name);
   if (table == nullptr) co_return Invalid("{}", reader.Tables().NoSuchTable(table_name));
+  if (table->is_only_in_postgres) co_return Invalid("{}", table->NotInRedis());
   CO_ASSIGN_OR_RETURN(const Address address, ReadKey(*table, key));
   CO_ASSIGN_OR_RETURN(const PackedRow row, co_await FindRow(reader, *table, address));
   if (!row)

@@ -7,6 +7,7 @@
 #include "connectors/postgres/inbox.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parked_rows.h"
+#include "connectors/postgres/residents.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
 #include "daemon/commands/commands.h"
@@ -188,8 +189,9 @@ class Migration {
     next_.stored.former.push_back(std::exchange(next_.stored.schema, schema_));
     next_.stored.cursors = next_.stored.CursorsPastTurn();
     CO_RETURN_IF_ERROR(co_await AddNewTopics());
-    const std::function<Status(Sql&)> guard = [this](Sql& sql) {
+    const std::function<Status(Sql&)> guard = [this, &amendment](Sql& sql) {
       RETURN_IF_ERROR(ForgetParents(sql));
+      RETURN_IF_ERROR(RestartResidents(sql, next_.model, amendment.KeptResident()));
       return Guard(sql);
     };
     CO_RETURN_IF_ERROR(co_await BeginEpoch(context_, current.stored.position, next_.stored, guard));

@@ -89,8 +89,10 @@ class ParkedTool {
           false, fmt::format("this would discard the changes to {}, and cache what PostgreSQL has",
                              Counted(count, "parked row")));
     }
+    CO_RETURN_IF_ERROR(co_await context_.WithSql([this](Sql& sql) { return DropUncached(sql); }));
+    CO_ASSIGN_OR_RETURN(int64_t left, co_await Count());
     // A row may have to wait for another to be put back first.
-    for (int64_t left = count; left > 0;) {
+    while (left > 0) {
       CO_RETURN_IF_ERROR(co_await Undo());
       CO_ASSIGN_OR_RETURN(const int64_t now, co_await Offer(false));
       if (now >= std::exchange(left, now)) co_return NoneParked(now);
@@ -122,6 +124,15 @@ class ParkedTool {
   Task<StatusOr<ParkedRows>> NextPage(int64_t& after_id) {
     return context_.WithSql(
         [this, &after_id](Sql& sql) { return ReadParkedPage(sql, model_, filter_, after_id); });
+  }
+
+  // Redis has nothing of these to put back.
+  Status DropUncached(Sql& sql) const {
+    for (const Table& table : model_.tables) {
+      if (table.is_only_in_postgres && (filter_.table.empty() || filter_.table == table.name))
+        RETURN_IF_ERROR(DeleteParked(sql, {.table = table.name, .key = filter_.key}));
+    }
+    return OkStatus();
   }
 
   Task<StatusOr<int64_t>> Count() {

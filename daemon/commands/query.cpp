@@ -39,7 +39,7 @@ void Explain(bool json, const std::string& roles, const Commands& commands) {
 }  // namespace
 
 Task<Status> QueryCommand(Context& context, const std::string& sql, bool explain) {
-  CacheReader reader(context.scope, context.config, context.RedisServers());
+  CacheReader reader(context);
   CO_RETURN_IF_ERROR(co_await reader.Open());
   CO_ASSIGN_OR_RETURN(const QueryPlan plan, PlanQuery(reader.Tables(), sql));
   std::vector<Column> columns;

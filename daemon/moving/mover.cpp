@@ -43,9 +43,14 @@ Task<Status> Mover::MoveSome(const WantedMoves& wanted) {
     CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
   for (const size_t server : sources) {
     for (const Table& table : model_.tables) {
-      if (!table.on_common)
+      if (!table.on_common && !table.is_only_in_postgres)
         CO_RETURN_IF_ERROR(co_await ListRows(*stores_.followers[server], table));
     }
+  }
+  // After Redis, so that a row which is evicted meanwhile is found in one of the two.
+  for (const Table& table : model_.tables) {
+    if (table.family && !table.on_common && !table.indexes.empty())
+      CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [&] { return ListColdRows(table); }));
   }
   for (; !rows_.empty(); rows_.erase(rows_.begin())) {
     const size_t bucket = rows_.begin()->first;
@@ -59,6 +64,26 @@ Task<Status> Mover::MoveSome(const WantedMoves& wanted) {
   }
   intake_.NoteInserts(nullptr);
   co_return OkStatus();
+}
+
+// Their index entries are in the cell, and go along.
+Task<Status> Mover::ListColdRows(const Table& table) {
+  const Position head = committer_.Head();
+  flusher_.HurryTo(head);
+  while (!flusher_.Stored().Covers(head))
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  CO_ASSIGN_OR_RETURN(const auto snapshot, co_await database_.OpenSnapshot(model_, head.epoch));
+  if (!snapshot->State().position.Covers(head))
+    co_return Surprise("PostgreSQL is not where it was");
+  for (;;) {
+    CO_ASSIGN_OR_RETURN(const std::vector<Row> rows, co_await snapshot->NextRows(table, false));
+    if (rows.empty()) co_return OkStatus();
+    for (const Row& row : rows) {
+      std::string key = RowKey(table, row);
+      const auto bucket = rows_.find(BucketOf(table, key));
+      if (bucket != rows_.end()) bucket->second.emplace(table.id, std::move(key));
+    }
+  }
 }
 
 Task<Status> Mover::ListRows(Follower& follower, const Table& table) {
@@ -77,6 +102,9 @@ Task<Status> Mover::ListRows(Follower& follower, const Table& table) {
   };
   const std::vector<std::string> key_set = {keys.KeySet(table)};
   CO_RETURN_IF_ERROR(co_await Scan(follower, key_set, false, visit));
+  // After the key set, which a row leaves when it gets its tombstone.
+  const std::vector<std::string> tombstones(table.HeadsFamily() ? 1 : 0, keys.Tombstones(table));
+  CO_RETURN_IF_ERROR(co_await Scan(follower, tombstones, false, visit));
   visit = [&](size_t owner, const std::string& field) {
     rows_.at(BucketOf(table, owners[owner]))
         .emplace(table.id, Keys::RowKeyOfField(table, owners[owner], field));

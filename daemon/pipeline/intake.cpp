@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "core/model/prefetch.h"
+#include "core/plan/residence.h"
+#include "core/redis/growth.h"
 #include "daemon/stores/fetching.h"
 
 namespace cellsync {
@@ -19,11 +21,18 @@ constexpr size_t kEntriesInAppend = 6;
 // As dirty state, a small row takes three times its bytes. An entry is a quarter of that at most.
 constexpr size_t kDirtyLimitInBatches = 12;
 
+// With the default cache, few families share a stamp with one that has just changed.
+size_t StampsFor(const Config& config, const Model& model) {
+  return model.HasColdRows() ? std::clamp<size_t>(config.cache_bytes / 256, 4096, size_t{1} << 20U)
+                             : 1;
+}
+
 }  // namespace
 
 Intake::Intake(Stores& stores, const Installation& installation, SessionRules session,
                const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
-               Committer& committer, Flusher& flusher, Turns& turns, Signal& progress)
+               Committer& committer, Flusher& flusher, Turns& turns, ColdReads& cold_reads,
+               MemoryWatch& memory, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
@@ -31,6 +40,8 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
       committer_(committer),
       flusher_(flusher),
       turns_(turns),
+      cold_reads_(cold_reads),
+      memory_(memory),
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
@@ -45,14 +56,21 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
                 .stopwatch = [&clock = stores.scope.Clock()] { return clock.Elapsed(); }},
                {.seq = installation.stored.seq,
                 .cursors = installation.stored.cursors,
-                .sequences = std::move(sequences)}) {}
+                .sequences = std::move(sequences)}),
+      has_cold_rows_(model_.HasColdRows()),
+      stamps_(model_, StampsFor(stores.config, model_)) {}
 
 Task<Status> Intake::Run() {
   for (;;) {
     while (committer_.IsClosed() || committer_.IsFull())
       CO_RETURN_IF_ERROR(co_await Pause(progress_));
-    if (move_) {
-      CO_RETURN_IF_ERROR(co_await PlanMove());
+    if (has_cold_rows_) {
+      CO_ASSIGN_OR_RETURN(const bool has_served, co_await ServeColdRows());
+      if (has_served) continue;
+    }
+    if (move_ && !cold_reads_.IsUnderWay() && ColdRowsOfMove().empty()) {
+      const ColdAnswer none;
+      CO_RETURN_IF_ERROR(co_await PlanMove(none));
       continue;
     }
     if (!planner_.HasWholePart()) Fill();
@@ -60,6 +78,7 @@ Task<Status> Intake::Run() {
       CO_RETURN_IF_ERROR(co_await TakeTurn(*kind));
       continue;
     }
+    if (has_cold_rows_) AskForColdRows();
     const bool is_idle = planner_.Idle() && committer_.Uncommitted() == 0;
     flusher_.SetIdle(is_idle);
     if (planner_.Idle() || !HasRoom()) {
@@ -75,6 +94,7 @@ Task<Status> Intake::Run() {
 // The broker takes a connection's appends one by one, so a small entry gains nothing by queueing
 // behind another. It waits here instead, where later events can still join it.
 bool Intake::HasRoom() const {
+  if (LacksRoomInRedis()) return false;
   if (planner_.HasWholePart()) return committer_.InFlight() < kInFlightUnderLoad;
   // A few large events fill the planner too, and their entries are too large to hold many of.
   return committer_.InFlight() < kInFlight && (planner_.Full() || committer_.Uncommitted() == 0);
@@ -115,7 +135,8 @@ Task<Status> Intake::Answer(std::vector<Remembered> owed) {
     CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
   // The entry that has them may still be growing.
   const uint64_t entry = entries_begun_;
-  while (entries_submitted_ < entry) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  while (entries_submitted_ < std::min(entry, entries_begun_))
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
   co_return OkStatus();
 }
 
@@ -123,6 +144,8 @@ void Intake::Fill() {
   HeldEvents& held = planner_.Held();
   const bool is_stuck = turns_.IsPostgresOut() || !held.IsDue(stores_.scope.Clock().Now());
   if (held.IsFull() && is_stuck) held.ShedLongest();
+  if (planner_.AwaitingRows().IsFull() && cold_reads_.IsSlow())
+    planner_.AwaitingRows().ShedLongest();
   while (!planner_.Full()) {
     std::optional<Event> event = feed_.Next();
     if (!event) return;
@@ -157,7 +180,10 @@ Task<Status> Intake::Learn(std::vector<Read> reads) {
 void Intake::BeginEntry() {
   ++entries_begun_;
   PrepareToLearn();
-  planner_.Begin(committer_.AppliedEntries(), committer_.PartWeight());
+  constexpr size_t kLeastBytes = 4096;
+  const size_t room = has_cold_rows_ ? memory_.Room() : SIZE_MAX;
+  planner_.Begin(committer_.AppliedEntries(), committer_.PartWeight(),
+                 std::max(room / kRedisBytesForOne, kLeastBytes));
 }
 
 void Intake::PrepareToLearn() {
@@ -169,7 +195,8 @@ void Intake::PrepareToLearn() {
 Task<Status> Intake::PlanEntry() {
   BeginEntry();
   CO_RETURN_IF_ERROR(co_await DecideWaiting());
-  while (planner_.CanGrow() && !committer_.IsClosed() && !turns_.AreSessionsDue(true)) {
+  while (planner_.CanGrow() && !committer_.IsClosed() && !turns_.AreSessionsDue(true) &&
+         !cold_reads_.HasAnswer() && planner_.AwaitingRows().Empty()) {
     CO_RETURN_IF_ERROR(co_await GiveWay());
     Fill();
     if (!planner_.HasWholePart()) break;
@@ -207,32 +234,52 @@ Task<Status> Intake::Submit(Entry entry) {
   });
   CO_RETURN_IF_ERROR(co_await committer_.Submit(shared));
   NoteInsertsOf(*shared);
+  if (has_cold_rows_) {
+    stamps_.Note(*shared, committer_.Head().offset);
+    memory_.NoteSubmitted(*shared, committer_.Head().offset);
+    if (shared->absorbed) cold_reads_.NoteAbsorbed(committer_.Head());
+  }
   ++entries_submitted_;
   co_return OkStatus();
 }
 
 void Intake::NoteInsertsOf(const Entry& entry) {
   if (noted_ == nullptr) return;
+  const auto note = [&](size_t id, const std::string& key) {
+    const Table& table = model_.tables[id];
+    if (table.on_common || table.is_only_in_postgres) return;
+    const auto rows = noted_->find(BucketOf(table, key));
+    if (rows != noted_->end()) rows->second.emplace(id, key);
+  };
   for (const Change& change : entry.changes) {
-    if (change.before || model_.tables[change.table].on_common) continue;
-    const auto rows = noted_->find(BucketOf(model_.tables[change.table], change.key));
-    if (rows != noted_->end()) rows->second.emplace(change.table, change.key);
+    if (!change.before) note(change.table, change.key);
+  }
+  for (const Family& family : entry.loaded) {
+    note(family.table, family.key);
+    for (const Change& row : family.rows) note(row.table, row.key);
   }
 }
 
-Task<Status> Intake::PlanMove() {
-  std::vector<Change> rows;
+Task<Status> Intake::PlanMove(const ColdAnswer& cold) {
+  Entry gathered;
   for (const auto& [table, key] : noted_->at(move_->bucket))
-    rows.push_back({.table = table, .key = key});
+    gathered.moved_rows.push_back({.table = table, .key = key});
   BeginEntry();
-  for (std::vector<Read> reads = planner_.Gather(rows); !reads.empty();
-       reads = planner_.Gather(rows)) {
+  for (;;) {
+    if (!GatherRows(model_, cold, planner_.Known(), gathered)) {
+      planner_.Abandon();
+      --entries_begun_;
+      co_return OkStatus();
+    }
+    std::vector<Read> reads = planner_.Known().TakeReads();
+    if (reads.empty()) break;
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
-  rows_moved_ = rows.size();
+  rows_moved_ = gathered.moved_rows.size();
   Entry entry = planner_.Finish().value_or(Entry());
   entry.move = move_;
-  entry.moved_rows = std::move(rows);
+  entry.moved_rows = std::move(gathered.moved_rows);
+  entry.moved_tombstones = std::move(gathered.moved_tombstones);
   CO_RETURN_IF_ERROR(co_await Submit(std::move(entry)));
   committer_.Append();
   // Until every server has it, a read could look for a row in the wrong cell.

@@ -4,8 +4,11 @@
 #include <map>
 #include <set>
 
+#include "core/plan/change_stamps.h"
 #include "core/plan/planner.h"
+#include "daemon/pipeline/cold_reads.h"
 #include "daemon/pipeline/committer.h"
+#include "daemon/pipeline/memory_watch.h"
 #include "daemon/pipeline/parsed_feed.h"
 #include "daemon/pipeline/turns.h"
 
@@ -15,7 +18,8 @@ class Intake : public Pinned {
  public:
   Intake(Stores& stores, const Installation& installation, SessionRules session,
          const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
-         Committer& committer, Flusher& flusher, Turns& turns, Signal& progress);
+         Committer& committer, Flusher& flusher, Turns& turns, ColdReads& cold_reads,
+         MemoryWatch& memory, Signal& progress);
 
   // For the turn that the term found, before Run. Returns once every follower has it.
   Task<Status> AbsorbInherited(const Turn& turn);
@@ -26,12 +30,22 @@ class Intake : public Pinned {
   // The next entry gives these outcomes again. Returns once it has been submitted.
   Task<Status> Answer(std::vector<Remembered> owed);
 
-  // From now on, notes in `rows` each row that is inserted into one of its buckets.
+  // From now on, notes in `rows` each row that is inserted or loaded into one of its buckets.
   using BucketRows = std::map<size_t, std::set<std::pair<size_t, std::string>>>;
   void NoteInserts(BucketRows* rows) { noted_ = rows; }
   // Moves a noted bucket between two batches. Returns how many rows it had, once Redis has the
   // move.
   Task<StatusOr<size_t>> MoveBucket(size_t bucket, std::string cell);
+
+  // Loads these families, if they are cold. Returns once PostgreSQL has been asked for them all.
+  Task<Status> Load(std::vector<FactId> heads);
+  // PostgreSQL has given these, at the offset `flushed` or later. Evicts those that have not
+  // changed since that offset, and returns how many once the entry has been submitted.
+  Task<StatusOr<size_t>> Evict(std::vector<Family> families, int64_t flushed);
+  bool HasChangedAfter(size_t table, std::string_view key, int64_t offset) const {
+    return stamps_.HasChangedAfter(table, key, offset);
+  }
+  bool TakeWasRead(const FactRef& ref) { return planner_.Known().TakeWasRead(ref); }
 
   void SetLibrary(std::shared_ptr<const routine::Library> library) {
     planner_.SetLibrary(std::move(library));
@@ -39,6 +53,7 @@ class Intake : public Pinned {
 
   const Cursors& Consumed() const { return planner_.Consumed(); }
   size_t HeldCount() const { return planner_.Held().Count(); }
+  size_t AwaitingRowsCount() const { return planner_.AwaitingRows().Count(); }
   bool IsInTurn() const { return is_in_turn_; }
   // For when something that it waits for may have changed.
   void Wake();
@@ -56,7 +71,22 @@ class Intake : public Pinned {
   void NoteInsertsOf(const Entry& entry);
   // Lets the loop turn, if this has had its share of time since it last did.
   Task<Status> GiveWay();
-  Task<Status> PlanMove();
+  Task<Status> PlanMove(const ColdAnswer& cold);
+
+  // These are in intake_cold.cpp.
+  struct Eviction {
+    std::vector<Family> families;
+    int64_t flushed = 0;
+    std::optional<size_t> evicted{};
+  };
+  // Whether it has done anything.
+  Task<StatusOr<bool>> ServeColdRows();
+  Task<Status> PlanLoad(ColdAnswer& answer);
+  Task<Status> PlanEviction();
+  std::vector<FactId> ColdRowsOfMove() const;
+  void AskForColdRows();
+  bool LacksRoomInRedis() const;
+  void Wish(const Table& table, std::string_view row_key);
 
   // The rest are in intake_turns.cpp.
   enum class TurnKind : uint8_t { kSessions, kEvents };
@@ -75,8 +105,15 @@ class Intake : public Pinned {
   Committer& committer_;
   Flusher& flusher_;
   Turns& turns_;
+  ColdReads& cold_reads_;
+  MemoryWatch& memory_;
   Signal& progress_;
   Planner planner_;
+
+  const bool has_cold_rows_;
+  ChangeStamps stamps_;
+  std::deque<FactId> wishes_;
+  std::shared_ptr<Eviction> eviction_;
 
   bool knows_redis_sequences_ = true;
   bool is_in_turn_ = false;

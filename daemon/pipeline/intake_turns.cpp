@@ -7,6 +7,8 @@ namespace {
 // How long other partitions go on, so that one turn serves several.
 constexpr absl::Duration kHoldFor = absl::Milliseconds(20);
 constexpr size_t kPagesInFlight = 3;
+// Events that change more are taken for bulk work, whose rows nobody is about to read.
+constexpr size_t kMostRowsToLoad = 2000;
 
 // The turn's time is shared among its events.
 void CountCalls(const HandOverRequest& request, const TurnEvents& done, absl::Duration took,
@@ -38,7 +40,9 @@ std::optional<Intake::TurnKind> Intake::DueTurn() {
   const HeldEvents& held = planner_.Held();
   const absl::Duration elapsed = stores_.scope.Clock().Elapsed();
   if (!held.Empty() && !held_since_) held_since_ = elapsed;
-  if (!turns_.CanBegin()) return std::nullopt;
+  // A turn would void the read.
+  if (!turns_.CanBegin() || (cold_reads_.IsUnderWay() && !cold_reads_.IsSlow()))
+    return std::nullopt;
   if (turns_.AreSessionsDue(!planner_.Idle() || !held.Empty())) return TurnKind::kSessions;
   if (!held_since_ || !held.IsDue(stores_.scope.Clock().Now())) return std::nullopt;
   if (planner_.Idle() || elapsed >= *held_since_ + kHoldFor) return TurnKind::kEvents;
@@ -48,6 +52,7 @@ std::optional<Intake::TurnKind> Intake::DueTurn() {
 Task<Status> Intake::TakeTurn(TurnKind kind) {
   const absl::Duration began = stores_.scope.Clock().Elapsed();
   is_in_turn_ = true;
+  cold_reads_.NoteTurn();
   Task<Status> turn = kind == TurnKind::kSessions ? ServeSessions() : HandOver();
   const Status status = co_await turn;
   is_in_turn_ = false;
@@ -89,6 +94,14 @@ Task<Status> Intake::HandOver() {
 
   for (const auto& [cause, count] : request.Causes(done.taken))
     stores_.connectors.metrics.handed_over[cause] += count;
+  // An event brings the rows that it names into Redis, whoever decides it.
+  for (const Handed& handed : std::span(request.events).first(done.taken)) {
+    for (const Op& op : handed.event.ops) {
+      const bool names_key =
+          !op.address.unique && op.address.by_postgres == nullptr && !op.address.text.empty();
+      if (names_key && op.verb != Op::Verb::kDelete) Wish(*op.table, op.address.text);
+    }
+  }
   if (!done.stall.empty())
     WarnRarely(fmt::format("an event that was handed over has to wait: {}", done.stall));
   const bool has_stalled =
@@ -115,6 +128,11 @@ Task<Status> Intake::RunHeld(HandOverRequest& request, TurnEvents& done) {
   CountCalls(request, handed.turn.events, stores_.scope.Clock().Elapsed() - began,
              stores_.connectors.metrics.calls);
   done = {.taken = handed.turn.events.taken, .stall = handed.turn.events.stall};
+  if (handed.first_page.is_last && handed.first_page.changes.size() <= kMostRowsToLoad) {
+    for (const Change& change : handed.first_page.changes) {
+      if (change.after) Wish(model_.tables[change.table], change.key);
+    }
+  }
   Task<Status> absorbing = Absorb(std::move(handed.turn), std::move(handed.first_page));
   const Status status = co_await absorbing;
   co_return status;

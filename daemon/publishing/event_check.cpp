@@ -15,7 +15,7 @@ using Lines = StatusOr<std::vector<EventText>>;
 // As the daemon has them, or before the first `migrate` as the catalog does. Only that has
 // functions.
 Task<StatusOr<Model>> ReadTables(Context& context) {
-  CacheReader reader(context.scope, context.config, context.RedisServers());
+  CacheReader reader(context);
   if (context.config.wanted.functions().listed().empty()) {
     const Status loaded = co_await reader.Open();
     if (loaded.ok()) co_return reader.Tables();

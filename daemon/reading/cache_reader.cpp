@@ -16,40 +16,53 @@ Task<Status> CacheReader::Open() {
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, ask));
   CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
   CO_ASSIGN_OR_RETURN(model_, BuildModel(schema));
-  if (!Servers().Knows(ParseBuckets(buckets_.value_or(""))))
-    co_return Unsafe("the configuration lacks a cell that has rows");
-  co_return OkStatus();
+  co_return NotePlacement(buckets_.value_or(""));
+}
+
+Status CacheReader::NotePlacement(const std::string& buckets) {
+  placed_ = ParseBuckets(buckets);
+  return Servers().Knows(placed_) ? OkStatus()
+                                  : Unsafe("the configuration lacks a cell that has rows");
 }
 
 Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands) {
   if (explain_) explain_(Servers().RolesOf(server), commands);
   Follower& follower = *servers_[server];
   const OwnKeys keys(config_.wanted.prefix());
-  Commands bracketed{"MGET", keys.Ready(), keys.Buckets()};
+  Commands bracketed{"MGET", keys.Ready(), keys.Buckets(), keys.Flushed()};
   bracketed.Append(commands);
-  bracketed.Add({"MGET", keys.Ready(), keys.Buckets(), keys.Position()});
+  const Commands marks_after{"MGET", keys.Ready(), keys.Buckets(), keys.Flushed(), keys.Position()};
+  bracketed.Append(marks_after);
   CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Send(bracketed));
   if (!replies.back().IsWhole()) {
-    Commands again{"MGET", keys.Ready(), keys.Buckets(), keys.Position()};
-    CO_ASSIGN_OR_RETURN(Replies whole, co_await follower.Reader().Continue(again));
+    CO_ASSIGN_OR_RETURN(Replies whole, co_await follower.Reader().Continue(marks_after));
     replies.back() = std::move(whole[0]);
   }
-  const Replies& before = replies.front().elements;
-  const Replies& after = replies.back().elements;
-  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(after.at(2)));
-  // A server that is ready under a token is one that `migrate` is adding to.
-  if (before.at(0).IsNil() || after[0].IsNil() || (!standing.position && !standing.rebuilding)) {
-    co_return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
-                          follower.Name());
-  }
-  NoteBuckets(before.at(1).text);
-  NoteBuckets(after[1].text);
+  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(replies.back().elements.at(3)));
+  CO_RETURN_IF_ERROR(NoteMarks(follower, replies.front().elements, standing));
+  CO_RETURN_IF_ERROR(NoteMarks(follower, replies.back().elements, standing));
   replies.pop_back();
   replies.erase(replies.begin());
-  const auto failed = std::ranges::find_if(replies, &Reply::IsError);
-  if (failed != replies.end())
-    co_return Unsafe("{}: {}; run `cellsync verify --repair`", follower.Name(), failed->text);
+  CO_RETURN_IF_ERROR(RefuseErrors(follower, replies));
   co_return replies;
+}
+
+Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
+                              const Standing& standing) {
+  // A server that is ready under a token is one that `migrate` is adding to.
+  if (marks.at(0).IsNil() || (!standing.position && !standing.rebuilding)) {
+    return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
+                       follower.Name());
+  }
+  NoteBuckets(marks.at(1).text);
+  flushed_ = std::max(flushed_, ToNumber(marks.at(2).text).value_or(0));
+  return OkStatus();
+}
+
+Status CacheReader::RefuseErrors(const Follower& follower, const Replies& replies) {
+  const auto failed = std::ranges::find_if(replies, &Reply::IsError);
+  if (failed == replies.end()) return OkStatus();
+  return Unsafe("{}: {}; run `cellsync verify --repair`", follower.Name(), failed->text);
 }
 
 void CacheReader::NoteBuckets(const std::string& text) {
@@ -113,7 +126,9 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(
     const auto some_hints = hints.first(std::min(hints.size(), some_keys.size()));
     const std::vector<std::string> asked(some_keys.begin(), some_keys.end());
     const std::vector<std::optional<size_t>> places(some_hints.begin(), some_hints.end());
-    auto rows = co_await TryRows(table, asked, places, pace);
+    auto reading =
+        table.family ? TryFamilyRows(table, asked, pace) : TryRows(table, asked, places, pace);
+    auto rows = co_await reading;
     pace.Settle();
     if (!rows.ok() || !rows->empty()) co_return rows;
   }
@@ -175,6 +190,19 @@ Task<StatusOr<std::vector<Value>>> CacheReader::Owners(const Table& table, const
   CO_ASSIGN_OR_RETURN(Replies replies, co_await Ask(Servers().common, ask));
   for (Reply& owner : replies[0].elements)
     owners.push_back(owner.IsNil() ? Value() : std::move(owner.text));
+
+  std::vector<size_t> lacking;
+  std::vector<std::string> texts;
+  for (size_t i = 0; table.family && i < owners.size(); ++i) {
+    if (owners[i]) continue;
+    lacking.push_back(i);
+    texts.push_back(values[i]);
+  }
+  if (lacking.empty()) co_return owners;
+  const FactId like =
+      FactId::Of(FactId::Kind::kUniqueOwner, table.id, &unique - table.uniques.data(), "");
+  CO_ASSIGN_OR_RETURN(FoundKeys found, co_await FindCold(like, texts));
+  for (auto& [place, key] : found.keys) owners[lacking[place]] = std::move(key);
   co_return owners;
 }
 

@@ -1,4 +1,5 @@
 // Reads Redis as an application does: through the finder, and only from servers that are ready.
+// It needs PostgreSQL only for cold rows.
 #pragma once
 
 #include <bitset>
@@ -6,9 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "connectors/postgres/cold_rows.h"
+#include "connectors/postgres/key_cursor.h"
 #include "core/base/read_pace.h"
 #include "core/events/event.h"
-#include "daemon/stores/stores.h"
+#include "daemon/context/context.h"
 
 namespace cellsync {
 
@@ -16,8 +19,11 @@ class CacheReader {
  public:
   static constexpr size_t kRowsAtOnce = 1000;
 
-  CacheReader(Scope& scope, const Config& config, Followers& servers)
-      : scope_(scope), config_(config), servers_(servers) {}
+  explicit CacheReader(Context& context)
+      : context_(context),
+        scope_(context.scope),
+        config_(context.config),
+        servers_(context.RedisServers()) {}
 
   // Reads the model from common, so that PostgreSQL is not needed.
   Task<Status> Open();
@@ -27,7 +33,10 @@ class CacheReader {
   // Called with each batch of commands before it is sent.
   void Explain(std::function<void(const std::string& roles, const Commands&)> listener) {
     explain_ = std::move(listener);
+    WishForNothing();
   }
+  // Otherwise the daemon is asked to load the first cold rows that are read.
+  void WishForNothing() { wishes_left_ = 0; }
 
   // The buckets on whose cell the servers have disagreed, or changed their minds, since the last
   // call. A listing may have missed their rows.
@@ -49,6 +58,26 @@ class CacheReader {
   Task<StatusOr<std::vector<Value>>> Owners(const Table& table, const Unique& unique,
                                             const std::vector<std::string>& values);
 
+  // The rest is for tables with cold rows, and is in cache_reader_cold.cpp.
+
+  struct Sight {
+    size_t server = 0;
+    bool is_resident = false;  // If not, the reply says nothing.
+    Reply reply;
+  };
+  using Question = std::function<void(const std::string& key, Commands& commands)>;
+  // Runs the one command that `question` adds for each key, in one transaction with the test of
+  // whether the key's family is resident.
+  Task<StatusOr<std::vector<Sight>>> Look(const Table& table, const std::vector<std::string>& keys,
+                                          const Question& question,
+                                          std::optional<Position> not_before = {});
+  // These have every row that was cold when Redis was last asked, and some that are stale.
+  Task<StatusOr<FoundKeys>> FindCold(const FactId& like, const std::vector<std::string>& texts);
+  Task<StatusOr<std::unique_ptr<KeyCursor>>> ListCold(const Table& table,
+                                                      const std::string& condition);
+  // Asks the daemon to load these families. Returns how many wishes it has yet to take.
+  Task<StatusOr<int64_t>> Wish(const Table& head, const std::vector<std::string>& keys);
+
  private:
   Task<Status> AskInto(size_t server, const Commands& commands, Replies& replies);
 
@@ -58,7 +87,27 @@ class CacheReader {
                                                  std::vector<std::optional<size_t>> hints,
                                                  ReadPace& pace);
 
+  // `marks` start with the keys Ready, Buckets and Flushed.
+  Status NoteMarks(const Follower& follower, const Replies& marks, const Standing& standing);
   void NoteBuckets(const std::string& text);
+  Status NotePlacement(const std::string& buckets);
+  static Status RefuseErrors(const Follower& follower, const Replies& replies);
+
+  Task<StatusOr<Standing>> LookOn(size_t server, const Table& table,
+                                  const std::vector<std::string>& keys,
+                                  const std::vector<size_t>& places, const Question& question,
+                                  std::vector<Sight>& sights);
+  Task<StatusOr<std::vector<PackedRow>>> TryFamilyRows(const Table& table,
+                                                       std::vector<std::string> keys,
+                                                       ReadPace& pace);
+  Task<StatusOr<Position>> ReadCold(const Table& table, const std::vector<std::string>& keys,
+                                    TextMap<PackedRow>& rows);
+  Status CheckFlushed(const Position& position) const;
+  void ExplainCold(std::string_view what, const Table& table,
+                   const std::vector<std::string>& texts) const;
+  Task<Status> WishIfFewAreOpen(const Table& head, const std::vector<std::string>& keys);
+
+  Context& context_;
 
   Scope& scope_;
   const Config& config_;
@@ -66,6 +115,9 @@ class CacheReader {
   Model model_;
   std::optional<std::string> buckets_;
   std::bitset<kBuckets> moved_;
+  Buckets placed_;  // As the last server that was looked at has them.
+  int64_t flushed_ = 0;
+  size_t wishes_left_ = kRowsAtOnce;
   std::map<size_t, ReadPace> paces_;  // By table.
   std::function<void(const std::string&, const Commands&)> explain_;
 };

@@ -15,6 +15,10 @@ void Listing::AddWholeTable() {
                      .name = keys_.Row(table_, "")});
     return;
   }
+  if (table_.family) {
+    lists_cold_table_ = true;
+    reader_.WishForNothing();
+  }
   for (const size_t server : ServersOf(reader_.Servers(), table_)) {
     open_.push_back({.holds = table_.IsCollection() ? Holds::kOwners : Holds::kRowKeys,
                      .server = server,
@@ -29,6 +33,14 @@ void Listing::AddSet(const std::string& name) {
 
 Task<Status> Listing::AddReferrers(const ForeignKey& key,
                                    const std::vector<std::string>& referents) {
+  if (table_.family) {
+    cold_key_ = &key;
+    if (key.is_ownership) {
+      const Status status = co_await AddOwned(key, referents);
+      co_return status;
+    }
+    cold_referents_ = referents;
+  }
   if (!key.is_collection) {
     for (const std::string& referent : referents) AddSet(keys_.Referrers(key, referent));
     co_return OkStatus();
@@ -44,7 +56,70 @@ Task<Status> Listing::AddReferrers(const ForeignKey& key,
   co_return OkStatus();
 }
 
+// PostgreSQL is not needed for a resident owner whose rows fit one page.
+Task<Status> Listing::AddOwned(const ForeignKey& key, const std::vector<std::string>& owners) {
+  const auto cursor_of = [&](const std::string& owner, size_t server) {
+    return key.is_collection ? Cursor{.holds = Holds::kFields,
+                                      .server = server,
+                                      .name = keys_.Row(table_, owner),
+                                      .owner = owner}
+                             : Cursor{.holds = Holds::kRowKeys,
+                                      .server = server,
+                                      .name = keys_.Referrers(key, owner)};
+  };
+  const CacheReader::Question question = [&](const std::string& owner, Commands& commands) {
+    Ask(cursor_of(owner, 0), commands);
+  };
+  for (size_t first = 0; first < owners.size(); first += kCursorsAtOnce) {
+    const auto span =
+        std::span(owners).subspan(first, std::min(kCursorsAtOnce, owners.size() - first));
+    const std::vector<std::string> some(span.begin(), span.end());
+    CO_ASSIGN_OR_RETURN(auto sights, co_await reader_.Look(table_, some, question));
+    for (size_t i = 0; i < some.size(); ++i) {
+      Reply& page = sights[i].reply;
+      if (!sights[i].is_resident || page.elements.at(0).text != "0")
+        cold_referents_.push_back(some[i]);
+      if (sights[i].is_resident)
+        Take(cursor_of(some[i], sights[i].server), std::move(page), found_early_);
+    }
+  }
+  co_return OkStatus();
+}
+
+void Listing::Ask(const Cursor& cursor, Commands& commands) const {
+  const bool is_hash = cursor.holds == Holds::kFields && table_.layout == Layout::kMap;
+  commands.Add({is_hash ? "HSCAN" : "SSCAN", cursor.name, cursor.place, "COUNT", kPage});
+}
+
+Task<StatusOr<Candidates>> Listing::NextCold() {
+  std::vector<std::string> keys;
+  if (lists_cold_table_) {
+    const std::string every_row = "true";
+    if (!cold_table_) {
+      CO_ASSIGN_OR_RETURN(cold_table_, co_await reader_.ListCold(table_, every_row));
+    }
+    CO_ASSIGN_OR_RETURN(keys, co_await cold_table_->Next());
+    lists_cold_table_ = !keys.empty();
+  } else {
+    const size_t left = cold_referents_.size() - std::min(cold_referents_.size(), kCursorsAtOnce);
+    const auto last = std::span(cold_referents_).subspan(left);
+    const std::vector<std::string> some(last.begin(), last.end());
+    cold_referents_.resize(left);
+    const FactId like = FactId::Of(FactId::Kind::kReferrers, table_.id, cold_key_->id, "");
+    CO_ASSIGN_OR_RETURN(FoundKeys found, co_await reader_.FindCold(like, some));
+    for (auto& [place, key] : found.keys) keys.push_back(std::move(key));
+  }
+  Candidates found;
+  for (std::string& key : keys) found.Add(std::move(key), 0);
+  co_return found;
+}
+
 Task<StatusOr<Candidates>> Listing::Next() {
+  if (!found_early_.keys.empty()) co_return std::exchange(found_early_, {});
+  if (open_.empty()) {
+    auto cold = co_await NextCold();
+    co_return cold;
+  }
   std::vector<Cursor> asked;
   std::vector<Commands> requests(reader_.Servers().servers);
   // A map's values come with its fields, and are not needed here.
@@ -54,9 +129,7 @@ Task<StatusOr<Candidates>> Listing::Next() {
          (asked.empty() || asked.back().holds == open_.front().holds)) {
     const Cursor& cursor = asked.emplace_back(std::move(open_.front()));
     open_.pop_front();
-    const bool is_hash = cursor.holds == Holds::kFields && table_.layout == Layout::kMap;
-    requests[cursor.server].Add(
-        {is_hash ? "HSCAN" : "SSCAN", cursor.name, cursor.place, "COUNT", kPage});
+    Ask(cursor, requests[cursor.server]);
   }
   CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await reader_.AskAll(requests));
   std::vector<size_t> used(requests.size());

@@ -1,4 +1,5 @@
-// Row keys from sets and hashes, page by page. It never walks a server's keyspace.
+// Row keys from sets and hashes, page by page. It never walks a server's keyspace. Those of cold
+// rows come from PostgreSQL, and last, so that a row which is evicted meanwhile is not missed.
 #pragma once
 
 #include <deque>
@@ -30,7 +31,10 @@ class Listing {
   void AddSet(const std::string& name);
   Task<Status> AddReferrers(const ForeignKey& key, const std::vector<std::string>& referents);
 
-  bool Done() const { return open_.empty(); }
+  bool Done() const {
+    return found_early_.keys.empty() && open_.empty() && cold_referents_.empty() &&
+           !lists_cold_table_;
+  }
   // May be empty before the end, and may repeat a key.
   Task<StatusOr<Candidates>> Next();
   // All the rest, each once.
@@ -47,12 +51,20 @@ class Listing {
     std::string place = "0";
   };
 
+  Task<Status> AddOwned(const ForeignKey& key, const std::vector<std::string>& owners);
+  void Ask(const Cursor& cursor, Commands& commands) const;
   void Take(Cursor cursor, Reply page, Candidates& found);
+  Task<StatusOr<Candidates>> NextCold();
 
   CacheReader& reader_;
   const Table& table_;
   const Keys keys_;
   std::deque<Cursor> open_;
+  Candidates found_early_;
+  const ForeignKey* cold_key_ = nullptr;
+  std::vector<std::string> cold_referents_;
+  bool lists_cold_table_ = false;
+  std::unique_ptr<KeyCursor> cold_table_;
 };
 
 }  // namespace cellsync

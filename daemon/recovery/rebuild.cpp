@@ -7,9 +7,9 @@
 
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
-#include "core/model/row_keys.h"
 #include "core/plan/totals.h"
 #include "core/redis/id_writer.h"
+#include "core/redis/table_work.h"
 #include "core/redis/writer.h"
 #include "daemon/stores/fetching.h"
 
@@ -17,6 +17,7 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kOutcomesAtOnce = 2000;
+constexpr size_t kTombstonesAtOnce = 2000;
 constexpr size_t kChunksAhead = 3;
 
 // The chunks of a table that its servers have yet to take.
@@ -87,7 +88,7 @@ class Rebuilder {
       const TableWork work = options_.amendment != nullptr ? options_.amendment->WorkOn(table)
                                                            : TableWork::Whole(table);
       if (work.Any() && Concerns(table, placement))
-        CO_RETURN_IF_ERROR(co_await Load(work, placement));
+        CO_RETURN_IF_ERROR(co_await LoadTable(table, work, placement));
     }
     if (options_.amendment == nullptr && Includes(stores_.config.topology.common))
       CO_RETURN_IF_ERROR(
@@ -96,6 +97,24 @@ class Rebuilder {
     CO_RETURN_IF_ERROR(co_await Describe(placement));
     if (readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
     co_return OkStatus();
+  }
+
+  Task<Status> LoadTable(const Table& table, const TableWork& work, const Placement& placement) {
+    for (const TableWork& pass : work.Passes()) CO_RETURN_IF_ERROR(co_await Load(pass, placement));
+    const std::vector<std::string> tombstones = snapshot_->TakeTombstones();
+    if (!table.family || work.rows != TableWork::Rows::kLoad) co_return OkStatus();
+    for (size_t first = 0; first < tombstones.size(); first += kTombstonesAtOnce) {
+      Writer writer(model_, placement);
+      for (size_t i = first; i < std::min(first + kTombstonesAtOnce, tombstones.size()); ++i)
+        writer.WriteTombstone(table, tombstones[i], true);
+      CO_RETURN_IF_ERROR(co_await WriteAll(writer));
+    }
+    if (!Includes(stores_.config.topology.common)) co_return OkStatus();
+    CO_ASSIGN_OR_RETURN(const int64_t count, co_await snapshot_->CountRows(table));
+    Writer writer(model_, placement);
+    writer.WriteCount(table, count);
+    const Status status = co_await WriteAll(writer);
+    co_return status;
   }
 
   RebuildTarget& Common() {
@@ -197,7 +216,8 @@ class Rebuilder {
   Task<Status> MakeChunks(const TableWork& work, const Placement& placement, Backlog& backlog) {
     const Table& table = model_.tables[work.derived.id];
     for (;;) {
-      CO_ASSIGN_OR_RETURN(const std::vector<Row> rows, co_await snapshot_->NextRows(table));
+      CO_ASSIGN_OR_RETURN(const std::vector<Row> rows,
+                          co_await snapshot_->NextRows(table, work.only_resident));
       if (rows.empty() || backlog.closed) co_return OkStatus();
       CO_RETURN_IF_ERROR(co_await AddChunk(work, rows, placement, backlog));
       rows_ += std::ssize(rows);
@@ -209,15 +229,7 @@ class Rebuilder {
                         const Placement& placement, Backlog& backlog) {
     Writer writer(model_, placement);
     const Table& table = model_.tables[work.derived.id];
-    for (const Row& row : rows) {
-      const std::string key = RowKey(table, row);
-      if (work.rows == TableWork::Rows::kRewrite) writer.RewriteRow(table, key, row);
-      if (work.rows == TableWork::Rows::kLoad) {
-        writer.WriteRow(table, key, {}, row);
-      } else {
-        writer.WriteDerived(work.derived, key, row);
-      }
-    }
+    for (const Row& row : rows) WriteWork(table, work, row, writer);
     const size_t common = stores_.config.topology.common;
     const bool counts = !work.counters.empty() && Includes(common);
     for (size_t i = 0; i < held_.size(); ++i) {
@@ -286,6 +298,7 @@ class Rebuilder {
     for (size_t sequence = 0; sequence < model_.sequences.size(); ++sequence)
       writer.WriteSequence(sequence, snapshot_->Sequences()[sequence]);
     writer.WriteDescription(SchemaToJson(snapshot_->State().schema));
+    if (model_.HasColdRows()) writer.WriteFlushed(snapshot_->State().position.offset);
     const Status status = co_await WriteAll(writer);
     co_return status;
   }

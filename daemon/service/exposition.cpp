@@ -123,6 +123,24 @@ void AddCalls(const Config& config, const CallCounts& calls, Page& page) {
     page.Add(absl::ToDoubleSeconds(counts.took), {{"function", name}});
 }
 
+void AddColdRows(const Metrics& metrics, const Vitals& vitals, Page& page) {
+  page.Gauge("resident_rows", "Rows of a table with evict_after that are in Redis.");
+  for (const auto& [table, rows] : vitals.resident_rows) page.Add(rows, {{"table", table}});
+  page.Counter("cold_misses_total",
+               "Keys, unique values and references that PostgreSQL was asked for.")
+      .Add(metrics.cold_misses);
+  page.Histogram("cold_read_seconds",
+                 "From asking PostgreSQL for a batch of those until its answer.",
+                 metrics.cold_read_seconds);
+  page.Gauge("cold_waiting_events", "Events that wait for cold rows, or behind one that does.")
+      .Add(vitals.events_awaiting_rows);
+  page.Counter("loads_total", "Rows brought into Redis, each with those that it owns.")
+      .Add(metrics.loads);
+  page.Counter("evictions_total", "Rows taken out of Redis, each with those that it owns.");
+  page.Add(metrics.idle_evictions, {{"cause", "idle"}});
+  page.Add(metrics.early_evictions, {{"cause", "memory"}});
+}
+
 void AddBacklog(const Config& config, const Vitals& vitals, Page& page) {
   page.Gauge("lag_events", "Events in Kafka that are not yet decided.");
   for (const auto& [partition, lag] : vitals.lag)
@@ -154,6 +172,7 @@ std::string MetricsText(const Config& config, const Metrics& metrics, const Vita
   AddCounts(config, metrics, page);
   AddTurns(metrics, vitals, page);
   AddCalls(config, metrics.calls, page);
+  AddColdRows(metrics, vitals, page);
   AddBacklog(config, vitals, page);
   if (parked_rows) page.Gauge("parked_rows", "Rows that PostgreSQL has refused.").Add(*parked_rows);
   return page.Text();

@@ -111,6 +111,7 @@ class Gatherer {
   Task<Status> AskRedis(Follower& follower, Report::Server& line) {
     CO_ASSIGN_OR_RETURN(const Standing standing, co_await follower.Look());
     Commands ask{"INFO", "memory"};
+    ask.Add({"GET", OwnKeys(config_.wanted.prefix()).Short()});
     if (installation_) {
       for (const Table& table : installation_->model.tables)
         ask.Add({"SCARD", Keys(installation_->model).KeySet(table)});
@@ -124,6 +125,13 @@ class Gatherer {
     line.state = StateOf(standing);
     const int64_t limit = ToNumber(InfoField(replies[0].text, "maxmemory")).value_or(0);
     if (limit > 0 && line.bytes >= limit) line.state = "at maxmemory";
+    if (line.state == "ready" && !replies[1].IsNil()) {
+      line.state = "short of memory";
+      co_return AnswerIsNo(
+          "{} is short of memory, so rows are evicted early and more events wait for PostgreSQL; "
+          "raise maxmemory, or add a cell",
+          follower.Name());
+    }
     co_return line.state == "ready" ? OkStatus()
                                     : AnswerIsNo("{} is {}", follower.Name(), line.state);
   }

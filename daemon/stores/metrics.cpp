@@ -18,7 +18,10 @@ std::string_view RoleName(Role role) {
   return kNames.at(static_cast<size_t>(role));
 }
 
-Metrics::Metrics() : apply_seconds(SecondsBuckets()), flush_seconds(SecondsBuckets()) {
+Metrics::Metrics()
+    : apply_seconds(SecondsBuckets()),
+      flush_seconds(SecondsBuckets()),
+      cold_read_seconds(SecondsBuckets()) {
   // A series that first appears at 1 has no rate.
   for (int code = 0; code < static_cast<int>(Code::kHandOver); ++code)
     rejected.emplace(CodeName(static_cast<Code>(code)), 0);
@@ -27,6 +30,7 @@ Metrics::Metrics() : apply_seconds(SecondsBuckets()), flush_seconds(SecondsBucke
 void Metrics::CountEvents(const Entry& entry, uint64_t seq_before) {
   applied += entry.seq - seq_before - entry.rejected.size();
   repeated += entry.repeats;
+  loads += entry.loaded.size();
   ++entries;
   entry_parts += entry.parts;
   for (const Rejected& event : entry.rejected) ++rejected[event.code];

@@ -37,6 +37,10 @@ struct Metrics {
   };
   TurnTimes turns_of_events;
   TurnTimes turns_of_sessions;
+  uint64_t cold_misses = 0;
+  uint64_t loads = 0;  // Of families, as are the next two.
+  uint64_t idle_evictions = 0;
+  uint64_t early_evictions = 0;
   uint64_t entries = 0;
   uint64_t entry_parts = 0;
   uint64_t changes_flushed = 0;
@@ -48,6 +52,7 @@ struct Metrics {
   std::map<size_t, uint64_t> rebuilds;  // By server.
   prometheus::Histogram apply_seconds;
   prometheus::Histogram flush_seconds;
+  prometheus::Histogram cold_read_seconds;
 };
 
 // At one moment. Only an active daemon knows more than its role and its trouble.
@@ -62,6 +67,8 @@ struct Vitals {
   std::vector<int64_t> servers_behind{};
   int64_t postgres_behind = 0;
   size_t held_events = 0;
+  size_t events_awaiting_rows = 0;
+  std::map<std::string, int64_t> resident_rows{};  // By table with `evict_after`.
   std::vector<Visitor> visitors{};
 
   bool IsReady() const { return (role == Role::kStandby || role == Role::kActive) && trouble.ok(); }

@@ -17,7 +17,7 @@ Task<Status> Daemon::Run() {
     const absl::Duration began = clock.Elapsed();
     Status ending;
     {
-      Term term(clock, connectors_, config_, on_role_, unflushed);
+      Term term(clock, connectors_, config_, on_role_, unflushed, takes_events_);
       term_ = &term;
       ending = co_await term.Run();
       term_ = nullptr;

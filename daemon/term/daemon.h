@@ -13,6 +13,8 @@ class Daemon : public Pinned {
         config_(config),
         on_role_(std::move(on_role)) {}
 
+  // Before Run. It then only serves readers' wishes, turns and moves.
+  void TakeNoEvents() { takes_events_ = false; }
   Task<Status> Run();
   // Run returns after a last flush.
   void Stop();
@@ -27,6 +29,7 @@ class Daemon : public Pinned {
   Connectors& connectors_;
   const Config& config_;
   const RoleListener on_role_;
+  bool takes_events_ = true;
   Term* term_ = nullptr;
   Status last_ending_;
 };

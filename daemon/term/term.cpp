@@ -33,7 +33,8 @@ StatusOr<SessionRules> RulesOf(const Model& model) {
 Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, SessionRules session,
                          Producer& journal, Membership& membership, std::vector<int64_t> sequences,
                          uint64_t id_count, std::unique_ptr<Database> for_chores,
-                         std::unique_ptr<Database> for_turns)
+                         std::unique_ptr<Database> for_turns,
+                         std::unique_ptr<Database> for_cold_rows)
     : placement(stores.config.topology, installation.stored.buckets),
       feed(stores, installation.stored.CursorsPastTurn()),
       flusher(stores, installation, membership, progress),
@@ -41,13 +42,17 @@ Term::Pipeline::Pipeline(Stores& stores, const Installation& installation, Sessi
       schema_watch(stores.config, installation),
       turns(stores, installation.model, std::move(for_turns), sequences, committer, flusher,
             schema_watch, progress),
+      cold_reads(stores, installation.model, std::move(for_cold_rows), flusher),
+      memory(stores, installation.model, committer),
       intake(stores, installation, session, placement, std::move(sequences), feed, committer,
-             flusher, turns, progress),
+             flusher, turns, cold_reads, memory, progress),
       second_connection(std::move(for_chores)),
       housekeeper(stores, installation, *second_connection, feed, intake, committer, flusher,
                   schema_watch),
-      mover(stores, installation.model, placement, *second_connection, intake, committer,
-            progress) {
+      mover(stores, installation.model, placement, *second_connection, intake, committer, flusher,
+            progress),
+      evictor(stores, installation.model, placement, *second_connection, intake, committer, flusher,
+              memory, progress) {
   schema_watch.on_new_functions = std::bind_front(&Intake::SetLibrary, &intake);
 }
 
@@ -77,6 +82,8 @@ Vitals Term::Observe() const {
   pipeline_->flusher.Observe(vitals);
   pipeline_->turns.Observe(vitals);
   vitals.held_events = pipeline_->intake.HeldCount();
+  vitals.events_awaiting_rows = pipeline_->intake.AwaitingRowsCount();
+  pipeline_->evictor.Observe(vitals);
   vitals.postgres_behind = head - pipeline_->flusher.Stored().offset;
   for (size_t server = 0; server < config_.servers.size(); ++server)
     vitals.servers_behind.push_back(head - pipeline_->committer.OffsetOf(server));
@@ -99,9 +106,15 @@ Task<Status> Term::Serve() {
   CO_RETURN_IF_ERROR(scope_.Alive());
   ++connectors_.metrics.terms;
   Become(Role::kActive);
-  scope_.Spawn(pipeline_->feed.Run());
+  if (takes_events_) scope_.Spawn(pipeline_->feed.Run());
   scope_.Spawn(pipeline_->intake.Run());
-  scope_.Spawn(pipeline_->turns.Watch([this] { pipeline_->intake.Wake(); }));
+  const auto wake = [this] { pipeline_->intake.Wake(); };
+  scope_.Spawn(pipeline_->turns.Watch(wake));
+  if (installation_.model.HasColdRows()) {
+    scope_.Spawn(pipeline_->cold_reads.Run(wake));
+    scope_.Spawn(pipeline_->memory.Run(wake));
+    pipeline_->evictor.Start();
+  }
   scope_.Spawn(pipeline_->mover.Run());
   pipeline_->housekeeper.Start();
   CO_RETURN_IF_ERROR(co_await scope_.Wait(stop_));
@@ -147,10 +160,11 @@ Task<Status> Term::Recover() {
   CO_ASSIGN_OR_RETURN(const uint64_t id_count, co_await ReadIdCount(*stores_, installation_));
   CO_ASSIGN_OR_RETURN(auto for_chores, connectors_.NewDatabase(scope_));
   CO_ASSIGN_OR_RETURN(auto for_turns, connectors_.NewDatabase(scope_));
+  CO_ASSIGN_OR_RETURN(auto for_cold_rows, connectors_.NewDatabase(scope_));
   CO_ASSIGN_OR_RETURN(const SessionRules session, RulesOf(installation_.model));
   pipeline_ = std::make_unique<Pipeline>(*stores_, installation_, session, *journal_, *membership_,
                                          std::move(sequences), id_count, std::move(for_chores),
-                                         std::move(for_turns));
+                                         std::move(for_turns), std::move(for_cold_rows));
   const Status opened = co_await pipeline_->feed.Open();
   co_return opened;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "daemon/moving/mover.h"
+#include "daemon/pipeline/evictor.h"
 #include "daemon/pipeline/housekeeper.h"
 
 namespace cellsync {
@@ -16,11 +17,12 @@ class Term : public Pinned {
  public:
   // `unflushed` is what the daemon's term before this one gave.
   Term(Runtime& runtime, Connectors& connectors, const Config& config, RoleListener on_role,
-       std::optional<uint64_t> unflushed)
+       std::optional<uint64_t> unflushed, bool takes_events)
       : scope_(runtime, Scope::Patience::kEndless),
         connectors_(connectors),
         config_(config),
         on_role_(std::move(on_role)),
+        takes_events_(takes_events),
         unflushed_(unflushed) {}
 
   // OK only after Stop.
@@ -37,7 +39,7 @@ class Term : public Pinned {
     Pipeline(Stores& stores, const Installation& installation, SessionRules session,
              Producer& journal, Membership& membership, std::vector<int64_t> sequences,
              uint64_t id_count, std::unique_ptr<Database> for_chores,
-             std::unique_ptr<Database> for_turns);
+             std::unique_ptr<Database> for_turns, std::unique_ptr<Database> for_cold_rows);
 
     Signal progress;
     Placement placement;
@@ -46,10 +48,13 @@ class Term : public Pinned {
     Committer committer;
     SchemaWatch schema_watch;
     Turns turns;
+    ColdReads cold_reads;
+    MemoryWatch memory;
     Intake intake;
     std::unique_ptr<Database> second_connection;  // A flush can be held up for long.
     Housekeeper housekeeper;
     Mover mover;
+    Evictor evictor;
   };
 
   void Become(Role role);
@@ -64,6 +69,7 @@ class Term : public Pinned {
   Connectors& connectors_;
   const Config& config_;
   const RoleListener on_role_;
+  const bool takes_events_;
   std::optional<uint64_t> unflushed_;  // From earlier terms.
   std::unique_ptr<Stores> stores_;
   std::unique_ptr<Membership> membership_;

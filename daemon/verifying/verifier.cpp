@@ -4,7 +4,9 @@
 
 #include "core/model/row_keys.h"
 #include "core/plan/totals.h"
+#include "core/redis/table_work.h"
 #include "core/redis/writer.h"
+#include "daemon/stores/last_use.h"
 #include "daemon/verifying/inspector.h"
 
 namespace cellsync {
@@ -27,7 +29,9 @@ class Verifier {
 
   Task<Status> Run() {
     CO_RETURN_IF_ERROR(co_await ChooseServers());
-    for (const Table& table : model_.tables) CO_RETURN_IF_ERROR(co_await VerifyTable(table));
+    for (const Table& table : model_.tables) {
+      if (!table.is_only_in_postgres) CO_RETURN_IF_ERROR(co_await VerifyTable(table));
+    }
     Writer sequences(model_, placement_);
     for (size_t i = 0; i < model_.sequences.size(); ++i) {
       sequences.WriteSequence(i, snapshot_.Sequences()[i]);
@@ -37,6 +41,7 @@ class Verifier {
     const std::vector<Commands> writes = sequences.Finish();
     CO_RETURN_IF_ERROR(co_await Expect(writes, no_rows_, true));
     for (auto& inspector : inspectors_) CO_RETURN_IF_ERROR(co_await inspector.second.FindStrays());
+    for (auto& notes : idle_notes_) CO_RETURN_IF_ERROR(co_await notes.second.Finish());
     const Status status = co_await suspects_.Judge();
     co_return status;
   }
@@ -68,6 +73,9 @@ class Verifier {
       }
       if (in_epoch() && standing.position->offset >= position.offset) {
         inspectors_.try_emplace(follower->Server(), *follower, model_, position, suspects_);
+        if (model_.HasColdRows())
+          idle_notes_.try_emplace(follower->Server(), follower->Reader(), keys_,
+                                  stores_.scope.Clock().Random());
       } else {
         listener_.on_unusable(follower->Server());
       }
@@ -93,25 +101,59 @@ class Verifier {
     co_return OkStatus();
   }
 
-  Task<Status> VerifyTable(const Table& table) {
-    std::vector<std::map<std::string, std::string>> totals(table.counters.size());
-    int64_t count = 0;
-    for (;;) {
-      CO_ASSIGN_OR_RETURN(const std::vector<Row> rows, co_await snapshot_.NextRows(table));
-      if (rows.empty()) break;
+  Task<Status> NoteIdleTimes(const Table& table, const std::vector<Row>& rows) {
+    std::map<size_t, std::vector<std::string>> names;
+    for (const Row& row : rows) {
+      const std::string key = RowKey(table, row);
+      names[placement_.ServerOf(table, key)].push_back(keys_.Row(table, key));
+    }
+    for (auto& [server, notes] : idle_notes_) CO_RETURN_IF_ERROR(co_await notes.Add(names[server]));
+    co_return OkStatus();
+  }
+
+  using Totals = std::map<std::string, std::string>;
+
+  // Returns how many rows it has read.
+  Task<StatusOr<int64_t>> VerifyPass(const Table& table, const TableWork& pass,
+                                     std::vector<Totals>& totals) {
+    for (int64_t count = 0;;) {
+      CO_ASSIGN_OR_RETURN(const std::vector<Row> rows,
+                          co_await snapshot_.NextRows(table, pass.only_resident));
+      if (rows.empty()) co_return count;
       Writer writer(model_, placement_);
       TextSet hashes;
       for (const Row& row : rows) {
-        const std::string key = RowKey(table, row);
-        writer.WriteRow(table, key, {}, row);
-        if (table.layout == Layout::kHash) hashes.insert(keys_.Row(table, key));
-        for (size_t i = 0; i < totals.size(); ++i)
+        WriteWork(table, pass, row, writer);
+        if (table.layout == Layout::kHash) hashes.insert(keys_.Row(table, RowKey(table, row)));
+        for (const size_t i : pass.counters)
           AddDifferences(table, table.counters[i], {}, row, totals[i]);
       }
+      if (pass.only_resident) CO_RETURN_IF_ERROR(co_await NoteIdleTimes(table, rows));
       const std::vector<Commands> writes = writer.Finish();
       CO_RETURN_IF_ERROR(co_await Expect(writes, hashes, false));
       count += std::ssize(rows);
       listener_.on_progress(rows_ += std::ssize(rows), snapshot_.ExpectedRows());
+    }
+  }
+
+  Task<Status> VerifyTombstones(const Table& table) {
+    Writer writer(model_, placement_);
+    for (const std::string& key : snapshot_.TakeTombstones())
+      writer.WriteTombstone(table, key, true);
+    const std::vector<Commands> writes = writer.Finish();
+    const Status status = co_await Expect(writes, no_rows_, false);
+    co_return status;
+  }
+
+  Task<Status> VerifyTable(const Table& table) {
+    std::vector<Totals> totals(table.counters.size());
+    int64_t count = 0;
+    for (const TableWork& pass : TableWork::Whole(table).Passes()) {
+      CO_ASSIGN_OR_RETURN(count, co_await VerifyPass(table, pass, totals));
+    }
+    if (table.family) {
+      CO_RETURN_IF_ERROR(co_await VerifyTombstones(table));
+      CO_ASSIGN_OR_RETURN(count, co_await snapshot_.CountRows(table));
     }
     std::vector<Commands> counted(stores_.followers.size());
     counted[stores_.config.topology.common].Add({"SET", keys_.Count(table), std::to_string(count)});
@@ -121,8 +163,7 @@ class Verifier {
     co_return OkStatus();
   }
 
-  Task<Status> VerifyCounter(const Table& table, size_t counter,
-                             const std::map<std::string, std::string>& totals) {
+  Task<Status> VerifyCounter(const Table& table, size_t counter, const Totals& totals) {
     for (auto next = totals.begin(); next != totals.end();) {
       Writer writer(model_, placement_);
       for (size_t n = 0; n < kTalliesAtOnce && next != totals.end(); ++n, ++next) {
@@ -144,6 +185,7 @@ class Verifier {
   const TextSet no_rows_;
   Suspects suspects_;
   std::map<size_t, Inspector> inspectors_;
+  std::map<size_t, IdleNotes> idle_notes_;
   int64_t rows_ = 0;
 };
 

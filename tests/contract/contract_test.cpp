@@ -253,10 +253,10 @@ TEST_P(Contract, AFlushIsConditionalAndASnapshotStandsStill) {
   const auto after = rig->Await(database.OpenSnapshot(model, first.to.epoch)).value();
 
   EXPECT_EQ(before->State().position, first.to);
-  EXPECT_THAT(rig->Await(before->NextRows(model.tables[0])).value(),
+  EXPECT_THAT(rig->Await(before->NextRows(model.tables[0], false)).value(),
               ElementsAre(Row{"1", std::nullopt, "0", "7"}));
-  EXPECT_THAT(rig->Await(before->NextRows(model.tables[0])).value(), testing::IsEmpty());
-  EXPECT_THAT(rig->Await(after->NextRows(model.tables[0])).value(),
+  EXPECT_THAT(rig->Await(before->NextRows(model.tables[0], false)).value(), testing::IsEmpty());
+  EXPECT_THAT(rig->Await(after->NextRows(model.tables[0], false)).value(),
               ElementsAre(Row{"1", std::nullopt, "0", std::nullopt}));
   EXPECT_EQ(after->State().seq, 3U);
   EXPECT_EQ(after->State().cursors.at({.topic = "events", .number = 0}).next, 3);

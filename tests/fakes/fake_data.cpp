@@ -14,6 +14,19 @@ void Put(Tables& tables, const Change& change, const PackedRow& row) {
   if (row) tables[change.table][change.key] = row.Unpacked();
 }
 
+bool FakeData::IsInRedis(const Table& table, std::string_view row_key) const {
+  return !table.family ||
+         resident.contains({*table.family, std::string(FamilyKey(table, row_key))});
+}
+
+std::vector<std::string> FakeData::Tombstones(const Table& head) const {
+  std::vector<std::string> keys;
+  for (const auto& [table, key] : resident) {
+    if (table == head.id && !tables[table].contains(key)) keys.push_back(key);
+  }
+  return keys;
+}
+
 std::vector<Change> FakeData::NetInbox(const Model& model, int64_t after, int64_t through) const {
   NetChanges net(model);
   // Backwards, since their order must not matter.

@@ -1,6 +1,8 @@
 // All that the fake PostgreSQL stores, as of one commit.
 #pragma once
 
+#include <set>
+
 #include "connectors/postgres/database.h"
 
 namespace cellsync {
@@ -21,6 +23,7 @@ struct FakeData {
   std::vector<Remembered> outcomes;
   std::map<uint64_t, Remembered> repeats;
   size_t rejected = 0;
+  std::set<std::pair<size_t, std::string>> resident;
 
   // Of `stored.turn`.
   int turn_server = 0;
@@ -31,6 +34,9 @@ struct FakeData {
 
   std::vector<Visit> absorbed_visits;  // Only for judging.
 
+  bool IsInRedis(const Table& table, std::string_view row_key) const;
+  // Of a table with `evict_after`.
+  std::vector<std::string> Tombstones(const Table& head) const;
   // The net changes at the places after `after`, up to `through`.
   std::vector<Change> NetInbox(const Model& model, int64_t after, int64_t through) const;
   // The tables with the inbox undone.

@@ -6,6 +6,7 @@
 
 #include "core/flush/condense.h"
 #include "core/model/row_keys.h"
+#include "tests/fakes/fake_cold_rows.h"
 
 namespace cellsync {
 namespace {
@@ -37,11 +38,20 @@ class FakePostgres::FakeSnapshot final : public Snapshot {
   }
   int64_t ExpectedRows() const override { return 0; }
 
-  Task<StatusOr<std::vector<Row>>> NextRows(const Table& table) override {
+  std::vector<std::string> TakeTombstones() override { return std::exchange(tombstones_, {}); }
+  Task<StatusOr<int64_t>> CountRows(const Table& table) override {
+    return wire_.Ask<StatusOr<int64_t>>(
+        "count", [count = std::ssize(data_->tables[table.id])] { return count; });
+  }
+
+  Task<StatusOr<std::vector<Row>>> NextRows(const Table& table, bool only_resident) override {
     std::vector<Row> rows;
     const auto& all = data_->tables[table.id];
-    for (auto next = all.upper_bound(after_); next != all.end() && rows.size() < kChunkRows; ++next)
-      rows.push_back(next->second);
+    for (auto next = all.upper_bound(after_); next != all.end() && rows.size() < kChunkRows;
+         ++next) {
+      if (!only_resident || data_->IsInRedis(table, next->first)) rows.push_back(next->second);
+    }
+    if (only_resident && rows.empty()) tombstones_ = data_->Tombstones(table);
     after_ = rows.empty() ? "" : RowKey(table, rows.back());
     return wire_.Ask<StatusOr<std::vector<Row>>>("rows", [rows] { return rows; });
   }
@@ -56,6 +66,7 @@ class FakePostgres::FakeSnapshot final : public Snapshot {
   Wire wire_;
   DataPtr data_;
   std::string after_;
+  std::vector<std::string> tombstones_;
 };
 
 class FakePostgres::Client final : public Database {
@@ -102,6 +113,16 @@ class FakePostgres::Client final : public Database {
   }
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override {
     return Read<WantedMoves>([&server = server_](const DataPtr&) { return server.wanted_moves; });
+  }
+
+  // A read takes long enough for other things to happen before its answer comes.
+  Task<StatusOr<ColdAnswer>> ReadCold(const Model& model, const ColdQuestion& question) override {
+    Task<StatusOr<DataPtr>> read = Read<DataPtr>([](const DataPtr& now) { return now; });
+    CO_ASSIGN_OR_RETURN(const DataPtr now, co_await read);
+    World& world = server_.world_;
+    CO_RETURN_IF_ERROR(
+        co_await scope_.Sleep(world.UpTo(absl::Milliseconds(world.Below(8) == 0 ? 900 : 5))));
+    co_return AnswerFromFake(world, model, *now, question);
   }
 
   Task<Status> Store(const Model& /*model*/, const Flush& flush) override {
@@ -211,6 +232,10 @@ Status FakePostgres::Store(const Flush& flush) {
                 [&](const Remembered& outcome) { return outcome.seq <= flush.forgotten_through; });
   for (const auto& [bucket, cell] : flush.moved) next->stored.buckets[bucket] = cell;
   next->rejected += flush.rejected.size();
+  for (const auto& [family, is_resident] : flush.residence) {
+    next->resident.erase(family);
+    if (is_resident) next->resident.insert(family);
+  }
   data = next;
   if (on_commit) on_commit();
   return OkStatus();

@@ -13,6 +13,7 @@ namespace {
 using Shape = Atom::Shape;
 
 constexpr size_t kScanPage = 10;
+constexpr size_t kBytesOfKey = 1000;
 
 Reply Text(std::string text) { return {.shape = Reply::Shape::kText, .text = std::move(text)}; }
 Reply Integer(size_t number) {
@@ -119,8 +120,24 @@ StatusOr<Replies> FakeRedisServer::Serve(Session& session, const Commands& comma
 Reply FakeRedisServer::Execute(const std::vector<std::string_view>& words) {
   const std::string_view name = words[0];
   if (name == "INFO")
-    return Text(fmt::format("maxmemory_policy:noeviction\r\ncmdstat_exec:calls=1,usec={}\r\n",
-                            exec_micros_));
+    return Text(
+        fmt::format("maxmemory_policy:noeviction\r\nmaxmemory:{}\r\nused_memory:{}\r\ncmdstat_exec:"
+                    "calls=1,usec={}\r\n",
+                    most_keys * kBytesOfKey, data.size() * kBytesOfKey, exec_micros_));
+  if (name == "TOUCH") return Integer(0);
+  // Nothing may rest on it, so it is as good as random.
+  if (name == "OBJECT") return Integer(static_cast<size_t>(exec_micros_) % 8);
+  if (name == "SPOP") {
+    Reply members = ReadMembers({"SRANDMEMBER", words[1], words[2]});
+    for (const Reply& member : members.elements) Change({"SREM", words[1], member.text});
+    return members;
+  }
+  if (name == "HMGET") {
+    Replies values;
+    for (const std::string_view field : std::span(words).subspan(2))
+      values.push_back(ReadMembers({"HGET", words[1], field}));
+    return Array(std::move(values));
+  }
   if (name == "SET" && words.size() > 3) {
     Reply reply = Change({words.begin(), words.begin() + 3});
     data.at(std::string(words[1])).expires = true;

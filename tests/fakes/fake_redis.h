@@ -38,6 +38,8 @@ class FakeRedisServer {
   bool has_lost_data = false;
   // What INFO says that a command inside an EXEC takes.
   int64_t micros_for_command = 1;
+  // What INFO says that it has room for; 0 for no limit. It takes more all the same.
+  size_t most_keys = 0;
   // Where a reader could look.
   std::function<void()> after_exec;
   std::function<void(std::string_view channel, std::string_view message)> on_publish;

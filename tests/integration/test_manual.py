@@ -45,7 +45,7 @@ def test_the_tutorial(tmp_path):
         '"decided_by": "postgres"',
         "3 cy 100",
         "rejected, as it should be",
-        "karma 8 helpful",
+        "karma 8 search 'bob':1 helpful",
         "bob 8 ann 5",
         "ann | 5 bob | 8",
         "all is well",

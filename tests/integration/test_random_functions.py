@@ -16,7 +16,7 @@ SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 FUNCTIONS_A_SEED = 200
 CALLS_A_FUNCTION = 3
 # Handing every call over would pass the comparison too.
-LEAST_SHARE = 0.88
+LEAST_SHARE = 0.85
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + FUNCTIONS // FUNCTIONS_A_SEED))

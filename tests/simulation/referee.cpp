@@ -47,6 +47,8 @@ Referee::Referee(World& world, FakeServers& servers)
     data->tables[0][id] = {id, std::nullopt, "1", "9"};
   data->sequences = {1};
   if (world.Below(4) != 0) data->stored.schema = SmallSchemaWithTriggers();
+  for (schema::Table& table : *data->stored.schema.mutable_tables())
+    table.mutable_settings()->set_evicts(servers.config.evict_after.contains(table.name()));
   commits_.push_back(servers.postgres.data = data);
   servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
   servers.redis[servers.config.topology.common].on_publish = [this](std::string_view channel,
@@ -270,9 +272,14 @@ void Referee::JudgeOrder() {
 void Referee::JudgeRedis() {
   const FakePostgres::Data& data = *servers_.postgres.data;
   const Placement placement(servers_.config.topology, data.stored.buckets);
-  Writer writer(SmallModel(), placement);
-  for (const Table& table : SmallModel().tables) {
-    for (const auto& [key, row] : data.tables[table.id]) writer.WriteRow(table, key, {}, row);
+  const Model model = BuildModel(data.stored.schema).value();
+  Writer writer(model, placement);
+  for (const Table& table : model.tables) {
+    for (const auto& [key, row] : data.tables[table.id]) {
+      writer.WriteLasting(table, key, {}, row);
+      if (data.IsInRedis(table, key)) writer.WriteResident(table, key, {}, row);
+    }
+    for (const std::string& key : data.Tombstones(table)) writer.WriteTombstone(table, key, true);
   }
   const Table& account = SmallModel().tables[0];
   std::map<std::string, std::string> totals;
@@ -289,8 +296,8 @@ void Referee::JudgeRedis() {
     FakeRedisServer expected;
     expected.Write(writes[server]);
     FakeRedisServer::Data actual = servers_.redis[server].data;
-    actual.erase("cellsync::position");
-    actual.erase("cellsync::ready");
+    for (const char* own : {"position", "ready", "flushed", "wanted", "short"})
+      actual.erase(std::string("cellsync::") + own);
     std::erase_if(expected.data, [&](const auto& item) {
       return item.second.expires && !actual.contains(item.first);
     });

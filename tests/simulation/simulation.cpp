@@ -34,6 +34,11 @@ Config RandomConfig(World& world) {
   config.flush_interval = world.UpTo(absl::Seconds(3));
   config.idle_flushes_per_second = world.Below(3) == 0 ? 10 : 0;
   if (world.Below(3) == 0) config.keep_journal = absl::Seconds(1);
+  const absl::Duration evict_after = absl::Milliseconds(world.Below(3) == 0 ? 3000 : 100);
+  if (world.Below(2) == 0) {
+    if (world.Below(8) != 0) config.evict_after["account"] = evict_after;
+    if (world.Below(3) == 0) config.evict_after["guild"] = evict_after;
+  }
   return config;
 }
 
@@ -49,6 +54,7 @@ class Simulation {
     world_.one_fault_in = 40 << world_.Below(6);
     for (FakeRedisServer& redis : servers_.redis)
       redis.micros_for_command = static_cast<int64_t>(1 + world_.Below(2));
+    if (!config_.evict_after.empty()) ArrangeForColdRows();
     for (size_t daemons = 1 + world_.Below(3); daemons > 0; --daemons) StartDaemon();
     // In bursts, so that batches have more than one event.
     for (int sent = 0; sent < kEvents;) {
@@ -75,6 +81,12 @@ class Simulation {
     ending_ = true;
     for (Host& host : hosts_) Crash(host);
     Require(world_.RunUntil([this] { return running_ == 0; }, kTimeToSettle));
+    uint64_t loads = 0;
+    uint64_t evictions = 0;
+    for (const Host& host : hosts_) {
+      loads += host.connectors.metrics.loads;
+      evictions += host.connectors.metrics.idle_evictions + host.connectors.metrics.early_evictions;
+    }
     return {.failures = world_.failures,
             .trace = world_.TraceHash(),
             .terms = terms_,
@@ -82,6 +94,8 @@ class Simulation {
             .handed_over = referee_.HandedOver(),
             .visits = static_cast<int>(servers_.postgres.data->absorbed_visits.size()),
             .turns_written_again = servers_.postgres.turns.written_again,
+            .loads = loads,
+            .evictions = evictions,
             .has_stopped_for_lost_turn = has_stopped_for_lost_turn_};
   }
 
@@ -96,6 +110,18 @@ class Simulation {
     std::function<void()> stop;
     bool asked_to_stop = false;
   };
+
+  void ArrangeForColdRows() {
+    if (world_.Below(4) == 0)
+      servers_.redis[world_.Below(servers_.redis.size())].most_keys = 8 + world_.Below(20);
+    for (size_t wishes = world_.Below(30); wishes > 0; --wishes) {
+      world_.At(world_.UpTo(kStorm), [this] {
+        const std::string wish =
+            fmt::format("{}:{}", world_.Below(3) == 0 ? "guild" : "account", world_.Below(9));
+        servers_.redis[config_.topology.common].Write({"SADD", "cellsync::wanted", wish});
+      });
+    }
+  }
 
   void Settle() {
     if (!world_.failures.empty()) return;

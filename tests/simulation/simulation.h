@@ -16,6 +16,8 @@ struct SimulationResult {
   int handed_over = 0;
   int visits = 0;
   int turns_written_again = 0;
+  uint64_t loads = 0;
+  uint64_t evictions = 0;
   bool has_stopped_for_lost_turn = false;
 };
 

@@ -24,6 +24,8 @@ struct Totals {
   uint64_t visits = 0;
   uint64_t turns_written_again = 0;
   uint64_t stops_for_lost_turns = 0;
+  uint64_t loads = 0;
+  uint64_t evictions = 0;
 };
 
 // Of all runs, up to the first that fails.
@@ -41,23 +43,28 @@ Totals RunSeeds(SimulationResult (*simulate)(uint64_t)) {
     totals.handed_over += result.handed_over;
     totals.visits += result.visits;
     totals.turns_written_again += result.turns_written_again;
+    totals.loads += result.loads;
+    totals.evictions += result.evictions;
     totals.stops_for_lost_turns += result.has_stopped_for_lost_turn ? 1 : 0;
   }
   return totals;
 }
 
 TEST(Simulation, KeepsEveryPromiseWhateverFails) {
-  const auto [terms, partway, handed_over, visits, written_again, stops] = RunSeeds(Simulate);
+  const auto [terms, partway, handed_over, visits, written_again, stops, loads, evictions] =
+      RunSeeds(Simulate);
   std::cout << SeedCount() << " seeds, " << terms << " terms, " << partway
             << " times partway through an entry, " << handed_over << " events handed over, "
             << visits << " commits of sessions, " << written_again << " turns written again, "
-            << stops << " stops for a lost turn\n";
+            << stops << " stops for a lost turn, " << loads << " loads, " << evictions
+            << " evictions\n";
   EXPECT_GE(terms, SeedCount());
   if (SeedCount() >= 100) {
     EXPECT_GE(partway, SeedCount());
     EXPECT_GE(handed_over, SeedCount());
     EXPECT_GE(visits, SeedCount());
     EXPECT_GE(written_again, SeedCount() / 10);
+    EXPECT_GE(std::min(loads, evictions), SeedCount());
     EXPECT_LE(stops, SeedCount() / 20);
   }
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/journal/entry.h"
+
+namespace cellsync {
+
+// About how many times its own bytes a small row takes in Redis, with all that is derived from it.
+constexpr size_t kRedisBytesForOne = 12;
+
+// More than the memory that an entry adds to all the Redis servers together, as a rule.
+size_t GrowthOf(const Model& model, const Entry& entry);
+
+}  // namespace cellsync
