@@ -50,6 +50,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A Redis server takes no entries, so events wait
+      - alert: CellsyncShortOfMemory
+        expr: increase(cellsync_evictions_total{cause="memory"}[15m]) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Redis is short of memory, so rows are evicted early
       - alert: CellsyncRowsParked
         expr: cellsync_parked_rows > 0
         for: 5m

@@ -122,9 +122,11 @@ class ColdReading {
     size_t place = 0;
     for (Row& row : rows) {
       place = TakePlace(row);
+      PackedRow packed(row);
+      bytes += packed.Bytes();
+      if (search.IsOtherSpelling(row, shelf.keys[place])) continue;
       shelf.rows[place].push_back(
-          {.table = table.id, .key = RowKey(table, row), .after = PackedRow(row)});
-      bytes += shelf.rows[place].back().after.Bytes();
+          {.table = table.id, .key = RowKey(table, row), .after = std::move(packed)});
     }
     if (rows.size() > ColdAnswer::kMostRows || bytes > ColdAnswer::kMostBytes)
       shelf.whole = place + (search.FindsOneEach() ? 1 : 0);
@@ -142,12 +144,9 @@ class ColdReading {
     for (auto& [table, shelf] : shelves_) {
       for (size_t place = 0; place < shelf.whole; ++place) {
         if (shelf.parked.contains(shelf.keys[place])) continue;
-        Family family{.table = table,
-                      .key = std::move(shelf.keys[place]),
-                      .rows = std::move(shelf.rows[place])};
-        // A type that only PostgreSQL reads may have found it under another spelling.
-        if (family.HasHead()) family.key = family.rows[0].key;
-        answer.families.push_back(std::move(family));
+        answer.families.push_back({.table = table,
+                                   .key = std::move(shelf.keys[place]),
+                                   .rows = std::move(shelf.rows[place])});
       }
     }
   }

@@ -70,6 +70,12 @@ RowSearch RowSearch::ForKeys() const {
   return search;
 }
 
+bool RowSearch::IsOtherSpelling(const Row& found, std::string_view text) const {
+  const auto is_opaque = [](const Part& part) { return part.like->type.IsOpaque(); };
+  return finds_one_each_ && std::ranges::any_of(parts_, is_opaque) &&
+         RowKey(*table_, found) != text;
+}
+
 std::string RowSearch::Test(size_t number) const {
   const auto& [index, like, lower] = parts_[number];
   const Column& column = table_->columns[index];

@@ -28,6 +28,8 @@ class RowSearch {
   // The same with NULL in all columns but the key's.
   RowSearch ForKeys() const;
 
+  // PostgreSQL takes "a" for the citext key "A", which in Redis is another row.
+  bool IsOtherSpelling(const Row& found, std::string_view text) const;
   bool FindsOneEach() const { return finds_one_each_; }
 
  private:

@@ -143,11 +143,19 @@ class PostgresSnapshot final : public Snapshot {
 
   // Some of the table's rows of resident families. None at the end.
   Rows ReadResident(Sql& sql, const Table& table) {
+    const RowSearch search = RowSearch::ByFamily(table);
     for (;;) {
-      ASSIGN_OR_RETURN(std::vector<Row> rows,
+      ASSIGN_OR_RETURN(std::vector<Row> found,
                        families_.empty() ? Rows(std::vector<Row>()) : sql.NextRows());
-      for (Row& row : rows) has_rows_[TakePlace(row)] = true;
+      std::vector<Row> rows;
+      for (Row& row : found) {
+        const size_t place = TakePlace(row);
+        if (search.IsOtherSpelling(row, families_[place])) continue;
+        has_rows_[place] = true;
+        rows.push_back(std::move(row));
+      }
       if (!rows.empty()) return rows;
+      if (!found.empty()) continue;
       for (size_t i = 0; table.HeadsFamily() && i < families_.size(); ++i) {
         const auto overlaid = overlaid_.find(families_[i]);
         if (!(overlaid != overlaid_.end() ? overlaid->second : has_rows_[i]))
@@ -156,7 +164,7 @@ class PostgresSnapshot final : public Snapshot {
       ASSIGN_OR_RETURN(families_, ReadResidents(sql, HeadOf(table), families_after_));
       if (families_.empty()) return rows;
       has_rows_.assign(families_.size(), false);
-      RETURN_IF_ERROR(sql.Stream(RowSearch::ByFamily(table).Query(families_)));
+      RETURN_IF_ERROR(sql.Stream(search.Query(families_)));
     }
   }
 

@@ -18,6 +18,7 @@ import psycopg
 import redis
 from support import load
 from support.catalog import read_tables
+from support.cold import EAGER, with_eviction
 from support.events import call, insert
 from support.oracle import Oracle
 
@@ -39,9 +40,10 @@ CREATE TRIGGER give AFTER INSERT ON gift FOR EACH ROW EXECUTE FUNCTION give();
 CREATE FUNCTION reward(who int, amount int) RETURNS bigint LANGUAGE sql AS
   'UPDATE player SET score = score + amount WHERE id = who RETURNING score';
 """
-TABLES = f"""{load.TABLES}
+TABLES = f"""{with_eviction(load.TABLES)}
 [tables.gift]
 [tables.player]
+evict_after = "{EAGER}"
 indexes.by_score = {{ order = "score" }}
 [functions]
 reward = {{}}

@@ -12,6 +12,7 @@ import psycopg
 import pytest
 from support.backlog import outcomes_of_backlog
 from support.catalog import read_tables
+from support.cold import with_eviction
 from support.deployment import STEADY, example
 from support.events import insert
 from support.expected_keys import ExpectedKeys, documented
@@ -57,7 +58,7 @@ def schema_named(name):
     return tuple((ROOT / f"tests/schemas/{name}.{kind}").read_text() for kind in ("sql", "toml"))
 
 
-def assert_same_state(d, oracle):
+def assert_same_rows(d, oracle):
     assert d.sql("SELECT table_name, row_key, message FROM cellsync.parked") == []
     for table in oracle.tables.values():
         # to_jsonb prints NULL and JSON's null alike.
@@ -68,6 +69,10 @@ def assert_same_state(d, oracle):
         )
         rows = f"SELECT to_jsonb(t)::text{documents} FROM {table.sql} t ORDER BY 1"
         assert d.sql(rows) == oracle.query(rows)
+
+
+def assert_same_state(d, oracle):
+    assert_same_rows(d, oracle)
     keys = d.keys()
     expected = ExpectedKeys(oracle, keys["finder"]).servers
     for server in REDIS_SERVERS:
@@ -141,6 +146,33 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name, share):
     least, most = (0.1, 0.45) if share == 1 else (0.05, 0.55)
     assert least < 1 - codes["applied"] / codes.total() < most
     connection.close()
+
+
+@pytest.mark.parametrize("name", ["game", "board", "types", "rails", "django", "json_null"])
+def test_events_and_queries_are_exact_over_cold_rows(deploy, name):
+    schema, tables = schema_named(name)
+    d = deploy(schema, with_eviction(tables), kafka=STEADY)
+    daemon = d.start()
+    with psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True) as connection:
+        oracle = Oracle(connection, read_tables(connection, tables))
+        generator = RandomEvents(oracle, SEED)
+        queries = RandomQueries(generator, SEED)
+        for _ in range(EVENTS // 500):
+            events, verdicts = [], []
+            for _ in range(100):
+                ops = generator.event()
+                events.append(json_text({"ops": ops}))
+                verdicts.append(oracle.run(ops))
+            outcomes = outcomes_of_backlog(d, events)
+            for event, verdict, outcome in zip(events, verdicts, outcomes, strict=True):
+                assert verdict.matches(outcome), f"{event}\nSQL: {verdict}\ncellsync: {outcome}"
+            generator.look()
+            # While their rows are flushed, evicted and loaded again.
+            for _ in range(QUERIES_A_ROUND // 5):
+                assert_same_answer(d, oracle, queries.query())
+        d.verify()
+        assert_same_rows(d, oracle)
+    assert daemon.roles().count("active") == 1
 
 
 # At any hour, one of the first two has another date than UTC. The last two have daylight saving.

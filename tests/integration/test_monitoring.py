@@ -5,7 +5,7 @@ import time
 from urllib.parse import quote
 
 from support.deployment import STEADY
-from support.events import gold, insert, update
+from support.events import call, gold, insert, update
 from support.holding import await_held_flush, flushes_held
 from support.monitoring import Endpoint
 from support.stack import ROOT, eventually
@@ -24,10 +24,12 @@ def test_every_alert_is_tested_and_has_a_paragraph():
 
 def test_prometheus_finds_all_that_the_rules_and_the_dashboard_use(deploy):
     daemon, prometheus = Endpoint(), Endpoint()
-    schema = "CREATE TABLE account (id int PRIMARY KEY, at point)"
-    d = deploy(schema, http={"listen": daemon.address})
+    schema = "CREATE TABLE account (id int PRIMARY KEY, at point);"
+    schema += "CREATE FUNCTION one() RETURNS int LANGUAGE sql AS 'SELECT 1'"
+    tables = '[tables.account]\nevict_after = "1h"\n[functions]\none = {}'
+    d = deploy(schema, tables, http={"listen": daemon.address})
     d.start()
-    d.apply(insert("account", id=1, at="(1,2)"))
+    d.apply(insert("account", id=1, at="(1,2)"), call("one"))
     d.sql("BEGIN; SELECT cellsync.take_turn('10 min')")
     scrape = {
         "job_name": "cellsync",

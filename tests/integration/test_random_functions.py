@@ -8,6 +8,7 @@ import random
 
 import pytest
 from support.calling import CallingTwin
+from support.cold import with_eviction
 from support.events import call
 from support.random_functions import SCHEMA, TABLES, RandomFunctions
 
@@ -24,7 +25,8 @@ def test_results_and_rows_equal_those_of_plain_postgres(deploy, seed):
     maker = RandomFunctions(random.Random(seed))
     names = [f"f{number}" for number in range(FUNCTIONS_A_SEED)]
     schema = SCHEMA + "".join(map(maker.function, names))
-    d = deploy(schema, TABLES + "[functions]\n" + "".join(f"{name} = {{}}\n" for name in names))
+    tables = with_eviction(TABLES) if seed % 3 == 0 else TABLES
+    d = deploy(schema, tables + "[functions]\n" + "".join(f"{name} = {{}}\n" for name in names))
     d.start()
     twin = CallingTwin(d, schema)
     calls = [call(name, *maker.arguments()) for _ in range(CALLS_A_FUNCTION) for name in names]

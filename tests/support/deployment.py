@@ -315,10 +315,11 @@ class Deployment:
         return self.cells[cell].hgetall(f"{table}:{key}") if cell else {}
 
     def keys(self) -> dict[str, dict[str, Any]]:
-        """Every key on every server, apart from the positions."""
+        """Every key on every server, apart from the positions and passing notes."""
         servers = {server: dump(self.stack.redis(server)) for server in REDIS_SERVERS}
         for keys in servers.values():
-            keys.pop("cellsync::position", None)
+            for name in ("position", "flushed", "idle", "wanted", "short"):
+                keys.pop(f"cellsync::{name}", None)
         return servers
 
 

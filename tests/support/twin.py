@@ -140,6 +140,9 @@ class Twin:
         return f"UPDATE {table.name} SET {', '.join(changes)} WHERE {where}" if changes else None
 
     def run_op(self, op: Op) -> Any:
+        if op["op"] == "call":
+            self.query(f"SELECT {op['function']}()")
+            return None
         table = self.tables[op["table"]]
         pairs = ", ".join(f"'{column.name}', {column.name}" for column in table.key)
         key = f"{'to_jsonb(id)' if len(table.key) == 1 else f'jsonb_build_object({pairs})'}::text"
@@ -159,7 +162,7 @@ class Twin:
         return loads(found[0][0])
 
     def run(self, ops: list[Op]) -> dict[str, Any]:
-        """Gives what the outcome must have. A rejection uses up only a shared sequence's ids."""
+        """Gives what the outcome must have. A rejection uses up only uncached tables' ids."""
         sequences = self.query(SEQUENCES)
         keys: list[Any] = []
         try:
@@ -172,9 +175,19 @@ class Twin:
         except psycopg.Error as error:
             cause = {"sqlstate": error.sqlstate, "constraint": error.diag.constraint_name}
         for name, last in sequences:
-            if name != "shared" or not self.schema.shares_sequence:
+            if self.is_cellsyncs_alone(name):
                 self.query(f"SELECT setval('{name}', {last or 1}, {last is not None})")
         return {"status": "rejected", "op": len(keys) if len(keys) < len(ops) else None, **cause}
+
+    def is_cellsyncs_alone(self, sequence: str) -> bool:
+        if sequence == "shared":
+            return not self.schema.shares_sequence
+        return sequence.partition("_")[0] in self.schema.cached
+
+    def function(self, name: str) -> str:
+        statements = [self.statement() for _ in range(self.dice.randint(1, 2))]
+        body = "".join(f"{one};\n" for one in statements if one != "SELECT")
+        return f"CREATE FUNCTION {name}() RETURNS void LANGUAGE plpgsql AS $f$ BEGIN\n{body}END $f$"
 
     def statement(self) -> str:
         """For a session, on any table."""
