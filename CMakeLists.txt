@@ -20,6 +20,7 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
 find_package(absl REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(tomlplusplus REQUIRED)

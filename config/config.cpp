@@ -69,15 +69,7 @@ void ReadKafka(const Section& kafka, Config& config) {
 // `what` is "tables" or "functions".
 std::vector<std::string> ReadAllowed(const Section& root, const std::string& what,
                                      const std::string& topic) {
-  const Section limits = root.Child("kafka").Child(what);
-  const std::vector<std::string> known = root.Child(what).Keys();
-  std::vector<std::string> names = limits.List(topic);
-  for (const std::string& name : names) {
-    if (std::ranges::count(known, name) > 0) continue;
-    limits.Refuse(topic, fmt::format("names {}, which is not in [{}]{}", Quoted(name), what,
-                                     Suggestion(name, known)));
-  }
-  return names;
+  return root.Child("kafka").Child(what).ListAmong(topic, root.Child(what).Keys(), what);
 }
 
 void ReadTopicLimits(const Section& root, Config& config) {
@@ -174,15 +166,35 @@ void ReadRedis(const Section& redis, Config& config) {
 
 using Groupings = google::protobuf::RepeatedPtrField<schema::Settings::Grouping>;
 
-void ReadGroupings(const Section& all, const std::string& column_key, Groupings& groupings) {
+schema::Settings::Grouping& AddGrouping(const Section& all, const std::string& name,
+                                        Groupings& groupings) {
+  CheckName(all, name);
+  auto& grouping = *groupings.Add();
+  grouping.set_name(name);
+  for (const std::string& column : all.Child(name).List("by")) grouping.add_by(column);
+  return grouping;
+}
+
+void ReadIndexes(const Section& all, Groupings& indexes) {
   for (const std::string& name : all.Keys()) {
-    CheckName(all, name);
     const Section one = all.Child(name);
-    one.Allow({"by", column_key});
-    auto& grouping = *groupings.Add();
-    grouping.set_name(name);
-    for (const std::string& column : one.List("by")) grouping.add_by(column);
-    grouping.set_column(one.Text(column_key));
+    one.Allow({"by", "order", "where"});
+    auto& index = AddGrouping(all, name, indexes);
+    index.set_where(one.Text("where"));
+    if (!one.IsList("order")) {
+      index.set_column(one.Text("order"));
+      continue;
+    }
+    for (const std::string& key : one.List("order")) index.add_ranking(key);
+    if (index.ranking().empty()) one.Refuse("order", "must list at least one column");
+  }
+}
+
+void ReadCounters(const Section& all, Groupings& counters) {
+  for (const std::string& name : all.Keys()) {
+    const Section one = all.Child(name);
+    one.Allow({"by", "sum"});
+    AddGrouping(all, name, counters).set_column(one.Text("sum"));
   }
 }
 
@@ -201,7 +213,7 @@ void ReadTables(const Section& tables, Config& config) {
                     "is a name that cellsync's own keys have; choose another and set `source`");
     const Section table = tables.Child(name);
     table.Allow({"source", "key", "place", "layout", "owner", "indexes", "counters", "exclude",
-                 "unenforced", "evict_after"});
+                 "unenforced", "evict_after", "notify"});
     schema::Table& wanted = *config.wanted.add_tables();
     wanted.set_name(name);
     schema::Settings& settings = *wanted.mutable_settings();
@@ -217,8 +229,9 @@ void ReadTables(const Section& tables, Config& config) {
                                             : "hash");
     settings.set_owner(table.Text("owner"));
     for (const std::string& column : table.List("key")) settings.add_key(column);
-    ReadGroupings(table.Child("indexes"), "order", *settings.mutable_indexes());
-    ReadGroupings(table.Child("counters"), "sum", *settings.mutable_counters());
+    settings.set_notifies(table.Flag("notify"));
+    ReadIndexes(table.Child("indexes"), *settings.mutable_indexes());
+    ReadCounters(table.Child("counters"), *settings.mutable_counters());
     ReadNameSet(table, "exclude", *settings.mutable_exclude());
     ReadNameSet(table, "unenforced", *settings.mutable_unenforced());
   }
@@ -257,10 +270,7 @@ void ReadTuning(const Section& root, Config& config) {
 
 void ReadHttp(const Section& http, Config& config) {
   http.Allow({"listen"});
-  if (!http.Has("listen")) return;
-  const auto endpoint = ParseEndpoint(http.Text("listen"));
-  if (!endpoint.ok()) return http.Refuse("listen", Message(endpoint.status()));
-  config.http_listen = *endpoint;
+  config.http_listen = http.Address("listen");
 }
 
 }  // namespace
@@ -285,7 +295,7 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   Section::File file{.path = path};
   const Section root(file, &document, "");
   root.Allow({"kafka", "postgres", "redis", "http", "events", "turns", "journal", "limits",
-              "tables", "functions"});
+              "tables", "functions", "api"});
   root.Need({"kafka", "redis"});
   Config config;
   ReadKafka(root.Child("kafka"), config);
@@ -296,6 +306,7 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
   ReadFunctions(root.Child("functions"), config);
   ReadTopicLimits(root, config);
   ReadHttp(root.Child("http"), config);
+  config.api = ReadApi(root, config.topics);
   RETURN_IF_ERROR(file.error);
   config.places = std::move(file.places);
   return config;

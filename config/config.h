@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "config/api.h"
 #include "config/urls.h"
 #include "core/base/duration.h"
 #include "core/base/errors.h"
@@ -57,6 +58,7 @@ struct Config {
   HeldEvents::Limits held_limits;
 
   std::optional<Endpoint> http_listen;
+  ApiConfig api;
 
   // The tables with their settings, and nothing yet from the catalog.
   schema::Schema wanted;

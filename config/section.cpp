@@ -137,6 +137,32 @@ std::vector<std::string> Section::List(const std::string& key) const {
   return texts;
 }
 
+std::vector<std::string> Section::ListAmong(const std::string& key,
+                                            const std::vector<std::string>& known,
+                                            const std::string& what) const {
+  std::vector<std::string> names = List(key);
+  for (const std::string& name : names) {
+    if (std::ranges::count(known, name) > 0) continue;
+    Refuse(key, fmt::format("names {}, which is not in [{}]{}", Quoted(name), what,
+                            Suggestion(name, known)));
+  }
+  return names;
+}
+
+bool Section::Flag(const std::string& key) const {
+  const std::optional<bool> flag = Has(key) ? Find(key)->value_exact<bool>() : false;
+  if (!flag) Refuse(key, "must be true or false");
+  return flag.value_or(false);
+}
+
+std::optional<Endpoint> Section::Address(const std::string& key) const {
+  if (!Has(key)) return std::nullopt;
+  const auto endpoint = ParseEndpoint(Text(key));
+  if (endpoint.ok()) return *endpoint;
+  Refuse(key, Message(endpoint.status()));
+  return std::nullopt;
+}
+
 int64_t Section::Number(const std::string& key, int64_t otherwise, int64_t least,
                         int64_t most) const {
   if (!Has(key)) return otherwise;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "config/urls.h"
 #include "core/base/errors.h"
 
 namespace cellsync {
@@ -42,6 +43,12 @@ class Section {
   std::string OneOf(const std::string& key, const std::vector<std::string>& choices) const;
   // A single string is a list of one.
   std::vector<std::string> List(const std::string& key) const;
+  // Each must be one of `known`, which are the keys of the section `what`.
+  std::vector<std::string> ListAmong(const std::string& key, const std::vector<std::string>& known,
+                                     const std::string& what) const;
+  bool IsList(const std::string& key) const { return Has(key) && Find(key)->is_array(); }
+  bool Flag(const std::string& key) const;
+  std::optional<Endpoint> Address(const std::string& key) const;
   int64_t Number(const std::string& key, int64_t otherwise, int64_t least, int64_t most) const;
   absl::Duration Duration(const std::string& key, absl::Duration otherwise) const;
 

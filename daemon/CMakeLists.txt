@@ -1,6 +1,7 @@
 add_folder_library(cellsync_daemon)
 target_link_libraries(cellsync_daemon PUBLIC cellsync_config cellsync_connectors
-                      PkgConfig::prometheus-cpp-core PRIVATE PkgConfig::icu-uc PkgConfig::re2)
+                      PkgConfig::prometheus-cpp-core PRIVATE nlohmann_json::nlohmann_json PkgConfig::icu-uc PkgConfig::openssl
+                      PkgConfig::re2)
 configure_file(version.h.in version.h)
 
 add_executable(cellsync main.cpp)

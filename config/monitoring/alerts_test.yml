@@ -116,6 +116,21 @@ tests:
     alert_rule_test: [{ alertname: CellsyncFollowerStuck, eval_time: 15m }]
 
   - input_series:
+      - { series: 'cellsync_evictions_total{pipeline="p",cause="memory"}', values: 0+100x30 }
+    interval: 1m
+    alert_rule_test:
+      - alertname: CellsyncShortOfMemory
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { pipeline: p, cause: memory, severity: warning }
+            exp_annotations:
+              summary: Redis is short of memory, so rows are evicted early
+  - input_series:
+      - { series: 'cellsync_evictions_total{pipeline="p",cause="idle"}', values: 0+100x30 }
+    interval: 1m
+    alert_rule_test: [{ alertname: CellsyncShortOfMemory, eval_time: 15m }]
+
+  - input_series:
       - { series: 'cellsync_parked_rows{pipeline="p"}', values: 1x30 }
     interval: 1m
     alert_rule_test:
@@ -174,18 +189,3 @@ tests:
       - { series: 'cellsync_rebuilds_total{pipeline="p",follower="1"}', values: 0x30 }
     interval: 1m
     alert_rule_test: [{ alertname: CellsyncRebuilt, eval_time: 15m }]
-
-  - input_series:
-      - { series: 'cellsync_evictions_total{pipeline="p",cause="memory"}', values: 0+100x30 }
-    interval: 1m
-    alert_rule_test:
-      - alertname: CellsyncShortOfMemory
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: { pipeline: p, cause: memory, severity: warning }
-            exp_annotations:
-              summary: Redis is short of memory, so rows are evicted early
-  - input_series:
-      - { series: 'cellsync_evictions_total{pipeline="p",cause="idle"}', values: 0+100x30 }
-    interval: 1m
-    alert_rule_test: [{ alertname: CellsyncShortOfMemory, eval_time: 15m }]

@@ -1,30 +1,34 @@
 #include "connectors/http/server.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <microhttpd.h>
 #include <netdb.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <list>
+
+#include "connectors/http/exchange.h"
+#include "core/base/text.h"
 
 namespace cellsync {
 namespace {
 
-// For a whole exchange. libmicrohttpd's own timeout starts again with each byte.
-constexpr absl::Duration kDeadline = absl::Seconds(5);
-// It holds the request line and the headers. A body is never read.
+// It holds the request line and the headers.
 constexpr size_t kConnectionBytes = size_t{16} << 10U;
-constexpr rlim_t kMostConnections = 4096;
+constexpr absl::Duration kSweepPause = absl::Milliseconds(250);
+// A client that is refused while it sends may never see the answer. So this much is read for
+// nothing.
+constexpr size_t kMostDiscardedBytes = size_t{32} << 20U;
 
-// The daemon needs sockets of its own.
-unsigned MostConnections() {
+// The process needs sockets of its own.
+size_t PossibleConnections() {
   rlimit files{};
   Require(getrlimit(RLIMIT_NOFILE, &files) == 0);
-  return static_cast<unsigned>(std::min(files.rlim_cur / 2, kMostConnections));
+  return files.rlim_cur - std::min<rlim_t>(files.rlim_cur / 2, 2048);
 }
 
 StatusOr<int> ListenOn(const std::string& host, int port) {
@@ -53,103 +57,255 @@ StatusOr<int> ListenOn(const std::string& host, int port) {
   return refuse(std::strerror(error));
 }
 
-class Server final : public Pinned {
+class Server final : public HttpServer {
  public:
-  Server(Loop& loop, HttpRoutes routes, int listener) : loop_(loop), routes_(std::move(routes)) {
-    daemon_ = MHD_start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, &OnRequest, this,
-                               MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-                               most_clients_, MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,
-                               MHD_OPTION_NOTIFY_CONNECTION, &OnConnection, this, MHD_OPTION_END);
-    Require(daemon_ != nullptr);
-    poll_ = Handle<uv_poll_t>::New([this] { Work(); });
-    uv_poll_init(loop.Raw(), &poll_->raw,
-                 MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
-    uv_poll_start(&poll_->raw, UV_READABLE,
-                  [](uv_poll_t* poll, int, int) { Handle<uv_poll_t>::Call(poll); });
-    Work();
+  Server(Loop& loop, HttpSettings settings) : loop_(loop), settings_(std::move(settings)) {
+    settings_.most_connections = std::min(settings_.most_connections, PossibleConnections());
+    host_->loop = &loop;
+    host_->most_held_bytes = settings_.most_held_bytes;
+    host_->keeps_alive = settings_.keep_alive > absl::ZeroDuration();
+    host_->wake = [this] { WorkSoon(); };
   }
 
   ~Server() override {
     poll_.reset();
-    MHD_stop_daemon(daemon_);
+    // libmicrohttpd cannot stop while a connection is suspended.
+    for (const Client& client : served_) {
+      if (client.exchange) client.exchange->Abandon();
+    }
+    if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
   }
 
+  Status Start(int listener) {
+    const bool has_tls = !settings_.certificate.empty();
+    std::string versions = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
+    std::array<MHD_OptionItem, 4> tls = {
+        {{MHD_OPTION_HTTPS_MEM_CERT, 0, settings_.certificate.data()},
+         {MHD_OPTION_HTTPS_MEM_KEY, 0, settings_.private_key.data()},
+         {MHD_OPTION_HTTPS_PRIORITIES, 0, versions.data()},
+         {MHD_OPTION_END, 0, nullptr}}};
+    daemon_ = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (has_tls ? MHD_USE_TLS : 0), 0, nullptr, nullptr,
+        &OnRequest, this, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        static_cast<unsigned>(settings_.most_connections), MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        kConnectionBytes, MHD_OPTION_NOTIFY_CONNECTION, &OnConnection, this,
+        MHD_OPTION_URI_LOG_CALLBACK, &OnRequestLine, this, MHD_OPTION_NOTIFY_COMPLETED,
+        &OnCompleted, this, MHD_OPTION_UNESCAPE_CALLBACK, &KeepEscaped, nullptr, MHD_OPTION_ARRAY,
+        has_tls ? &tls.front() : &tls.back(), MHD_OPTION_END);
+    if (daemon_ == nullptr && has_tls)
+      return Invalid("the TLS certificate and key are not a pair in PEM");
+    Require(daemon_ != nullptr);
+    poll_ = Handle<uv_poll_t>::New([this] { Work(); });
+    uv_poll_init(loop_.Raw(), &poll_->raw,
+                 MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+    uv_poll_start(&poll_->raw, UV_READABLE,
+                  [](uv_poll_t* poll, int, int) { Handle<uv_poll_t>::Call(poll); });
+    Work();
+    return OkStatus();
+  }
+
+  void Drain() override {
+    host_->keeps_alive = false;
+    if (const int listener = MHD_quiesce_daemon(daemon_); listener >= 0) close(listener);
+  }
+  size_t Connections() const override { return awaited_.size() + served_.size(); }
+  size_t MostConnections() const override { return settings_.most_connections; }
+  size_t OpenExchanges() const override { return open_exchanges_; }
+
  private:
+  struct Client;
+  using Clients = std::list<Client>;
   struct Client {
-    MHD_Connection* connection;
-    absl::Duration deadline;
+    MHD_Connection* connection = nullptr;
+    absl::Duration deadline{};
+    std::shared_ptr<Exchange> exchange{};
+    Clients* list = nullptr;
+    Clients::iterator place{};
   };
 
-  static void OnConnection(void* self, MHD_Connection* connection, void** /*context*/,
+  static Client& ClientOf(MHD_Connection* connection) {
+    return *static_cast<Client*>(
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
+  }
+
+  // A key can hold an escaped slash, so the path is split first.
+  static size_t KeepEscaped(void* /*self*/, MHD_Connection* /*connection*/, char* text) {
+    return std::strlen(text);
+  }
+
+  static void OnConnection(void* self, MHD_Connection* connection, void** context,
                            MHD_ConnectionNotificationCode change) {
     Server& server = *static_cast<Server*>(self);
-    if (change == MHD_CONNECTION_NOTIFY_CLOSED) return server.Forget(connection);
-    // Slow clients must not keep a health check out.
-    if (server.clients_.size() + 1 >= server.most_clients_) server.DropOldest();
-    server.places_[connection] = server.clients_.insert(
-        server.clients_.end(),
-        {.connection = connection, .deadline = server.loop_.Elapsed() + kDeadline});
+    if (change == MHD_CONNECTION_NOTIFY_STARTED) {
+      *context = &server.Admit(connection);
+      return;
+    }
+    Client& client = *static_cast<Client*>(*context);
+    server.EndExchange(client);
+    client.list->erase(client.place);
+  }
+
+  static void* OnRequestLine(void* self, const char* /*uri*/, MHD_Connection* connection) {
+    Server& server = *static_cast<Server*>(self);
+    server.Await(ClientOf(connection), server.settings_.deadline);
+    return nullptr;
   }
 
   static MHD_Result OnRequest(void* self, MHD_Connection* connection, const char* path,
-                              const char* method, const char* /*version*/, const char* /*body*/,
-                              size_t* /*body_size*/, void** /*context*/) {
-    HttpAnswer answer = static_cast<Server*>(self)->Answer(method, path);
-    const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> response(
-        MHD_create_response_from_buffer(answer.body.size(), answer.body.data(),
-                                        MHD_RESPMEM_MUST_COPY),
-        MHD_destroy_response);
-    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONTENT_TYPE,
-                            answer.content_type.c_str());
-    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONNECTION, "close");
-    return MHD_queue_response(connection, answer.status, response.get());
+                              const char* method, const char* /*version*/, const char* body,
+                              size_t* body_size, void** /*context*/) {
+    Server& server = *static_cast<Server*>(self);
+    Client& client = ClientOf(connection);
+    if (!client.exchange) return server.Begin(client, method, path);
+    if (*body_size == 0) return server.Serve(client);
+    server.Receive(*client.exchange, {body, std::exchange(*body_size, 0)});
+    return MHD_YES;
   }
 
-  HttpAnswer Answer(std::string_view method, const std::string& path) const {
-    const auto route = routes_.find(path);
-    if (route == routes_.end()) return {.status = 404, .body = "not found\n"};
-    if (method != "GET" && method != "HEAD") return {.status = 405, .body = "only GET\n"};
-    return route->second();
+  static void OnCompleted(void* self, MHD_Connection* connection, void** /*context*/,
+                          MHD_RequestTerminationCode /*cause*/) {
+    Server& server = *static_cast<Server*>(self);
+    server.EndExchange(ClientOf(connection));
+    server.Await(ClientOf(connection), server.settings_.keep_alive + server.settings_.deadline);
   }
 
-  void Forget(MHD_Connection* connection) {
-    if (const auto place = places_.extract(connection)) clients_.erase(place.mapped());
+  Client& Admit(MHD_Connection* connection) {
+    // Idle and slow clients must not keep another out.
+    if (Connections() + 1 >= settings_.most_connections && !awaited_.empty())
+      CutOff(awaited_.front());
+    Client& client = awaited_.emplace_back(Client{.connection = connection, .list = &awaited_});
+    client.place = std::prev(awaited_.end());
+    Await(client, settings_.deadline);
+    if (!sweep_) Sweep();
+    return client;
   }
 
-  // libmicrohttpd sees the hang-up, and closes the connection.
-  void DropOldest() {
-    MHD_Connection* oldest = clients_.front().connection;
-    shutdown(MHD_get_connection_info(oldest, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-             SHUT_RDWR);
-    Forget(oldest);
+  static void MoveTo(Clients& list, Client& client) {
+    list.splice(list.end(), *std::exchange(client.list, &list), client.place);
+  }
+
+  // libmicrohttpd's own timeout starts again with each byte.
+  void Await(Client& client, absl::Duration time) {
+    if (client.list == &cut_off_) return;
+    client.deadline = loop_.Elapsed() + time;
+    MoveTo(awaited_, client);
+  }
+
+  void CutOff(Client& client) {
+    HangUp(client.connection);
+    MoveTo(cut_off_, client);
+  }
+
+  void EndExchange(Client& client) {
+    if (!client.exchange) return;
+    std::exchange(client.exchange, nullptr)->Complete();
+    --open_exchanges_;
+  }
+
+  void RefuseSize(Exchange& exchange) const {
+    exchange.Answer(
+        settings_.refusal(413, fmt::format("a body can have {} bytes", settings_.most_body_bytes)));
+  }
+
+  void RefuseIfFull(Exchange& exchange) const {
+    // Some connections are kept for refusals.
+    const bool is_full =
+        host_->held_bytes > settings_.most_held_bytes ||
+        served_.size() >= settings_.most_connections - (settings_.most_connections / 16);
+    if (is_full) exchange.Answer(settings_.refusal(503, "too many requests are under way"));
+  }
+
+  MHD_Result Begin(Client& client, const char* method, const char* path) {
+    client.exchange = std::make_shared<Exchange>(host_, client.connection, method, path);
+    ++open_exchanges_;
+    Exchange& exchange = *client.exchange;
+    const size_t length =
+        ToNumber<size_t>(exchange.Header("Content-Length").value_or("")).value_or(0);
+    if (settings_.screen) settings_.screen(exchange);
+    if (!exchange.HasAnswer() && length > settings_.most_body_bytes) RefuseSize(exchange);
+    if (!exchange.HasAnswer()) RefuseIfFull(exchange);
+    const bool waits_for_leave = exchange.Header("Expect").has_value();
+    return exchange.HasAnswer() && (waits_for_leave || length > kMostDiscardedBytes) ? Serve(client)
+                                                                                     : MHD_YES;
+  }
+
+  void Receive(Exchange& exchange, std::string_view bytes) const {
+    if (!exchange.HasAnswer() && exchange.body.size() + bytes.size() > settings_.most_body_bytes)
+      RefuseSize(exchange);
+    if (!exchange.HasAnswer()) RefuseIfFull(exchange);
+    if (!exchange.HasAnswer()) exchange.AddToBody(bytes);
+  }
+
+  // It is called again once a suspended exchange has its answer.
+  MHD_Result Serve(Client& client) {
+    if (client.list == &cut_off_) return MHD_NO;
+    Exchange& exchange = *client.exchange;
+    if (!exchange.HasAnswer()) settings_.handle(client.exchange);
+    if (exchange.HasAnswer() && !exchange.IsStream()) {
+      Await(client, settings_.deadline);
+    } else {
+      MoveTo(served_, client);
+    }
+    return exchange.SendOrSuspend();
+  }
+
+  void Sweep() {
+    const absl::Duration now = loop_.Elapsed();
+    for (auto next = awaited_.begin(); next != awaited_.end();) {
+      Client& client = *next++;
+      if (client.deadline <= now) CutOff(client);
+    }
+    sweep_ = Connections() > 0 ? loop_.After(kSweepPause, [this] { Sweep(); }) : nullptr;
+  }
+
+  void WorkSoon() {
+    if (!work_) work_ = loop_.After(absl::ZeroDuration(), [this] { Work(); });
   }
 
   void Work() {
+    work_.reset();
     MHD_run(daemon_);
-    while (!clients_.empty() && clients_.front().deadline <= loop_.Elapsed()) DropOldest();
-    absl::Duration wait =
-        clients_.empty() ? kDeadline : clients_.front().deadline - loop_.Elapsed();
-    if (MHD_UNSIGNED_LONG_LONG millis = 0; MHD_get_timeout(daemon_, &millis) == MHD_YES)
-      wait = std::min(wait, absl::Milliseconds(millis));
-    timer_ = loop_.After(wait, [this] { Work(); });
+    if (MHD_UNSIGNED_LONG_LONG millis = 0; MHD_get_timeout(daemon_, &millis) == MHD_YES) WorkSoon();
   }
 
   Loop& loop_;
-  const HttpRoutes routes_;
-  const unsigned most_clients_ = MostConnections();
-  std::list<Client> clients_;  // Oldest first.
-  std::map<MHD_Connection*, std::list<Client>::iterator> places_;
+  HttpSettings settings_;
+  const std::shared_ptr<ExchangeHost> host_ = std::make_shared<ExchangeHost>();
+  // Each client is in one of these. The first has those that the server waits for, the longest
+  // first.
+  Clients awaited_;
+  Clients served_;
+  Clients cut_off_;
+  size_t open_exchanges_ = 0;
   MHD_Daemon* daemon_ = nullptr;
   Handle<uv_poll_t>::Ptr poll_;
-  Timer timer_;
+  Timer work_;
+  Timer sweep_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Pinned>> ServeHttp(Loop& loop, const std::string& host, int port,
-                                            HttpRoutes routes) {
-  ASSIGN_OR_RETURN(const int listener, ListenOn(host, port));
-  return std::make_unique<Server>(loop, std::move(routes), listener);
+StatusOr<std::unique_ptr<HttpServer>> HttpServer::Open(Loop& loop, HttpSettings settings) {
+  ASSIGN_OR_RETURN(const int listener, ListenOn(settings.host, settings.port));
+  auto server = std::make_unique<Server>(loop, std::move(settings));
+  RETURN_IF_ERROR(server->Start(listener));
+  return server;
+}
+
+StatusOr<std::unique_ptr<HttpServer>> ServePages(Loop& loop, const std::string& host, int port,
+                                                 HttpRoutes routes) {
+  const auto refusal = [](int status, const std::string& cause) {
+    return HttpAnswer{.status = status, .body = cause + "\n"};
+  };
+  const auto handle = [refusal,
+                       routes = std::move(routes)](const std::shared_ptr<HttpExchange>& exchange) {
+    const auto route =
+        exchange->path.size() == 1 ? routes.find("/" + exchange->path[0]) : routes.end();
+    if (route == routes.end()) return exchange->Answer(refusal(404, "not found"));
+    const bool reads = exchange->method == "GET" || exchange->method == "HEAD";
+    exchange->Answer(reads ? route->second() : refusal(405, "only GET"));
+  };
+  return HttpServer::Open(loop, {.host = host, .port = port, .handle = handle, .refusal = refusal});
 }
 
 }  // namespace cellsync

@@ -28,6 +28,9 @@ class TopicProducer : public Producer {
 
   virtual Future<StatusOr<int64_t>> SendWith(const Headers& headers,
                                              std::optional<std::string_view> value) = 0;
+  // With no key, it goes to any partition.
+  virtual Future<StatusOr<int64_t>> SendKeyed(const std::optional<std::string>& key,
+                                              std::string_view value) = 0;
   Future<StatusOr<int64_t>> Send(std::string_view bytes) final { return SendWith({}, bytes); }
 };
 
@@ -49,6 +52,11 @@ StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& sco
                                                           const KafkaSettings& settings,
                                                           const std::string& topic,
                                                           std::optional<std::string> key);
+// For events that clients wait for, and so only for `patience`.
+StatusOr<std::unique_ptr<TopicProducer>> NewRequestProducer(Loop& loop, Scope& scope,
+                                                            const KafkaSettings& settings,
+                                                            const std::string& topic,
+                                                            absl::Duration patience);
 StatusOr<std::unique_ptr<Consumer>> NewKafkaConsumer(Loop& loop, const KafkaSettings& settings,
                                                      std::vector<std::string> topics);
 StatusOr<std::unique_ptr<KafkaAdmin>> NewKafkaAdmin(Loop& loop, Scope& scope,

@@ -26,6 +26,17 @@ class KafkaProducer final : public TopicProducer {
 
   Future<StatusOr<int64_t>> SendWith(const Headers& headers,
                                      std::optional<std::string_view> value) override {
+    return Produce(key_ ? RD_KAFKA_PARTITION_UA : 0, key_, headers, value);
+  }
+
+  Future<StatusOr<int64_t>> SendKeyed(const std::optional<std::string>& key,
+                                      std::string_view value) override {
+    return Produce(RD_KAFKA_PARTITION_UA, key, {}, value);
+  }
+
+ private:
+  Future<StatusOr<int64_t>> Produce(int32_t partition, const std::optional<std::string>& key,
+                                    const Headers& headers, std::optional<std::string_view> value) {
     Future<StatusOr<int64_t>> result(scope_.Clock());
     if (scope_.Ended()) {
       result.Set(scope_.Alive());
@@ -35,14 +46,14 @@ class KafkaProducer final : public TopicProducer {
     void* ticket = reinterpret_cast<void*>(++sent_);
     std::vector<rd_kafka_vu_t> fields = {
         {.vtype = RD_KAFKA_VTYPE_RKT, .u = {.rkt = topic_.get()}},
-        {.vtype = RD_KAFKA_VTYPE_PARTITION, .u = {.i32 = key_ ? RD_KAFKA_PARTITION_UA : 0}},
+        {.vtype = RD_KAFKA_VTYPE_PARTITION, .u = {.i32 = partition}},
         {.vtype = RD_KAFKA_VTYPE_MSGFLAGS, .u = {.i = RD_KAFKA_MSG_F_COPY}},
         {.vtype = RD_KAFKA_VTYPE_OPAQUE, .u = {.ptr = ticket}}};
     const auto add_bytes = [&](rd_kafka_vtype_t type, std::string_view bytes) {
       fields.push_back(
           {.vtype = type, .u = {.mem = {const_cast<char*>(bytes.data()), bytes.size()}}});
     };
-    if (key_) add_bytes(RD_KAFKA_VTYPE_KEY, *key_);
+    if (key) add_bytes(RD_KAFKA_VTYPE_KEY, *key);
     if (value) add_bytes(RD_KAFKA_VTYPE_VALUE, *value);
     for (const auto& [name, text] : headers)
       fields.push_back({.vtype = RD_KAFKA_VTYPE_HEADER,
@@ -55,7 +66,6 @@ class KafkaProducer final : public TopicProducer {
     return result;
   }
 
- private:
   Status Failure(rd_kafka_resp_err_t error) const {
     if (error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
       return Invalid("Kafka refuses a record of this size");
@@ -88,23 +98,42 @@ class KafkaProducer final : public TopicProducer {
   std::shared_ptr<void> on_end_;
 };
 
-}  // namespace
-
-StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& scope,
-                                                          const KafkaSettings& settings,
-                                                          const std::string& topic,
-                                                          std::optional<std::string> key) {
-  KafkaHandle::Recipe recipe{
+KafkaHandle::Recipe ProducerRecipe() {
+  return {
       .type = RD_KAFKA_PRODUCER,
-      .defaults = {{"linger.ms", key ? "2" : "0"},
+      .defaults = {{"linger.ms", "0"},
                    {"compression.type", "lz4"},
                    {"message.timeout.ms", "15000"},
                    {"partitioner", "murmur2_random"},
                    {"message.max.bytes", "67108864"}},
       .fixed = {{"enable.idempotence", "true"}, {"acks", "all"}},
       .adjust = [](rd_kafka_conf_t* conf) { rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR); }};
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& scope,
+                                                          const KafkaSettings& settings,
+                                                          const std::string& topic,
+                                                          std::optional<std::string> key) {
+  KafkaHandle::Recipe recipe = ProducerRecipe();
+  if (key) recipe.defaults["linger.ms"] = "2";
   ASSIGN_OR_RETURN(auto handle, KafkaHandle::Open(loop, settings, recipe));
   return std::make_unique<KafkaProducer>(scope, std::move(handle), topic, std::move(key));
+}
+
+StatusOr<std::unique_ptr<TopicProducer>> NewRequestProducer(Loop& loop, Scope& scope,
+                                                            const KafkaSettings& settings,
+                                                            const std::string& topic,
+                                                            absl::Duration patience) {
+  KafkaHandle::Recipe recipe = ProducerRecipe();
+  recipe.defaults["message.timeout.ms"] = std::to_string(absl::ToInt64Milliseconds(patience));
+  // A lone event goes at once, and those that come meanwhile share the next request.
+  recipe.defaults["max.in.flight"] = "1";
+  // A batch that is too large would fail all its events.
+  recipe.defaults["batch.size"] = "900000";
+  ASSIGN_OR_RETURN(auto handle, KafkaHandle::Open(loop, settings, recipe));
+  return std::make_unique<KafkaProducer>(scope, std::move(handle), topic, std::nullopt);
 }
 
 }  // namespace cellsync

@@ -1,5 +1,6 @@
 #include "connectors/postgres/answers.h"
 
+#include "core/model/row_keys.h"
 #include "core/plan/event_runner.h"
 #include "core/values/value.h"
 

@@ -98,6 +98,11 @@ Task<StatusOr<Replies>> RedisClient::Continue(const Commands& commands) {
   co_return Within(name_, trouble);
 }
 
+Task<StatusOr<std::shared_ptr<Link>>> RedisClient::TakeLink() {
+  CO_RETURN_IF_ERROR(co_await Connect());
+  co_return link_;
+}
+
 Task<Status> RedisClient::Connect() {
   link_.reset();
   StatusOr<RedisAddress> server = address_;

@@ -18,6 +18,9 @@ class RedisClient final : public Redis {
 
   Task<StatusOr<Replies>> Send(const Commands& commands) override;
   Task<StatusOr<Replies>> Continue(const Commands& commands) override;
+  const std::string& Name() const { return name_; }
+  // Connects anew, for a caller that subscribes. The link closes at a failover.
+  Task<StatusOr<std::shared_ptr<Link>>> TakeLink();
   std::string Identity() const override { return identity_; }
 
  private:

@@ -60,8 +60,12 @@ template <typename Add>
 void* Link::OnItem(const redisReadTask* task, Add add) {
   size_t depth = 0;
   for (const redisReadTask* outer = task->parent; outer != nullptr; outer = outer->parent) ++depth;
-  std::deque<Call>& calls = LinkOf(task->privdata).calls_;
-  if (!calls.empty()) add(calls.front().replies, depth);
+  Link& link = LinkOf(task->privdata);
+  if (link.hear_) {
+    add(link.pushed_, depth);
+  } else if (!link.calls_.empty()) {
+    add(link.calls_.front().replies, depth);
+  }
   return StandIn();
 }
 
@@ -113,9 +117,30 @@ void Link::Watch(int events, bool wanted) {
 
 void Link::OnReady(int status, int events) {
   last_progress_ = loop_.Elapsed();
-  if (status < 0 || (events & UV_READABLE) != 0) redisAsyncHandleRead(context_);
+  if (status < 0 || (events & UV_READABLE) != 0)
+    hear_ ? ReadPushed() : redisAsyncHandleRead(context_);
   if (IsOpen() && (status < 0 || (events & UV_WRITABLE) != 0)) redisAsyncHandleWrite(context_);
   if (status < 0) Close(Unavailable("the connection failed"));
+}
+
+void Link::Listen(Hear hear) { hear_ = std::move(hear); }
+
+// hiredis's own subscriptions look into replies, which the hooks above do not give it.
+void Link::ReadPushed() {
+  if (redisBufferRead(&context_->c) != REDIS_OK)
+    return Close(Unavailable("{}", context_->c.errstr));
+  for (void* item = nullptr; IsOpen();) {
+    if (redisGetReplyFromReader(&context_->c, &item) != REDIS_OK)
+      return Close(Unavailable("{}", context_->c.errstr));
+    if (item == nullptr) return;
+    const Reply reply = std::move(pushed_.Take().at(0));
+    if (reply.IsError()) return Close(Unavailable("{}", reply.text));
+    if (reply.elements.size() == 3 && reply.elements[0].text == "message") {
+      hear_(reply.elements[1].text, reply.elements[2].text);
+    } else {
+      OnReply(context_, item, this);
+    }
+  }
 }
 
 // hiredis is freeing the context, by our wish or after an error.
@@ -151,8 +176,13 @@ Future<StatusOr<Replies>> Link::Send(const Commands& commands) {
       {.result = result, .unanswered = commands.Count(), .replies = ReplyBuilder(commands)});
   for (size_t i = 0; i < commands.Count(); ++i) {
     const std::string_view command = commands.Encoded(i);
-    redisAsyncFormattedCommand(context_, OnReply, this, command.data(), command.size());
+    if (hear_) {
+      redisAppendFormattedCommand(&context_->c, command.data(), command.size());
+    } else {
+      redisAsyncFormattedCommand(context_, OnReply, this, command.data(), command.size());
+    }
   }
+  Watch(UV_WRITABLE, true);
   if (!timer_) WatchForSilence();
   return result;
 }

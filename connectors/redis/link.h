@@ -25,6 +25,10 @@ class Link : public Pinned {
   // Before anything is sent.
   void Encrypt(const TlsContext& tls, const std::string& host);
   Future<StatusOr<Replies>> Send(const Commands& commands);
+  // From now on the commands may subscribe, to one channel each. They get no replies, and an error
+  // closes the link.
+  using Hear = std::function<void(std::string_view channel, std::string_view message)>;
+  void Listen(Hear hear);
   // Calls that wait get `reason`.
   void Close(const Status& reason);
   bool IsOpen() const { return context_ != nullptr; }
@@ -45,6 +49,7 @@ class Link : public Pinned {
   void Attach();
   void Watch(int events, bool wanted);
   void OnReady(int status, int events);
+  void ReadPushed();
   void Detach();
   void WatchForSilence();
 
@@ -55,6 +60,8 @@ class Link : public Pinned {
   Handle<uv_poll_t>::Ptr poll_;
   int events_ = 0;
   std::deque<Call> calls_;
+  Hear hear_;
+  ReplyBuilder pushed_{Commands()};
   Status failure_;
   absl::Duration last_progress_;
   Timer timer_;

@@ -23,7 +23,7 @@ class ReplyBuilder {
   void AddNil(size_t depth);
   void AddArray(size_t depth, size_t elements);
 
-  Replies Take() { return std::move(replies_); }
+  Replies Take() { return std::exchange(replies_, {}); }
 
  private:
   Reply& Add(size_t depth, Reply::Shape shape);

@@ -33,8 +33,10 @@ std::string TableText(const schema::Table& table, const Proposal::Remarks& remar
   add("place", settings.place());
   add("layout", settings.layout());
   add("owner", settings.owner());
-  for (const auto& index : settings.indexes())
-    text += IndexSetting(index.name(), Names(index.by()), index.column()) + "\n";
+  for (const auto& index : settings.indexes()) {
+    const std::vector<std::string> order(index.column().empty() ? 0 : 1, index.column());
+    text += IndexSetting(index.name(), Names(index.by()), order) + "\n";
+  }
   return text;
 }
 

@@ -28,10 +28,11 @@ std::string TomlList(const std::vector<std::string>& names) {
 }
 
 std::string IndexSetting(const std::string& name, const std::vector<std::string>& by,
-                         const std::string& order) {
+                         const std::vector<std::string>& order) {
   std::vector<std::string> parts;
   if (!by.empty()) parts.push_back("by = " + (by.size() == 1 ? TomlString(by[0]) : TomlList(by)));
-  if (!order.empty()) parts.push_back("order = " + TomlString(order));
+  if (!order.empty())
+    parts.push_back("order = " + (order.size() == 1 ? TomlString(order[0]) : TomlList(order)));
   return fmt::format("indexes.{} = {{ {} }}", TomlKey(name), fmt::join(parts, ", "));
 }
 

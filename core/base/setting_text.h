@@ -12,6 +12,6 @@ std::string TomlString(const std::string& text);
 std::string TomlList(const std::vector<std::string>& names);
 // `order` is empty for an index that has none.
 std::string IndexSetting(const std::string& name, const std::vector<std::string>& by,
-                         const std::string& order);
+                         const std::vector<std::string>& order);
 
 }  // namespace cellsync

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
+#include <simdjson.h>
 #include <algorithm>
 #include <numeric>
 
@@ -46,6 +47,15 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
 }
 
 std::string AsciiLower(std::string_view text) { return absl::AsciiStrToLower(AbslView(text)); }
+
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
+bool IsStorableText(std::string_view text) {
+  return text.find('\0') == std::string_view::npos && simdjson::validate_utf8(text);
+}
 
 size_t CharacterCount(std::string_view text) {
   return static_cast<size_t>(std::ranges::count_if(text, StartsCharacter));

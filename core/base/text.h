@@ -37,9 +37,13 @@ std::optional<T> ToNumber(std::string_view text) {
   return number;
 }
 
+std::string_view WithoutByteOrderMark(std::string_view text);
 std::string_view Trim(std::string_view text);
 std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string AsciiLower(std::string_view text);
+
+// Whether it is UTF-8 with no NUL, as PostgreSQL's text is.
+bool IsStorableText(std::string_view text);
 
 // The number of characters in valid UTF-8, and the bytes that its first `count` characters take.
 size_t CharacterCount(std::string_view text);

@@ -17,6 +17,7 @@ constexpr size_t kMaxRecordBytes = size_t{1} << 20U;
 constexpr size_t kMaxOps = 1000;
 constexpr int kMaxNesting = 64;
 constexpr size_t kMaxIdBytes = 1024;
+constexpr size_t kMaxDigestBytes = 64;
 constexpr size_t kMaxChangedRows = 50'000;
 // Of the large rows that an event reads, and the values that it writes.
 constexpr size_t kMaxTouchedBytes = size_t{64} << 20U;
@@ -88,6 +89,7 @@ struct Event {
   EventRecord record;
   std::optional<std::string> id{};
   FactHint id_hint{};
+  std::string digest{};
   std::optional<int64_t> expires_ms{};  // From `within`.
   std::vector<Op> ops{};
   Fault fault{};     // Found without looking at any row.

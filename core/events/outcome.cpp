@@ -36,6 +36,10 @@ std::string_view Ending(Decider decider) {
   return decider == Decider::kPostgres ? R"(, "decided_by": "postgres"})" : "}";
 }
 
+std::string DigestEnding(std::string_view digest) {
+  return fmt::format(R"(, "digest": {}}})", JsonString(digest));
+}
+
 }  // namespace
 
 std::string_view CodeName(Code code) { return kCodes.at(static_cast<size_t>(code)).name; }
@@ -78,6 +82,19 @@ std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& reject
   if (!rejection.constraint.empty())
     json += fmt::format(R"("constraint": {}, )", JsonString(rejection.constraint));
   return fmt::format(R"({}"message": {}{})", json, JsonString(rejection.message), Ending(decider));
+}
+
+std::string WithDigest(std::string outcome, std::string_view digest) {
+  if (digest.empty()) return outcome;
+  outcome.pop_back();
+  return outcome += DigestEnding(digest);
+}
+
+std::optional<std::string> WithoutDigest(std::string_view outcome, std::string_view digest) {
+  const std::string ending = DigestEnding(digest);
+  if (!outcome.ends_with(ending)) return std::nullopt;
+  outcome.remove_suffix(ending.size());
+  return std::string(outcome) + '}';
 }
 
 bool IsApplied(std::string_view outcome) { return outcome.starts_with(R"({"status": "applied")"); }

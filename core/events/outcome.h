@@ -83,6 +83,10 @@ std::string AppliedOutcome(uint64_t seq, const Effects& effects,
 // Without `seq` for an event that never reached the daemon.
 std::string RejectedOutcome(std::optional<uint64_t> seq, const Rejection& rejection,
                             Decider decider = Decider::kCellsync);
+// An outcome repeats its event's `digest`, which tells a repeat from another event with that id.
+std::string WithDigest(std::string outcome, std::string_view digest);
+// The outcome as it was before. Nullopt if it has another digest, or none.
+std::optional<std::string> WithoutDigest(std::string_view outcome, std::string_view digest);
 bool IsApplied(std::string_view outcome);
 
 }  // namespace cellsync

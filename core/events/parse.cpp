@@ -39,11 +39,12 @@ enum Field : uint8_t {
   kArgs,
   kId,
   kWithin,
+  kDigest,
   kOps
 };
 constexpr auto kFields = std::to_array<std::string_view>(
     {"set", "incr", "add", "remove", "ref", "literal", "op", "table", "key", "if", "optional",
-     "returning", "function", "args", "id", "within", "ops"});
+     "returning", "function", "args", "id", "within", "digest", "ops"});
 using Fields = std::array<const Json*, kFields.size()>;
 
 constexpr uint32_t SetOf(std::initializer_list<Field> fields) {
@@ -171,13 +172,14 @@ class EventReader {
       }
     }
     if (fields[kWithin] != nullptr) ReadWithin(*fields[kWithin]);
+    if (fields[kDigest] != nullptr) ReadDigest(*fields[kDigest]);
     if (fields[kOps] == nullptr) {
       event_.ops.reserve(1);
       return ReadOp(fields);
     }
     const Json& ops = *fields[kOps];
     if (std::any_of(fields.begin(), fields.begin() + kId, std::identity()))
-      Note(Reject(Code::kMalformed, "only `id` and `within` may stand beside `ops`"));
+      Note(Reject(Code::kMalformed, "only `id`, `within` and `digest` may stand beside `ops`"));
     if (!ops.IsArray() || ops.children == 0)
       return Note(Reject(Code::kMalformed, "`ops` must be an array of at least one op"));
     if (ops.children > kMaxOps)
@@ -188,8 +190,8 @@ class EventReader {
       if (!op.IsObject()) return Note(Reject(Code::kMalformed, "an op is a JSON object"));
       const Fields inner = Sort(op);
       if (std::any_of(inner.begin() + kId, inner.end(), std::identity()))
-        Note(
-            Reject(Code::kMalformed, "`id`, `within` and `ops` belong to the event, not to an op"));
+        Note(Reject(Code::kMalformed,
+                    "`id`, `within`, `digest` and `ops` belong to the event, not to an op"));
       ReadOp(inner);
     }
   }
@@ -237,6 +239,13 @@ class EventReader {
     // A record of Kafka's oldest format has no time.
     if (event_.record.published_ms >= 0)
       event_.expires_ms = event_.record.published_ms + absl::ToInt64Milliseconds(*duration);
+  }
+
+  void ReadDigest(const Json& digest) {
+    if (!digest.IsString() || digest.text.size() > kMaxDigestBytes)
+      return Note(
+          Reject(Code::kMalformed, "`digest` must be text of {} bytes at most", kMaxDigestBytes));
+    event_.digest = digest.text;
   }
 
   void ReadOp(const Fields& fields) {
@@ -515,11 +524,10 @@ Fault ParseAddress(const Table& table, const Json& key, Address& address, Row& c
 std::string_view EventJson(std::string_view payload) {
   // Confluent's serializers put a zero byte and the schema's id first.
   constexpr size_t kRegistryHeader = 5;
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
   if (payload.starts_with('\0') && payload.size() > kRegistryHeader)
     payload.remove_prefix(kRegistryHeader);
-  if (payload.starts_with(kByteOrderMark)) payload.remove_prefix(kByteOrderMark.size());
-  return payload;
+  return WithoutByteOrderMark(payload);
 }
 
 Event ParseEvent(const Model& model, JsonParser& parser, EventRecord record,

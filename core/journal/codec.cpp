@@ -22,10 +22,7 @@ ColumnSet ColumnsInUse(const Model& model, const Table& table) {
   use(table.key);
   for (const Unique& unique : table.uniques) use(unique.inputs);
   for (const size_t key : table.foreign_keys) use(model.foreign_keys[key].columns);
-  for (const Grouping& index : table.indexes) {
-    use(index.by);
-    if (index.column) used[*index.column] = true;
-  }
+  for (const Grouping& index : table.indexes) use(index.inputs);
   return used;
 }
 
@@ -38,9 +35,9 @@ std::map<size_t, ColumnSet> PartialRows(const Model& model, const Entry& entry,
     PrefetchAhead(i, entry.changes);
     const Change& change = entry.changes[i];
     first[i] = change.previous ? first[*change.previous] : i;
-    // If PostgreSQL loses a turn, its rows are written again whole.
+    // If PostgreSQL loses a turn, its rows are written again whole. A notice has the whole row too.
     if (first[i] == i && !entry.absorbed && change.before &&
-        change.before.Bytes() > whole_row_bytes)
+        change.before.Bytes() > whole_row_bytes && !model.tables[change.table].notifies)
       partial.emplace(i, ColumnsInUse(model, model.tables[change.table]));
     const auto row = partial.find(first[i]);
     if (row == partial.end()) continue;
@@ -447,6 +444,7 @@ std::string EncodeTurnEvents(const TurnEvents& events) {
   for (const Verdict& verdict : events.verdicts) {
     journal::Verdict& added = *out.add_verdicts();
     added.set_id(verdict.id.value_or(""));
+    added.set_digest(verdict.digest);
     added.set_is_repeat(verdict.is_repeat);
     added.set_by_postgres(verdict.decider == Decider::kPostgres);
     added.set_decided_ms(verdict.decided_ms);
@@ -468,6 +466,7 @@ StatusOr<TurnEvents> DecodeTurnEvents(const std::string& bytes) {
   for (const journal::Verdict& encoded : in.verdicts()) {
     Verdict& verdict = events.verdicts.emplace_back(
         Verdict{.id = encoded.id().empty() ? std::nullopt : std::optional(encoded.id()),
+                .digest = encoded.digest(),
                 .is_repeat = encoded.is_repeat(),
                 .decider = encoded.by_postgres() ? Decider::kPostgres : Decider::kCellsync,
                 .decided_ms = encoded.decided_ms(),

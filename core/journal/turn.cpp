@@ -14,8 +14,9 @@ Remembered Verdict::AsRemembered(uint64_t seq) const {
   return {.id = id.value_or(""),
           .seq = seq,
           .decided_ms = decided_ms,
-          .outcome = fault ? RejectedOutcome(seq, *fault, decider)
-                           : AppliedOutcome(seq, effects, decider)};
+          .outcome = WithDigest(
+              fault ? RejectedOutcome(seq, *fault, decider) : AppliedOutcome(seq, effects, decider),
+              digest)};
 }
 
 Rejected Verdict::AsRejected(uint64_t seq) const {

@@ -16,6 +16,7 @@ constexpr absl::Duration kLongestTurn = absl::Hours(24);
 // What became of one event in a turn. It gets its `seq` when it is absorbed.
 struct Verdict {
   std::optional<std::string> id{};
+  std::string digest{};
   bool is_repeat = false;  // Then only the id means anything.
   Decider decider = Decider::kCellsync;
   int64_t decided_ms = 0;

@@ -49,15 +49,21 @@ struct Part {
 std::map<std::string, Part> PartsOf(const Model& model, const Table& table, bool numbered) {
   const Keys keys(model);
   const auto define = [&](const Grouping& grouping) {
-    return Signature(table, grouping.by, numbered) + "/" +
-           (grouping.column ? Signature(table, {*grouping.column}, numbered) : "");
+    std::string text = Signature(table, grouping.by, numbered) + "/";
+    if (grouping.column) text += Signature(table, {*grouping.column}, numbered);
+    for (const SortKey& key : grouping.ranking)
+      text += fmt::format("{}{}", key.descending, key.nulls_first);
+    if (grouping.predicate) text += Meaning(*grouping.predicate, table);
+    return text + Signature(table, grouping.inputs, numbered);
   };
   std::map<std::string, Part> parts;
   for (const Grouping& index : table.indexes) {
     parts[keys.Index(table, index, "")] = {.description = "index " + index.name,
                                            .definition = define(index),
                                            .has_groups = true,
-                                           .second_stem = keys.Unordered(table, index, "")};
+                                           .second_stem = index.IsRanking()
+                                                              ? keys.Places(table, index)
+                                                              : keys.Unordered(table, index, "")};
   }
   for (const Grouping& counter : table.counters) {
     parts[keys.Counter(table, counter)] = {.description = "counter " + counter.name,

@@ -64,6 +64,10 @@ std::string Keys::Referrers(const ForeignKey& key, std::string_view referent) co
   return Of(model_.tables[key.table], "refs", Escape(key.name), referent);
 }
 
+std::string Keys::Channel(const Table& table, std::string_view row_key) const {
+  return Of(model_.tables[table.root], "change", FamilyKey(table, row_key));
+}
+
 std::string Keys::Of(const Table& table, std::string_view what, std::string_view name,
                      std::string_view group) const {
   std::string key;
@@ -85,9 +89,9 @@ const Table* Keys::TableOf(std::string_view key) const {
 bool Keys::IsNear(std::string_view key) const { return IsOwn(key) || TableOf(key) != nullptr; }
 
 const Table* Keys::Holder(std::string_view key) const {
-  constexpr auto kKinds =
-      std::to_array<std::string_view>({"keys", "count", "maxKey", "cell", "keyFinder", "index",
-                                       "nulls", "counter", "counterParts", "refs", "gone"});
+  constexpr auto kKinds = std::to_array<std::string_view>(
+      {"keys", "count", "maxKey", "cell", "keyFinder", "index", "nulls", "counter", "counterParts",
+       "refs", "gone", "places"});
   const Table* table = TableOf(key);
   if (table == nullptr) return nullptr;
   const auto all_parts = Split(key.substr(model_.prefix.size()), ':');

@@ -14,6 +14,7 @@ class OwnKeys {
   explicit OwnKeys(const std::string& prefix) : start_(prefix + "cellsync::") {}
 
   std::string Position() const { return start_ + "position"; }
+  // Also the channel on which a server says that it may have skipped changes.
   std::string Ready() const { return start_ + "ready"; }
   std::string Cells() const { return start_ + "cells"; }
   std::string Schema() const { return start_ + "schema"; }
@@ -69,6 +70,12 @@ class Keys : public OwnKeys {
   std::string Unordered(const Table& table, const Grouping& index, std::string_view group) const {
     return Of(table, "nulls", index.name, group);
   }
+  // Each row's member of a ranking.
+  std::string Places(const Table& table, const Grouping& index) const {
+    return Of(table, "places", index.name);
+  }
+  // On common. An owned row has its owner's.
+  std::string Channel(const Table& table, std::string_view row_key) const;
   std::string Counter(const Table& table, const Grouping& counter) const {
     return Of(table, "counter", counter.name);
   }

@@ -58,16 +58,40 @@ std::string ObjectOf(const Table& table, RowView row, Columns columns, Purpose p
   return json + "}";
 }
 
+Columns AllColumns(const Table& table) {
+  Columns columns(table.columns.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  return columns;
+}
+
 }  // namespace
 
 std::string RowJson(const Table& table, RowView row, Columns columns) {
   return ObjectOf(table, row, std::move(columns), Purpose::kShowing);
 }
 
+std::string RowJson(const Table& table, RowView row) {
+  return RowJson(table, row, AllColumns(table));
+}
+
 std::string StoredRowJson(const Table& table, RowView row) {
-  Columns columns(table.columns.size());
-  std::iota(columns.begin(), columns.end(), 0);
-  return ObjectOf(table, row, std::move(columns), Purpose::kStoring);
+  return ObjectOf(table, row, AllColumns(table), Purpose::kStoring);
+}
+
+std::string Notice(const Table& table, RowView named, uint64_t seq, RowView row) {
+  std::string key;
+  AppendKeyJson(key, table, named);
+  return fmt::format(R"({{"table": {}, "key": {}, "seq": {}, "row": {}}})", JsonString(table.name),
+                     key, seq, row ? RowJson(table, row) : "null");
+}
+
+std::string NoticeSubject(std::string_view notice) {
+  thread_local JsonParser parser;
+  const auto json = parser.Parse(notice);
+  const Json* table = json.ok() ? (*json)->Find("table") : nullptr;
+  const Json* key = table != nullptr ? (*json)->Find("key") : nullptr;
+  if (key == nullptr) return "";
+  return fmt::format("{}:{}", table->text, PrintJson(*key, JsonStyle::kJsonbKey).value_or(""));
 }
 
 Status ReadRowJson(const Table& table, std::string_view json, Row& row) {

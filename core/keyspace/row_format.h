@@ -12,10 +12,17 @@ namespace cellsync {
 
 // As to_jsonb prints a row of these columns.
 std::string RowJson(const Table& table, RowView row, Columns columns);
+std::string RowJson(const Table& table, RowView row);
 // The same for ReadRowJson, which can then tell JSON's null from NULL.
 std::string StoredRowJson(const Table& table, RowView row);
 // Sets the columns that the object has.
 Status ReadRowJson(const Table& table, std::string_view json, Row& row);
+
+// What subscribers are told of a change. `named` has the row's key, and `row` is no row after a
+// delete.
+std::string Notice(const Table& table, RowView named, uint64_t seq, RowView row);
+// The same for all notices of one row.
+std::string NoticeSubject(std::string_view notice);
 
 // Whether a map holds its one other column as it is, rather than a JSON object.
 bool HoldsBareValue(const Table& table);

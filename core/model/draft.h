@@ -41,6 +41,7 @@ void AddChecks(Draft& draft);
 void AddObstacles(Draft& draft);
 // Needs every table's columns and key.
 void AddForeignKeys(std::vector<Draft>& drafts, Model& model);
+void AddGroupings(Draft& draft);
 // Layout, owner, place, indexes and counters. Needs the foreign keys.
 void ApplySettings(std::vector<Draft>& drafts, Model& model);
 // For the tables whose rows are not all in Redis. Needs the owners.

@@ -50,11 +50,11 @@ void AddHazardsOfPlace(Table& table, Model& model) {
 Status CheckOnlyInPostgres(const schema::Settings& settings) {
   const bool needs_redis = (settings.layout() != "hash" && !settings.layout().empty()) ||
                            !settings.owner().empty() || settings.indexes_size() > 0 ||
-                           settings.counters_size() > 0 || settings.evicts();
+                           settings.counters_size() > 0 || settings.evicts() || settings.notifies();
   if (!needs_redis) return OkStatus();
   return Invalid(
       "with place = \"postgres\", Redis holds nothing of it; remove `layout`, `owner`, `indexes`, "
-      "`counters` and `evict_after`");
+      "`counters`, `evict_after` and `notify`");
 }
 
 Status JoinFamily(Table& table, const std::vector<Draft>& drafts, Model& model) {

@@ -70,6 +70,9 @@ Status SetPlace(Table& table, const std::vector<Draft>& drafts) {
     root = &drafts[*owner];
     if (root->table.IsCollection()) return Invalid("`owner`: a map or set cannot own rows");
   }
+  table.root = root->table.id;
+  table.notifies =
+      root->source.settings().notifies() || drafts[table.id].source.settings().notifies();
   table.on_common = root->source.settings().place() == "common" || root->table.IsCollection();
   const std::string& asked = drafts[table.id].source.settings().place();
   if (asked.empty() || (asked == "common") == table.on_common) return OkStatus();
@@ -77,45 +80,6 @@ Status SetPlace(Table& table, const std::vector<Draft>& drafts) {
   return Invalid(
       "a map or set without an owner is one key, and lives on common; remove `place` or set "
       "`owner`");
-}
-
-StatusOr<Grouping> MakeGrouping(const Table& table, const schema::Settings::Grouping& source) {
-  Grouping grouping{.name = source.name()};
-  int arrays = 0;
-  for (const std::string& name : source.by()) {
-    const auto column = table.FindColumn(name);
-    if (!column) return Invalid("{}", table.NoSuchColumn(name));
-    if (table.columns[*column].type.IsOpaque())
-      return Invalid("only PostgreSQL can compare column {}", Quoted(name));
-    grouping.by.push_back(*column);
-    arrays += table.columns[*column].type.array ? 1 : 0;
-  }
-  if (arrays > 1) return Invalid("`by` can have one array at most");
-  if (source.column().empty()) return grouping;
-  grouping.column = table.FindColumn(source.column());
-  if (!grouping.column) return Invalid("{}", table.NoSuchColumn(source.column()));
-  return grouping;
-}
-
-Status AddIndex(Table& table, const schema::Settings::Grouping& source) {
-  ASSIGN_OR_RETURN(Grouping index, MakeGrouping(table, source));
-  if (index.column) {
-    const Type& type = table.columns[*index.column].type;
-    if (type.array || type.IsJson() || type.IsOpaque() || type.kind == Kind::kInet)
-      return Invalid("cannot order by {}", type.Name());
-  }
-  table.indexes.push_back(std::move(index));
-  return OkStatus();
-}
-
-Status AddCounter(Table& table, const schema::Settings::Grouping& source) {
-  ASSIGN_OR_RETURN(Grouping counter, MakeGrouping(table, source));
-  if (counter.column && !table.columns[*counter.column].type.IsExact()) {
-    return Invalid("only integers and numerics add up exactly, not {}",
-                   table.columns[*counter.column].type.Name());
-  }
-  table.counters.push_back(std::move(counter));
-  return OkStatus();
 }
 
 }  // namespace
@@ -130,10 +94,7 @@ void ApplySettings(std::vector<Draft>& drafts, Model& model) {
     if (draft.table.key.empty() || draft.table.is_only_in_postgres) continue;
     if (!settings.owner().empty()) note(draft, SetOwner(draft.table, settings.owner(), model));
     if (draft.table.IsCollection()) note(draft, CheckCollection(draft.table));
-    for (const auto& index : settings.indexes())
-      note(draft, Within("index " + index.name(), AddIndex(draft.table, index)));
-    for (const auto& counter : settings.counters())
-      note(draft, Within("counter " + counter.name(), AddCounter(draft.table, counter)));
+    AddGroupings(draft);
   }
   for (Draft& draft : drafts) {
     if (!draft.table.is_only_in_postgres) note(draft, SetPlace(draft.table, drafts));

@@ -51,6 +51,11 @@ bool Table::CanHaveLargeRows() const {
   });
 }
 
+bool Model::HasChannels(const Table& root) const {
+  return std::ranges::any_of(
+      tables, [&](const Table& table) { return table.notifies && table.root == root.id; });
+}
+
 bool Model::HasColdRows() const { return std::ranges::any_of(tables, &Table::HeadsFamily); }
 
 bool Model::DependsOnZone() const {

@@ -128,12 +128,30 @@ struct ForeignKey {
   bool is_collection = false;
 };
 
+struct SortKey {
+  size_t column = 0;
+  bool descending = false;
+  bool nulls_first = false;
+};
+
 // An index, whose `column` orders it, or a counter, whose `column` is added up.
 struct Grouping {
   std::string name;
   Columns by{};
   std::optional<size_t> column{};
+  // The rest is only for an index. A ranking has these in place of `column`: its `order`, and then
+  // enough of the key that no two rows tie.
+  std::vector<SortKey> ranking{};
+  std::optional<Expression> predicate{};
+  Columns inputs{};  // Every column that a row's place in it depends on.
+
+  bool IsRanking() const { return !ranking.empty(); }
+  bool IsSorted() const { return column || IsRanking(); }
 };
+
+inline bool CanOrderIndex(const Type& type) {
+  return !type.array && !type.IsJson() && !type.IsOpaque() && type.kind != Kind::kInet;
+}
 
 enum class Layout : uint8_t { kHash, kJson, kMap, kSet };
 
@@ -157,6 +175,8 @@ struct Table {
   bool on_common = false;
   bool is_only_in_postgres = false;  // Then it need not have a key.
   std::optional<size_t> owner{};
+  size_t root = 0;  // The last of its owners, or else itself.
+  bool notifies = false;
   // Set if its rows can be cold: the table with `evict_after`, which is this or an owner.
   std::optional<size_t> family{};
   std::vector<size_t> owned{};  // Of that table: the others of its family.
@@ -224,6 +244,8 @@ struct Model {
   }
 
   bool HasColdRows() const;
+  // Whether changes are published under this table's row keys.
+  bool HasChannels(const Table& root) const;
   // Whether a default or a CHECK gives other results in other time zones.
   bool DependsOnZone() const;
 

@@ -148,4 +148,23 @@ std::vector<std::string> Groups(const Table& table, const Columns& by, RowView r
   return groups;
 }
 
+std::vector<std::string> IndexGroups(const Table& table, const Grouping& index, RowView row) {
+  if (!row || (index.predicate && !index.predicate->IsTrueOf(row).value_or(false))) return {};
+  return Groups(table, index.by, row);
+}
+
+void AppendKeyJson(std::string& json, const Table& table, RowView row) {
+  if (!row || table.key.empty()) {
+    json += "null";
+    return;
+  }
+  const bool composite = table.key.size() > 1;
+  for (const size_t column : table.key) {
+    if (composite)
+      json += (column == table.key[0] ? "{" : ", ") + JsonString(table.columns[column].name) + ": ";
+    AppendJson(json, table.columns[column].type, row[column]);
+  }
+  if (composite) json += '}';
+}
+
 }  // namespace cellsync

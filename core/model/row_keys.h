@@ -41,5 +41,10 @@ std::optional<std::string> Referent(const Model& model, const ForeignKey& key, R
 
 // The groups that a row is in, sorted: none for NULL, several for an array, "" without `by`.
 std::vector<std::string> Groups(const Table& table, const Columns& by, RowView row);
+// The same, but none for no row, or for one that the index leaves out.
+std::vector<std::string> IndexGroups(const Table& table, const Grouping& index, RowView row);
+
+// Appends a row's key as an outcome shows it. No row gives null.
+void AppendKeyJson(std::string& json, const Table& table, RowView row);
 
 }  // namespace cellsync

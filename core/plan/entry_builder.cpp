@@ -96,7 +96,8 @@ void EntryBuilder::Weigh(const Change& change) {
   size_t weight = 1 + (kIndexWeight * table.indexes.size());
   if (!change.before || !change.after)
     weight += kExistenceWeight + table.uniques.size() + table.foreign_keys.size();
-  const bool is_written_whole = table.layout != Layout::kHash;
+  if (table.notifies) ++weight;
+  const bool is_written_whole = table.layout != Layout::kHash || table.notifies;
   const size_t bytes =
       is_written_whole ? change.after.Bytes() : change.after.BytesBeyond(change.before);
   ties_.AddWeight(weight + (bytes / kBytesOfOneWeight));

@@ -225,18 +225,4 @@ Rejection NoSuchRow(const Op& op) {
                 Quoted(AsField(op.address.text)));
 }
 
-void AppendKeyJson(std::string& json, const Table& table, RowView row) {
-  if (!row || table.key.empty()) {
-    json += "null";
-    return;
-  }
-  const bool composite = table.key.size() > 1;
-  for (const size_t column : table.key) {
-    if (composite)
-      json += (column == table.key[0] ? "{" : ", ") + JsonString(table.columns[column].name) + ": ";
-    AppendJson(json, table.columns[column].type, row[column]);
-  }
-  if (composite) json += '}';
-}
-
 }  // namespace cellsync

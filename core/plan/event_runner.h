@@ -10,8 +10,6 @@
 namespace cellsync {
 
 Rejection NoSuchRow(const Op& op);
-// Appends a row's key as an outcome shows it. No row gives null.
-void AppendKeyJson(std::string& json, const Table& table, RowView row);
 
 class EventRunner {
  public:

@@ -47,12 +47,12 @@ void Ledger::Relink(const Table& table, const Change& change) {
 // Only functions read an index.
 void Ledger::Regroup(const Table& table, const Change& change) {
   for (size_t index = 0; index < table.indexes.size(); ++index) {
-    const Columns& by = table.indexes[index].by;
-    if (by.empty() || !Touches(change.before, change.after, by)) continue;
+    const Grouping& grouping = table.indexes[index];
+    const Columns& inputs = grouping.predicate ? grouping.inputs : grouping.by;
+    if (grouping.by.empty() || !Touches(change.before, change.after, inputs)) continue;
     for (const auto& [row, is_member] :
          {std::pair(RowView(change.before), false), std::pair(RowView(change.after), true)}) {
-      if (!row) continue;
-      for (std::string& group : Groups(table, by, row))
+      for (std::string& group : IndexGroups(table, grouping, row))
         facts_.Link(FactId::Of(FactKind::kMembers, table.id, index, std::move(group)), change.key,
                     is_member);
     }

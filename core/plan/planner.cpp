@@ -343,7 +343,8 @@ void Planner::Conclude(Event& event, Fault fault, const Effects& effects) {
         {.id = *std::move(event.id),
          .seq = seq_,
          .decided_ms = now_ms_,
-         .outcome = fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, effects)});
+         .outcome = WithDigest(
+             fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, effects), event.digest)});
   } else {
     builder_.AddEvent(record.key_hash, ledger_);
   }

@@ -5,6 +5,7 @@
 
 #include "core/base/setting_text.h"
 #include "core/model/row_keys.h"
+#include "core/query/rank_ranges.h"
 #include "core/values/value.h"
 
 namespace cellsync {
@@ -60,6 +61,8 @@ class AccessChooser {
     plan_.driver_is_child = plan_.driver == child;
     plan_.access = best.value_or(Access());
     FindCounters();
+    plan_.counts_index = plan_.access.is_exact && OnlyCounts();
+    BreakTiesAsRanking();
     return best || !plan_.tallied.empty() || WantsEveryRow() ? OkStatus() : Refusal();
   }
 
@@ -85,14 +88,94 @@ class AccessChooser {
     return Invalid("a join must set the columns of a foreign key equal to those that it refers to");
   }
 
-  bool IsFirstSortKey(size_t column) const {
-    return !select_.order.empty() && (select_.order[0].column == column ||
-                                      equal_.contains({select_.order[0].column, column}));
+  bool SortsBy(const SortKey& key, size_t column) const {
+    return key.column == column || equal_.contains({key.column, column});
   }
 
-  static std::tuple<bool, By, bool, bool> Rank(const Access& access) {
-    const bool narrows = access.by < By::kSorted || access.ranges;
-    return {!narrows, access.by, !access.ranges, !access.follows_order};
+  bool OnlyCounts() const {
+    const auto counts = [](const Select::Output& output) {
+      return output.what == Select::Output::What::kCount;
+    };
+    return plan_.join == nullptr && std::ranges::all_of(select_.outputs, counts);
+  }
+
+  static bool OrdersFully(const Access& access) {
+    return access.follows_order && access.index->IsRanking() &&
+           access.sort_fields == access.index->ranking.size();
+  }
+
+  // The least is the best.
+  std::tuple<bool, bool, By, bool, bool, bool> Rank(const Access& access) const {
+    const bool is_partial = access.index != nullptr && access.index->predicate;
+    const bool narrows = access.by < By::kSorted || access.ranges || is_partial;
+    const bool is_counted = access.is_exact && OnlyCounts();
+    const bool ends_early = access.is_exact && OrdersFully(access) && select_.limit;
+    const bool is_direct = access.by <= By::kUnique || is_counted || ends_early;
+    return {!is_direct,          !narrows, access.by, !access.ranges, !access.follows_order,
+            !OrdersFully(access)};
+  }
+
+  // Finds how far ORDER BY agrees with a ranking. A column with one value has no say.
+  void MatchOrder(const Select::From& from, const Restrictions& known, Access& access) const {
+    const std::vector<SortKey>& ranking = access.index->ranking;
+    access.sort_fields = ranking.size();
+    size_t field = 0;
+    for (const SortKey& key : select_.order) {
+      if (&select_.Holder(key.column) == &from && known.IsFixed(key.column - from.first_column))
+        continue;
+      while (field < ranking.size() && known.IsFixed(ranking[field].column)) ++field;
+      if (field == ranking.size()) break;
+      const Column& column = from.table->columns[ranking[field].column];
+      const bool backwards = key.descending != ranking[field].descending;
+      const bool nulls_agree =
+          column.not_null || (key.nulls_first != ranking[field].nulls_first) == backwards;
+      const bool agrees = SortsBy(key, from.first_column + ranking[field].column) && nulls_agree &&
+                          CanOrderIndex(column.type) &&
+                          (!access.follows_order || backwards == access.backwards);
+      if (!agrees) {
+        if (access.follows_order) access.sort_fields = field;
+        return;
+      }
+      access.follows_order = true;
+      access.backwards = backwards;
+      ++field;
+    }
+  }
+
+  // Otherwise every row of the last tie would have to be read.
+  void BreakTiesAsRanking() {
+    if (!OrdersFully(plan_.access)) return;
+    const bool backwards = plan_.access.backwards;
+    for (const SortKey& key : plan_.access.index->ranking) {
+      plan_.select.order.push_back({.column = select_.from[plan_.driver].first_column + key.column,
+                                    .descending = key.descending != backwards,
+                                    .nulls_first = key.nulls_first != backwards});
+    }
+  }
+
+  Access ThroughIndex(const Select::From& from, const Restrictions& known, const Grouping& index,
+                      const Combinations& groups) const {
+    Access access{.by = By::kGroups,
+                  .values = Spelt(
+                      groups, [&](const Row& row) { return GroupOf(*from.table, index.by, row); }),
+                  .index = &index};
+    if (!index.IsSorted()) return access;
+    access.by = index.by.empty() ? By::kSorted : By::kSortedGroups;
+    const std::vector<const Expression*> conditions = known.Beyond(index, groups);
+    if (index.column) {
+      access.ranges = known.Ranges(*index.column);
+      access.follows_order =
+          !select_.order.empty() && SortsBy(select_.order[0], from.first_column + *index.column);
+      access.is_exact = access.ranges && known.SharpBounds(*index.column) == conditions.size() &&
+                        std::ranges::count(index.by, *index.column) == 0 && !index.predicate;
+      return access;
+    }
+    RankRanges found = RangesOfRanking(from, index, conditions);
+    access.ranges = std::move(found.ranges);
+    const size_t streams = access.values.size() * (access.ranges ? access.ranges->size() : 1);
+    access.is_exact = found.is_exact && streams <= Access::kMostStreams;
+    MatchOrder(from, known, access);
+    return access;
   }
 
   std::vector<Access> AccessesOf(const Select::From& from) const {
@@ -127,18 +210,11 @@ class AccessChooser {
            .foreign_key = &key});
     }
     for (const Grouping& index : table.indexes) {
+      if (index.predicate && !known.Requires(*index.predicate)) continue;
       const auto rows = known.Pinned(index.by, true);
       if (!can_look_up(rows)) continue;
-      Access access{
-          .by = By::kGroups,
-          .values = Spelt(*rows, [&](const Row& row) { return GroupOf(table, index.by, row); }),
-          .index = &index};
-      if (index.column) {
-        access.by = index.by.empty() ? By::kSorted : By::kSortedGroups;
-        access.ranges = known.Ranges(*index.column);
-        access.follows_order = IsFirstSortKey(from.first_column + *index.column);
-      }
-      if (!index.by.empty() || access.ranges || access.follows_order)
+      Access access = ThroughIndex(from, known, index, *rows);
+      if (!index.by.empty() || index.predicate || access.ranges || access.follows_order)
         accesses.push_back(std::move(access));
     }
     return accesses;
@@ -146,7 +222,7 @@ class AccessChooser {
 
   // No condition but the join's, and no order but a primary key's.
   bool WantsEveryRow() const {
-    const auto is_key = [&](const Select::SortKey& key) {
+    const auto is_key = [&](const SortKey& key) {
       const Select::From& from = select_.Holder(key.column);
       return from.table->IsKey(key.column - from.first_column);
     };
@@ -204,9 +280,10 @@ class AccessChooser {
 
 }  // namespace
 
-StatusOr<QueryPlan> PlanQuery(const Model& model, const std::string& sql) {
+StatusOr<QueryPlan> PlanQuery(const Model& model, const SqlSyntax& syntax,
+                              const QueryInput& input) {
   QueryPlan plan;
-  ASSIGN_OR_RETURN(plan.select, ParseSelect(model, sql));
+  ASSIGN_OR_RETURN(plan.select, BindSelect(model, syntax, input));
   RETURN_IF_ERROR(AccessChooser(model, plan).Plan());
   return plan;
 }

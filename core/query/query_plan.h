@@ -16,6 +16,9 @@ struct Access {
   // From the most to the least direct.
   enum class By : uint8_t { kKey, kUnique, kSortedGroups, kGroups, kReference, kSorted, kScan };
 
+  // Past this many pairs of a group and a range, one range takes in all the others.
+  static constexpr size_t kMostStreams = 10'000;
+
   By by = By::kScan;
   // Row keys, unique values, an index's groups, or what a foreign key refers to.
   std::vector<std::string> values{};
@@ -24,6 +27,10 @@ struct Access {
   const Grouping* index = nullptr;
   std::optional<std::vector<Range>> ranges{};  // Unset: all of it, NULLs included.
   bool follows_order = false;  // Candidates come in the order of the first sort key.
+  // For a ranking: how many of its columns tell candidates apart, and which way it is read.
+  size_t sort_fields = 0;
+  bool backwards = false;
+  bool is_exact = false;  // Every candidate meets every condition, and comes once.
 };
 
 // Where count(*) or sum() can be read. Without `counter`, the table's count.
@@ -41,9 +48,11 @@ struct QueryPlan {
   // One for each output, if counters have them all. A sum that is absent there could be 0 or NULL,
   // and only the rows can tell.
   std::vector<Tallied> tallied{};
+  bool counts_index = false;  // Every output is the number of candidates.
 };
 
 // What cannot be answered exactly is Invalid, with the index that would help.
-StatusOr<QueryPlan> PlanQuery(const Model& model, const std::string& sql);
+StatusOr<QueryPlan> PlanQuery(const Model& model, const SqlSyntax& syntax,
+                              const QueryInput& input = {});
 
 }  // namespace cellsync

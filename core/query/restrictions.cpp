@@ -27,15 +27,6 @@ bool KeepsApart(const Type& from, const Type& to) {
   return same_family && to.kind >= from.kind;
 }
 
-// The value of the column's type that equals `value`, if there is one.
-std::optional<std::string> Exactly(const Type& column, const Type& type, const std::string& value) {
-  const auto narrowed = Cast(type, column, value);
-  if (!narrowed.ok()) return std::nullopt;
-  const auto back = Cast(column, type.Unlimited(), *narrowed);
-  if (!back.ok() || Compare(type, *back, value) != 0) return std::nullopt;
-  return *narrowed;
-}
-
 Place PlaceOf(const Type& type, const std::string& value) {
   return IsOrderedByMember(type) ? Place{.text = KeyText(type.Unlimited(), value)}
                                  : Place{.score = Score(type, value)};
@@ -44,6 +35,8 @@ Place PlaceOf(const Type& type, const std::string& value) {
 bool AreSame(const Expression& left, const Expression& right, size_t shift) {
   if (left.op != right.op || left.type.kind != right.type.kind || left.constant != right.constant ||
       left.comparison != right.comparison || left.arithmetic != right.arithmetic ||
+      left.function != right.function || left.type.precision != right.type.precision ||
+      left.type.scale != right.type.scale ||
       (left.op == Op::kColumn && left.column + shift != right.column)) {
     return false;
   }
@@ -57,6 +50,21 @@ bool AreSame(const Expression& left, const Expression& right, size_t shift) {
 }
 
 }  // namespace
+
+std::optional<std::string> Exactly(const Type& column, const Type& type, const std::string& value) {
+  const auto narrowed = Cast(type, column, value);
+  if (!narrowed.ok()) return std::nullopt;
+  const auto back = Cast(column, type.Unlimited(), *narrowed);
+  if (!back.ok() || Compare(type, *back, value) != 0) return std::nullopt;
+  return *narrowed;
+}
+
+std::string LikePrefix(const std::string& pattern) {
+  std::string prefix;
+  for (size_t i = 0; i < pattern.size() && pattern[i] != '%' && pattern[i] != '_'; ++i)
+    prefix += pattern[pattern[i] == '\\' ? ++i : i];
+  return prefix;
+}
 
 bool IsExactScore(const Type& type, double score) {
   if (type.IsFloat()) return score != HUGE_VAL;
@@ -149,14 +157,13 @@ void Restrictions::NoteComparison(const Expression& subject, Comparison comparis
   const Place place = PlaceOf(type.kind == Kind::kReal ? type : constant.type, *bound);
   const bool sharp = IsOrderedByMember(type) || (IsExactScore(type, place.score) &&
                                                  Exactly(type, constant.type, *constant.constant));
+  if (sharp) sharp_bounds_.insert(*column);
   const bool strict = comparison == Comparison::kLt || comparison == Comparison::kGt;
   Narrow(*column, comparison >= Comparison::kGt, {.place = place, .included = !strict || !sharp});
 }
 
 void Restrictions::NotePrefix(size_t column, const std::string& pattern) {
-  std::string prefix;
-  for (size_t i = 0; i < pattern.size() && pattern[i] != '%' && pattern[i] != '_'; ++i)
-    prefix += pattern[pattern[i] == '\\' ? ++i : i];
+  const std::string prefix = LikePrefix(pattern);
   // A pattern that starts with a wildcard narrows nothing, but "%" alone is the empty prefix.
   if (prefix.empty() && !pattern.empty() && pattern != "%") return;
   const Place start = PlaceOf(table_.columns[column].type, prefix);
@@ -167,7 +174,10 @@ void Restrictions::NotePrefix(size_t column, const std::string& pattern) {
 
 void Restrictions::Narrow(size_t column, bool low, const Range::End& end) {
   std::optional<Range::End>& current = low ? ranges_[column].low : ranges_[column].high;
-  if (!current || (low ? end.place > current->place : end.place < current->place)) current = end;
+  const bool is_tighter =
+      !current ||
+      (end.place == current->place ? !end.included : (end.place > current->place) == low);
+  if (is_tighter) current = end;
 }
 
 bool Combinations::AreTooMany() const { return Count() > kMaxCombinations; }
@@ -240,33 +250,94 @@ bool Restrictions::Requires(const Expression& predicate) const {
   });
 }
 
-std::optional<std::string> Restrictions::IndexToAdd() const {
-  std::optional<size_t> order;
-  if (!ranges_.empty()) {
-    order = ranges_.begin()->first;
-  } else if (!select_.order.empty() &&
-             select_.Holder(select_.order[0].column).first_column == first_column_) {
-    order = select_.order[0].column - first_column_;
-  }
-  if (order &&
-      (table_.columns[*order].type.array || table_.columns[*order].type.kind == Kind::kInet))
-    order.reset();
-  if (!elements_.empty()) return SuggestedIndex(table_, elements_.begin()->first, order);
-  for (const auto& [column, values] : values_) {
-    if (!table_.columns[column].type.array)
-      return SuggestedIndex(table_, column, order == column ? std::nullopt : order);
-  }
-  if (order) return SuggestedIndex(table_, std::nullopt, order);
-  return std::nullopt;
+size_t Restrictions::SharpBounds(size_t column) const {
+  return values_.contains(column) ? 0 : sharp_bounds_.count(column);
 }
 
-std::string SuggestedIndex(const Table& table, std::optional<size_t> by,
-                           std::optional<size_t> order) {
+bool Restrictions::IsFixed(size_t column) const {
+  const auto pinned = values_.find(column);
+  return pinned != values_.end() && pinned->second.size() == 1;
+}
+
+bool Restrictions::Implies(const Expression& predicate, const Expression& condition) const {
+  if (predicate.op != Op::kAnd) return AreSame(predicate, condition, first_column_);
+  return std::ranges::any_of(predicate.operands,
+                             [&](const Expression& part) { return Implies(part, condition); });
+}
+
+// A group of an array stands for one of its elements, and says nothing of the others.
+bool Restrictions::HoldsInGroups(const Expression& condition, const Columns& by,
+                                 const Combinations& groups) const {
+  Columns inputs;
+  condition.CollectColumns(inputs);
+  const bool finds_element = condition.op == Op::kAny && OwnColumn(condition.operands[1]);
+  const auto is_settled = [&](size_t input) {
+    const bool is_grouped =
+        input >= first_column_ && std::ranges::count(by, input - first_column_) > 0;
+    return is_grouped && (finds_element || !select_.ColumnAt(input).type.array);
+  };
+  if (!std::ranges::all_of(inputs, is_settled)) return false;
+  // Any other could tell equal values apart, as a cast to text does 1.0 and 1.00.
+  const bool compares =
+      condition.op == Op::kCompare || condition.op == Op::kAny || condition.op == Op::kNot;
+  const auto is_plain = [](const Expression& one) {
+    return one.op == Op::kConstant || UnderlyingColumn(one) != nullptr;
+  };
+  if (condition.op != Op::kColumn &&
+      !(compares && std::ranges::all_of(condition.operands, is_plain)))
+    return false;
+  for (size_t i = 0; i < groups.Count(); ++i) {
+    Row row = groups.At(i);
+    row.insert(row.begin(), first_column_, std::nullopt);
+    if (!condition.IsTrueOf(row).value_or(false)) return false;
+  }
+  return true;
+}
+
+std::vector<const Expression*> Restrictions::Beyond(const Grouping& index,
+                                                    const Combinations& groups) const {
+  std::vector<const Expression*> rest;
+  for (const Expression& condition : select_.conditions) {
+    if (index.predicate && Implies(*index.predicate, condition)) continue;
+    if (!HoldsInGroups(condition, index.by, groups)) rest.push_back(&condition);
+  }
+  return rest;
+}
+
+// A ranking, if more than the first sort key and the primary key decides the order.
+std::vector<std::string> Restrictions::OrderToSuggest(std::optional<size_t> by) const {
+  Columns sorted;
+  std::vector<std::string> ranking;
+  for (const SortKey& key : select_.order) {
+    if (select_.Holder(key.column).first_column != first_column_) break;
+    const Column& column = select_.ColumnAt(key.column);
+    if (!CanOrderIndex(column.type)) break;
+    sorted.push_back(key.column - first_column_);
+    ranking.push_back(column.name + (key.descending ? " desc" : ""));
+  }
+  const std::optional<size_t> bounded =
+      ranges_.empty() ? std::nullopt : std::optional(ranges_.begin()->first);
+  if (sorted.size() > 1 && !table_.IsKey(sorted[1]) && bounded.value_or(sorted[0]) == sorted[0])
+    return ranking;
+  const std::optional<size_t> order = bounded || sorted.empty() ? bounded : sorted[0];
+  if (!order || order == by) return {};
+  return {table_.columns[*order].name};
+}
+
+std::optional<std::string> Restrictions::IndexToAdd() const {
+  std::optional<size_t> by;
+  if (!elements_.empty()) by = elements_.begin()->first;
+  for (const auto& [column, values] : values_) {
+    if (!by && !table_.columns[column].type.array) by = column;
+  }
+  const std::vector<std::string> order = OrderToSuggest(by);
+  if (!by && order.empty()) return std::nullopt;
   std::string name = "by";
   std::vector<std::string> by_names;
-  if (by) name += "_" + by_names.emplace_back(table.columns[*by].name);
-  const std::string order_name = order ? table.columns[*order].name : "";
-  return IndexSetting(order ? name + "_" + order_name : name, by_names, order_name);
+  if (by) name += "_" + by_names.emplace_back(table_.columns[*by].name);
+  if (!order.empty())
+    name += "_" + (order.size() == 1 ? order[0] : select_.ColumnAt(select_.order[0].column).name);
+  return IndexSetting(name, by_names, order);
 }
 
 }  // namespace cellsync

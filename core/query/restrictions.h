@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,11 @@ struct Range {
 
 // Whether all values with this score are equal.
 bool IsExactScore(const Type& type, double score);
+
+// The value of the column's type that equals `value`, if there is one.
+std::optional<std::string> Exactly(const Type& column, const Type& type, const std::string& value);
+// What all text that matches a LIKE pattern starts with.
+std::string LikePrefix(const std::string& pattern);
 
 // The column under casts that keep values apart and in order. Null if it is anything else.
 const Expression* UnderlyingColumn(const Expression& expression);
@@ -62,7 +68,12 @@ class Restrictions {
   std::optional<Combinations> Pinned(const Unique& unique) const;
   // Unset if the column is free.
   std::optional<std::vector<Range>> Ranges(size_t column) const;
+  // How many conditions its range stands for exactly.
+  size_t SharpBounds(size_t column) const;
+  bool IsFixed(size_t column) const;
   bool Requires(const Expression& predicate) const;
+  // The conditions that a row could still fail, if it is in one of these groups of the index.
+  std::vector<const Expression*> Beyond(const Grouping& index, const Combinations& groups) const;
 
   // A setting for an index that would serve, such as `indexes.by_gold = { order = "gold" }`.
   std::optional<std::string> IndexToAdd() const;
@@ -71,12 +82,16 @@ class Restrictions {
   using Pins = std::map<size_t, std::vector<std::string>>;
 
   std::optional<size_t> OwnColumn(const Expression& expression) const;
+  bool Implies(const Expression& predicate, const Expression& condition) const;
+  bool HoldsInGroups(const Expression& condition, const Columns& by,
+                     const Combinations& groups) const;
   void Note(const Expression& condition);
   void NoteComparison(const Expression& subject, Comparison comparison, const Expression& constant);
   void NoteAny(const Expression& left, const Expression& right);
   void NoteValues(const Expression& subject, const Type& type, const std::vector<Value>& values);
   void NotePrefix(size_t column, const std::string& pattern);
   void Narrow(size_t column, bool low, const Range::End& end);
+  std::vector<std::string> OrderToSuggest(std::optional<size_t> by) const;
   std::optional<Combinations> Combine(
       const std::vector<std::pair<size_t, const Pins*>>& columns) const;
 
@@ -87,9 +102,7 @@ class Restrictions {
   Pins lowered_;   // lower(column) is one of these.
   Pins elements_;  // The array holds this.
   std::map<size_t, Range> ranges_;
+  std::multiset<size_t> sharp_bounds_;
 };
-
-std::string SuggestedIndex(const Table& table, std::optional<size_t> by,
-                           std::optional<size_t> order);
 
 }  // namespace cellsync

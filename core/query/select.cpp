@@ -4,6 +4,7 @@
 
 #include "core/sql/compile.h"
 #include "core/sql/typing.h"
+#include "core/values/json.h"
 
 namespace cellsync {
 namespace {
@@ -36,7 +37,8 @@ Name NameOf(const SqlNode& reference) {
 
 class Binder {
  public:
-  explicit Binder(const Model& model) : model_(model) {
+  Binder(const Model& model, const QueryInput& input) : model_(model), input_(input) {
+    words_.special = [this](const SqlNode& node) { return Parameter(node); };
     words_.column = [this](const Name& name) { return ColumnNamed(name); };
   }
 
@@ -59,10 +61,27 @@ class Binder {
     ASSIGN_OR_RETURN(select_.limit, Count(syntax.limit_count));
     ASSIGN_OR_RETURN(const auto offset, Count(syntax.limit_offset));
     select_.offset = offset.value_or(0);
+    if (last_parameter_ < input_.arguments.size())
+      return Invalid("the query has no ${} for its last argument", input_.arguments.size());
     return std::move(select_);
   }
 
  private:
+  StatusOr<std::optional<Expression>> Parameter(const SqlNode& node) {
+    if (node.node_case != PG_QUERY__NODE__NODE_PARAM_REF) return std::nullopt;
+    const auto number = static_cast<size_t>(node.param_ref->number);
+    if (number < 1 || number > input_.arguments.size())
+      return Invalid("there is no argument for ${}", number);
+    const Value& argument = input_.arguments[number - 1];
+    last_parameter_ = std::max(last_parameter_, number);
+    argument_bytes_ += ValueView(argument).value_or("").size();
+    if (argument_bytes_ > kMaxValueBytes)
+      return TooLarge("with its arguments, the query is longer than {} bytes", kMaxValueBytes);
+    if (argument && !IsStorableText(*argument))
+      return Invalid("argument ${} is not UTF-8 text", number);
+    return Literal(argument);
+  }
+
   const Table* TableNamed(const PgQuery__RangeVar& name) const {
     const std::string schema = name.schemaname;
     if (schema.empty()) return model_.FindTable(name.relname);
@@ -88,6 +107,8 @@ class Binder {
     if (item.node_case != PG_QUERY__NODE__NODE_RANGE_VAR) return Invalid("FROM takes only tables");
     const PgQuery__RangeVar& name = *item.range_var;
     const Table* table = TableNamed(name);
+    if (input_.check_access)
+      RETURN_IF_ERROR(input_.check_access(table != nullptr ? table->name : name.relname));
     if (table == nullptr) return Invalid("{}", model_.NoSuchTable(name.relname));
     if (table->is_only_in_postgres) return Invalid("{}", table->NotInRedis());
     if (select_.from.size() == 2) return Invalid("query joins two tables at most");
@@ -246,11 +267,22 @@ class Binder {
   }
 
   const Model& model_;
+  const QueryInput& input_;
+  size_t last_parameter_ = 0;
+  size_t argument_bytes_ = 0;
   Select select_;
   Vocabulary words_;
 };
 
 }  // namespace
+
+std::vector<Column> Select::ShownColumns() const {
+  std::vector<Column> columns;
+  columns.reserve(outputs.size());
+  for (const Output& output : outputs)
+    columns.push_back({.name = output.shown.name, .type = output.shown.type});
+  return columns;
+}
 
 bool Select::Precedes(const Row& left, const Row& right) const {
   const auto compare = [&](const SortKey& key) {
@@ -273,9 +305,8 @@ bool Select::Precedes(const Row& left, const Row& right) const {
   return false;
 }
 
-StatusOr<Select> ParseSelect(const Model& model, const std::string& sql) {
-  ASSIGN_OR_RETURN(const SqlSyntax syntax, SqlSyntax::ParseSelect(sql));
-  return Binder(model).Bind(syntax.Select());
+StatusOr<Select> BindSelect(const Model& model, const SqlSyntax& syntax, const QueryInput& input) {
+  return Binder(model, input).Bind(syntax.Select());
 }
 
 }  // namespace cellsync

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/model/model.h"
+#include "core/sql/syntax.h"
 
 namespace cellsync {
 
@@ -25,12 +27,6 @@ struct Select {
     Column shown{};  // Its name and type in the result.
   };
 
-  struct SortKey {
-    size_t column = 0;
-    bool descending = false;
-    bool nulls_first = false;
-  };
-
   std::vector<From> from;
   std::vector<Expression> conditions;  // Joined by AND, those of ON included.
   std::vector<Output> outputs;
@@ -45,10 +41,17 @@ struct Select {
   const Column& ColumnAt(size_t column) const {
     return Holder(column).table->columns[column - Holder(column).first_column];
   }
+  std::vector<Column> ShownColumns() const;
   // By `order`, and then by the primary keys in the direction of its last key.
   bool Precedes(const Row& left, const Row& right) const;
 };
 
-StatusOr<Select> ParseSelect(const Model& model, const std::string& sql);
+struct QueryInput {
+  std::vector<Value> arguments{};  // For $1 and so on. Each is read as a quoted literal would be.
+  // An error for a table that may not be read. It is asked before anything of the table shows.
+  std::function<Status(std::string_view table)> check_access{};
+};
+
+StatusOr<Select> BindSelect(const Model& model, const SqlSyntax& syntax, const QueryInput& input);
 
 }  // namespace cellsync

@@ -128,14 +128,14 @@ void Fetch::AskForMembers(const Read& read) {
   const Table& table = model_.tables[read.id.table];
   const Grouping& index = table.indexes[read.id.part];
   const std::string name = keys_.Index(table, index, read.id.key);
-  const std::string set = index.column ? keys_.Unordered(table, index, read.id.key) : name;
+  const std::string set = index.IsSorted() ? keys_.Unordered(table, index, read.id.key) : name;
   for (const size_t server : ServersOf(placement_.Servers(), table)) {
     if (read.limit == 0) {
       On(server).Add({"SCARD", set});
-      if (index.column) On(server).Add({"ZCARD", name});
+      if (index.IsSorted()) On(server).Add({"ZCARD", name});
     } else {
       On(server).Add({"SRANDMEMBER", set, std::to_string(read.limit)});
-      if (index.column) On(server).Add({"ZRANGE", name, "0", std::to_string(read.limit - 1)});
+      if (index.IsSorted()) On(server).Add({"ZRANGE", name, "0", std::to_string(read.limit - 1)});
     }
   }
 }
@@ -175,7 +175,7 @@ void Fetch::TeachReferrers(const Read& read, std::span<Reply* const> answers, Fa
   for (Reply* answer : answers) {
     complete = complete && answer->elements.size() < read.limit;
     for (Reply& member : answer->elements) {
-      // In an index that is ordered by text, that comes first.
+      // In a ranking, or an index that is ordered by text, its place comes first.
       member.text.erase(0, member.text.find('\0') + 1);
       children.push_back(are_fields ? Keys::RowKeyOfField(table, read.id.key, member.text)
                                     : std::move(member.text));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/keyspace/ranking.h"
 #include "core/keyspace/row_format.h"
 #include "core/model/prefetch.h"
 #include "core/model/row_keys.h"
@@ -30,10 +31,6 @@ void AddIncrement(std::string_view key, std::string_view field, int64_t amount, 
   home.Single().Add({"HINCRBY", key, field, {digits.data(), digits.size()}});
 }
 
-std::vector<std::string> GroupsOf(const Table& table, const Grouping& index, RowView row) {
-  return row ? Groups(table, index.by, row) : std::vector<std::string>();
-}
-
 std::vector<std::string> Without(const std::vector<std::string>& groups,
                                  const std::vector<std::string>& others) {
   std::vector<std::string> rest;
@@ -55,6 +52,7 @@ void Writer::WritePart(const Part& part) {
     PrefetchAhead(i, part.rows.size(),
                   [&](size_t row) -> const Change& { return *part.rows[row].first; });
     WriteChange(*part.rows[i].first, *part.rows[i].last);
+    WriteNotice(*part.rows[i].first, *part.rows[i].last, entry.seq);
   }
   for (const Family* family : part.loaded) WriteFamily(*family, true);
   for (const Family* family : part.evicted) WriteFamily(*family, false);
@@ -73,6 +71,14 @@ void Writer::WriteChange(const Change& first, const Change& last) {
   if (first.before != last.after) WriteRow(table, first.key, first.before, last.after);
   if (table.HeadsFamily() && (!first.before || !last.after))
     WriteTombstone(table, first.key, !last.after);
+}
+
+// Common takes an entry last, so the row can be read by then.
+void Writer::WriteNotice(const Change& first, const Change& last, uint64_t seq) {
+  const Table& table = model_.tables[first.table];
+  if (!table.notifies || first.before == last.after) return;
+  const std::string notice = Notice(table, last.after ? last.after : first.before, seq, last.after);
+  Common().Single().Add({"PUBLISH", keys_.Channel(table, first.key), notice});
 }
 
 void Writer::WriteFamily(const Family& family, bool arrives) {
@@ -188,7 +194,10 @@ void Writer::WriteValue(const RowChange& change) {
 
 void Writer::WriteIndexes(const RowChange& change) {
   for (const Grouping& index : change.table.indexes) {
-    if (index.column) {
+    if (!Touches(change.before, change.after, index.inputs)) continue;
+    if (index.IsRanking()) {
+      WriteRanking(change, index);
+    } else if (index.column) {
       WriteSortedIndex(change, index, *index.column);
     } else {
       WriteSetIndex(change, index);
@@ -282,10 +291,25 @@ void Writer::WriteReferences(const RowChange& change) {
   }
 }
 
+void Writer::WriteRanking(const RowChange& change, const Grouping& index) {
+  const auto& [table, key, before, after, home] = change;
+  const auto from = IndexGroups(table, index, before);
+  const auto to = IndexGroups(table, index, after);
+  if (!from.empty()) {
+    const std::string member = RankMember(table, index, before, key);
+    for (const std::string& group : from)
+      home.Add(Verb::kZrem, keys_.Index(table, index, group), member);
+    if (to.empty()) home.Add(Verb::kHdel, keys_.Places(table, index), key);
+  }
+  if (to.empty()) return;
+  const std::string member = RankMember(table, index, after, key);
+  for (const std::string& group : to) home.AddScored(keys_.Index(table, index, group), 0, member);
+  home.Add(Verb::kHset, keys_.Places(table, index), key, member);
+}
+
 void Writer::WriteSetIndex(const RowChange& change, const Grouping& index) {
-  if (!Touches(change.before, change.after, index.by)) return;
-  const auto from = GroupsOf(change.table, index, change.before);
-  const auto to = GroupsOf(change.table, index, change.after);
+  const auto from = IndexGroups(change.table, index, change.before);
+  const auto to = IndexGroups(change.table, index, change.after);
   const auto left = Without(from, to);
   const auto joined = Without(to, from);
   const auto key = [&](const std::string& group) {
@@ -301,21 +325,20 @@ void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, si
   const Table& table = change.table;
   const bool both = change.before && change.after;
   const bool moves = !both || !SameText(change.before[order], change.after[order]);
-  if (!moves && !Touches(change.before, change.after, index.by)) return;
   const Type& type = table.columns[order].type;
   const bool by_member = IsOrderedByMember(type);
   const auto member = [&](std::string_view value) {
     return by_member ? MemberPrefix(type, value) + change.key : change.key;
   };
   // A leaderboard's usual change needs none of the sets of groups below.
-  if (index.by.empty() && !by_member && change.after && change.after[order] &&
+  if (index.by.empty() && !index.predicate && !by_member && change.after && change.after[order] &&
       (!both || change.before[order])) {
     std::string& name = whole_indexes_[&index];
     if (name.empty()) name = keys_.Index(table, index, "");
     return change.home.AddScored(name, Score(type, *change.after[order]), change.key);
   }
-  const auto from = GroupsOf(table, index, change.before);
-  const auto to = GroupsOf(table, index, change.after);
+  const auto from = IndexGroups(table, index, change.before);
+  const auto to = IndexGroups(table, index, change.after);
   // ZADD replaces a score, so the member needs removing only where it changes or leaves.
   const bool keeps_member =
       !moves || (both && !by_member && change.before[order] && change.after[order]);

@@ -74,6 +74,8 @@ class Writer {
   void WriteUniqueValues(const RowChange& change);
   void WriteKeptValues(const Absorbed& absorbed);
   void WriteReferences(const RowChange& change);
+  void WriteNotice(const Change& first, const Change& last, uint64_t seq);
+  void WriteRanking(const RowChange& change, const Grouping& index);
   void WriteSetIndex(const RowChange& change, const Grouping& index);
   void WriteSortedIndex(const RowChange& change, const Grouping& index, size_t order);
 

@@ -119,7 +119,11 @@ std::optional<TableAccess> ChooseAccess(const Model& model, const Table& table,
   };
   for (const size_t id : table.foreign_keys)
     consider(By::kForeignKey, id, model.foreign_keys[id].columns);
-  for (size_t i = 0; i < table.indexes.size(); ++i) consider(By::kIndex, i, table.indexes[i].by);
+  for (size_t i = 0; i < table.indexes.size(); ++i) {
+    const Grouping& index = table.indexes[i];
+    if (!index.predicate || Implies(conditions, source.first_slot, *index.predicate))
+      consider(By::kIndex, i, index.by);
+  }
   return best;
 }
 

@@ -271,17 +271,36 @@ class Compiler {
     const bool is_plain = node.kind == PG_QUERY__A__EXPR__KIND__AEXPR_OP &&
                           node.rexpr->node_case == PG_QUERY__NODE__NODE_ROW_EXPR &&
                           node.rexpr->row_expr->n_args == left.n_args && left.n_args > 0;
-    if (!is_plain || (name != "=" && name != "<>"))
-      return Invalid("rows can be compared only with = and <>");
-    std::vector<Expression> tests;
-    for (size_t i = 0; i < left.n_args; ++i) {
+    const std::optional<Comparison> comparison = ComparisonNamed(name);
+    if (!is_plain || !comparison) return Invalid("this comparison of rows is not supported");
+    const auto compare = [&](size_t i, Comparison how) -> Compiled {
       ASSIGN_OR_RETURN(Expression one, Compile(left.args[i]));
       ASSIGN_OR_RETURN(Expression other, Compile(node.rexpr->row_expr->args[i]));
-      ASSIGN_OR_RETURN(tests.emplace_back(),
-                       Comparing(Op::kCompare, name == "=" ? Comparison::kEq : Comparison::kNe,
-                                 std::move(one), std::move(other)));
+      return Comparing(Op::kCompare, how, std::move(one), std::move(other));
+    };
+    if (*comparison > Comparison::kNe) return RowOrder(*comparison, left.n_args, compare);
+    std::vector<Expression> tests;
+    for (size_t i = 0; i < left.n_args; ++i) {
+      ASSIGN_OR_RETURN(tests.emplace_back(), compare(i, *comparison));
     }
     return Operation(name == "=" ? Op::kAnd : Op::kOr, Boolean(), std::move(tests));
+  }
+
+  // (a, b) < (x, y) is a < x OR (a = x AND b < y).
+  static Compiled RowOrder(Comparison comparison, size_t width,
+                           const std::function<Compiled(size_t, Comparison)>& compare) {
+    constexpr size_t kWidest = 32;
+    if (width > kWidest) return Invalid("rows of more than {} values cannot be ordered", kWidest);
+    const Comparison strictly = comparison >= Comparison::kGt ? Comparison::kGt : Comparison::kLt;
+    ASSIGN_OR_RETURN(Expression rest, compare(width - 1, comparison));
+    for (size_t i = width - 1; i-- > 0;) {
+      ASSIGN_OR_RETURN(Expression decides, compare(i, strictly));
+      if (decides.IsRandom()) return Invalid("a row with a volatile value cannot be ordered");
+      ASSIGN_OR_RETURN(Expression ties, compare(i, Comparison::kEq));
+      rest = Operation(Op::kAnd, Boolean(), {std::move(ties), std::move(rest)});
+      rest = Operation(Op::kOr, Boolean(), {std::move(decides), std::move(rest)});
+    }
+    return rest;
   }
 
   static Compiled Relation(PgQuery__AExprKind kind, Comparison comparison, Expression left,

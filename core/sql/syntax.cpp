@@ -3,7 +3,6 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_replace.h>
 #include <pg_query.h>
-#include <simdjson.h>
 
 #include <functional>
 
@@ -83,8 +82,7 @@ std::vector<std::string> SqlWords(const std::string& sql) {
 }
 
 StatusOr<SqlSyntax> SqlSyntax::Parse(const std::string& sql) {
-  if (sql.find('\0') != std::string::npos || !simdjson::validate_utf8(sql))
-    return Invalid("the SQL is not UTF-8 text");
+  if (!IsStorableText(sql)) return Invalid("the SQL is not UTF-8 text");
   if (sql.size() > kMaxBytes) return Invalid("the SQL is longer than {} bytes", kMaxBytes);
   if (IsTooDeep(sql)) return Invalid("the SQL nests more than {} levels", kMaxDepth);
   const PgQueryProtobufParseResult parsed = pg_query_parse_protobuf(sql.c_str());

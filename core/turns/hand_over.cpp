@@ -26,8 +26,10 @@ TurnEvents HandOverRequest::Conclude(std::vector<Answer> answers, std::string st
     if (record.marks_end) continue;
     cursor.SetLast(record);
 
-    Verdict& verdict = concluded.verdicts.emplace_back(
-        Verdict{.id = event.id, .is_repeat = handed.is_repeat, .decided_ms = now_ms});
+    Verdict& verdict = concluded.verdicts.emplace_back(Verdict{.id = event.id,
+                                                               .digest = event.digest,
+                                                               .is_repeat = handed.is_repeat,
+                                                               .decided_ms = now_ms});
     if (has_run) {
       verdict.decider = Decider::kPostgres;
       verdict.effects = std::move(answer->effects);

@@ -16,6 +16,7 @@ Usage UsageOf(const CLI::App& app) {
   Usage usage{.name = app.get_name(), .summary = app.get_description(), .footer = app.get_footer()};
   for (const CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr() && app.get_parent() != nullptr) continue;
+    if (option->get_group().empty()) continue;
     Usage::Option& added = usage.options.emplace_back();
     for (const std::string& name : option->get_snames()) added.flags.push_back("-" + name);
     for (const std::string& name : option->get_lnames()) added.flags.push_back("--" + name);
@@ -50,7 +51,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
         ->capture_default_str();
     app_.add_flag("--json", invocation_.json, "Report in JSON");
     app_.add_option("--log-level", invocation_.log_level,
-                    "Default: info for run, warn for the rest")
+                    "Default: info for run and serve, warn for the rest")
         ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
     app_.add_option("--log-format", invocation_.log_format,
                     "Under systemd, text carries priorities")
@@ -85,7 +86,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
       PrintLine((app_.got_subcommand("man") ? ManPage : BashCompletion)(UsageOf(app_)));
       return 0;
     }
-    invocation_.is_daemon = app_.got_subcommand("run");
+    invocation_.is_daemon = app_.got_subcommand("run") || app_.got_subcommand("serve");
     if (app_.got_subcommand("init")) invocation_.database = database_;
     if (invocation_.log_level.empty())
       invocation_.log_level = invocation_.is_daemon ? "info" : "warn";
@@ -146,6 +147,12 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
         [this](Context& context) { return RunCommand(context, listen_); })
         ->add_option_function<std::string>("--listen", read_endpoint, "In place of http.listen")
         ->type_name("ADDRESS");
+    Add("serve", "Serve the HTTP API", "serve",
+        [this](Context& context) {
+          return ServeCommand(context, invocation_.config_path, listen_);
+        })
+        ->add_option_function<std::string>("--listen", read_endpoint, "In place of api.listen")
+        ->type_name("ADDRESS");
     Add("status", "Say whether all is well and, if not, why", "status --watch",
         [this](Context& context) { return StatusCommand(context, watch_); })
         ->add_flag("--watch", watch_, "Redraw it each second, with rates");
@@ -185,9 +192,19 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
     CLI::App* query =
         Add("query", "Answer a SELECT from Redis",
             R"(query "SELECT name FROM account ORDER BY gold DESC LIMIT 10")",
-            [this](Context& context) { return QueryCommand(context, sql_, explain_); });
+            [this](Context& context) { return QueryCommand(context, sql_, arguments_, explain_); });
     query->add_option("SQL", sql_)->required();
+    AddArguments(query);
     query->add_flag("--explain", explain_, "Print the Redis commands in place of the rows");
+  }
+
+  // One option each, since CLI11 would take a list's `[clan]` for `clan`.
+  void AddArguments(CLI::App* query) {
+    constexpr int kMostArguments = 64;
+    const auto add = [this](const std::string& argument) { arguments_.push_back(argument); };
+    query->add_option_function<std::string>("ARG", add, "The values of $1, $2 and so on");
+    for (int number = 2; number <= kMostArguments; ++number)
+      query->add_option_function<std::string>(fmt::format("ARG{}", number), add)->group("");
   }
 
   void AddWarm() {
@@ -267,6 +284,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
   std::string table_;
   std::string key_;
   std::string sql_;
+  std::vector<std::string> arguments_;
   bool explain_ = false;
   std::vector<std::string> roles_;
   MigrateOptions migrate_;

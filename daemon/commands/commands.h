@@ -23,6 +23,9 @@ Task<Status> TurnCommand(Context& context, absl::Duration limit,
 Task<Status> CheckCommand(Context& context);
 // `listen` takes the place of http.listen.
 Task<Status> RunCommand(Context& context, const std::optional<Endpoint>& listen);
+// `listen` takes the place of api.listen.
+Task<Status> ServeCommand(Context& context, const std::string& config_path,
+                          const std::optional<Endpoint>& listen);
 Task<Status> StatusCommand(Context& context, bool watch);
 
 struct PublishOptions {
@@ -37,7 +40,8 @@ Task<Status> PublishCommand(Context& context, const PublishOptions& options);
 
 Task<Status> SyncCommand(Context& context, absl::Duration timeout);
 Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key);
-Task<Status> QueryCommand(Context& context, const std::string& sql, bool explain);
+Task<Status> QueryCommand(Context& context, const std::string& sql,
+                          const std::vector<std::string>& arguments, bool explain);
 struct WarmOptions {
   std::string table;
   std::string condition = "true";

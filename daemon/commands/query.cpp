@@ -38,14 +38,14 @@ void Explain(bool json, const std::string& roles, const Commands& commands) {
 
 }  // namespace
 
-Task<Status> QueryCommand(Context& context, const std::string& sql, bool explain) {
+Task<Status> QueryCommand(Context& context, const std::string& sql,
+                          const std::vector<std::string>& arguments, bool explain) {
   CacheReader reader(context);
   CO_RETURN_IF_ERROR(co_await reader.Open());
-  CO_ASSIGN_OR_RETURN(const QueryPlan plan, PlanQuery(reader.Tables(), sql));
-  std::vector<Column> columns;
-  columns.reserve(plan.select.outputs.size());
-  for (const Select::Output& output : plan.select.outputs) columns.push_back(output.shown);
-  RowPrinter printer(std::move(columns), context.json);
+  CO_ASSIGN_OR_RETURN(const SqlSyntax syntax, SqlSyntax::ParseSelect(sql));
+  const QueryInput input{.arguments = {arguments.begin(), arguments.end()}};
+  CO_ASSIGN_OR_RETURN(const QueryPlan plan, PlanQuery(reader.Tables(), syntax, input));
+  RowPrinter printer(plan.select.ShownColumns(), context.json);
   if (explain) reader.Explain(std::bind_front(Explain, context.json));
   const Results::Sink sink = [&](const Row& row) {
     if (!explain) printer.Add(row);

@@ -9,6 +9,7 @@
 #include "daemon/commands/commands.h"
 #include "daemon/service/dead_letters.h"
 #include "daemon/service/exposition.h"
+#include "daemon/service/metrics_page.h"
 #include "daemon/term/daemon.h"
 #include "daemon/terminal/output.h"
 
@@ -30,9 +31,9 @@ class Service : public Pinned {
 
   Task<Status> Run(const std::optional<Endpoint>& listen) {
     Scope& scope = context_.scope;
-    std::unique_ptr<Pinned> http;
+    std::unique_ptr<HttpServer> http;
     if (listen) {
-      auto server = ServeHttp(context_.loop, listen->host, listen->port, Routes());
+      auto server = ServePages(context_.loop, listen->host, listen->port, Routes());
       if (!server.ok())
         co_return Invalid("{}; each daemon on a host needs its own http.listen or --listen",
                           Message(server.status()));
@@ -105,7 +106,7 @@ class Service : public Pinned {
     const auto metrics = [this] {
       return HttpAnswer{.body = MetricsText(context_.config, context_.connectors.metrics, Observe(),
                                             parked_rows_),
-                        .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+                        .content_type = kMetricsContentType};
     };
     const auto health = [this] {
       return HttpAnswer{.body = fmt::format("{}\n", RoleName(daemon_.Observe().role))};

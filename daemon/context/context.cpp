@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "connectors/postgres/blockers.h"
+#include "core/model/build.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
@@ -32,6 +33,12 @@ StatusOr<KafkaAdmin*> Context::Kafka() {
 Followers& Context::RedisServers() {
   if (followers_.empty()) followers_ = NewFollowers(connectors, scope, config);
   return followers_;
+}
+
+Task<StatusOr<Model>> Context::ModelInCatalog() {
+  CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, Postgres());
+  CO_ASSIGN_OR_RETURN(const schema::Schema schema, co_await postgres->Describe(config.wanted));
+  co_return BuildModel(schema);
 }
 
 Task<StatusOr<Value>> Context::FindBlock() {

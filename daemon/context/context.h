@@ -27,6 +27,9 @@ class Context : public Pinned {
   StatusOr<KafkaAdmin*> Kafka();
   Followers& RedisServers();
 
+  // As `migrate` would find the tables and functions now.
+  Task<StatusOr<Model>> ModelInCatalog();
+
   // What keeps a session of cellsync's waiting in PostgreSQL, if anything does. It has a connection
   // of its own.
   Task<StatusOr<Value>> FindBlock();

@@ -44,6 +44,11 @@ StatusOr<std::unique_ptr<TopicProducer>> LiveConnectors::NewProducer(
   return NewKafkaProducer(loop_, scope, settings, topic, std::move(key));
 }
 
+StatusOr<std::unique_ptr<TopicProducer>> LiveConnectors::NewApiProducer(Scope& scope) {
+  ASSIGN_OR_RETURN(const KafkaSettings settings, Kafka());
+  return NewRequestProducer(loop_, scope, settings, config_.api.topic, config_.api.timeout);
+}
+
 StatusOr<std::unique_ptr<Producer>> LiveConnectors::NewJournalProducer(Scope& scope) {
   return NewProducer(scope, config_.JournalTopic(), std::nullopt);
 }

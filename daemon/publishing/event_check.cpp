@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "core/events/parse.h"
-#include "core/model/build.h"
 #include "daemon/reading/cache_reader.h"
 #include "daemon/terminal/output.h"
 
@@ -21,10 +20,8 @@ Task<StatusOr<Model>> ReadTables(Context& context) {
     if (loaded.ok()) co_return reader.Tables();
     if (!context.config.postgres_url.ok()) co_return loaded;
   }
-  CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, context.Postgres());
-  CO_ASSIGN_OR_RETURN(const schema::Schema schema,
-                      co_await postgres->Describe(context.config.wanted));
-  co_return BuildModel(schema);
+  auto model = co_await context.ModelInCatalog();
+  co_return model;
 }
 
 }  // namespace

@@ -15,14 +15,41 @@ Task<Status> CacheReader::Open() {
   const Commands ask{"GET", OwnKeys(config_.wanted.prefix()).Schema()};
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, ask));
   CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
-  CO_ASSIGN_OR_RETURN(model_, BuildModel(schema));
+  CO_ASSIGN_OR_RETURN(description_->model, BuildModel(schema));
+  description_->epoch = last_epoch_;
   co_return NotePlacement(buckets_.value_or(""));
 }
 
+Task<Status> CacheReader::CheckDescription() {
+  const Commands nothing;
+  const auto replies = co_await Ask(Servers().common, nothing);
+  co_return replies.status();
+}
+
 Status CacheReader::NotePlacement(const std::string& buckets) {
-  placed_ = ParseBuckets(buckets);
-  return Servers().Knows(placed_) ? OkStatus()
-                                  : Unsafe("the configuration lacks a cell that has rows");
+  std::shared_ptr<const Placed>& placed = description_->placed;
+  if (placed && placed->buckets == buckets) return OkStatus();
+  Buckets cells = ParseBuckets(buckets);
+  if (!Servers().Knows(cells)) return Unsafe("the configuration lacks a cell that has rows");
+  placed = std::make_shared<const Placed>(
+      Placed{.buckets = buckets, .placement = {Servers(), std::move(cells)}});
+  return OkStatus();
+}
+
+Task<Status> CacheReader::AwaitCommon(const Table& table) {
+  Position::Reach furthest;
+  for (const size_t server : ServersOf(Servers(), table)) {
+    CO_ASSIGN_OR_RETURN(const Standing standing, co_await servers_[server]->Look());
+    furthest = std::max(furthest, standing.position.value_or(Position()).Reached());
+  }
+  Follower& common = *servers_[Servers().common];
+  for (const absl::Duration deadline = scope_.Clock().Elapsed() + kPatience;
+       scope_.Clock().Elapsed() < deadline;) {
+    CO_ASSIGN_OR_RETURN(const Standing standing, co_await common.Look());
+    if (standing.position && standing.position->Reached() >= furthest) co_return OkStatus();
+    CO_RETURN_IF_ERROR(co_await scope_.Sleep(kPoll));
+  }
+  co_return Unavailable("{} is behind the cells; is a daemon active?", common.Name());
 }
 
 Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands) {
@@ -43,7 +70,7 @@ Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands
   CO_RETURN_IF_ERROR(NoteMarks(follower, replies.back().elements, standing));
   replies.pop_back();
   replies.erase(replies.begin());
-  CO_RETURN_IF_ERROR(RefuseErrors(follower, replies));
+  CO_RETURN_IF_ERROR(CheckReplies(follower, replies));
   co_return replies;
 }
 
@@ -54,19 +81,26 @@ Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
     return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
                        follower.Name());
   }
+  last_epoch_ = standing.position ? standing.position->epoch : 0;
+  if (checks_epoch_ && (last_epoch_ == 0 || last_epoch_ != description_->epoch))
+    return Surprise("the tables are being migrated");
   NoteBuckets(marks.at(1).text);
   flushed_ = std::max(flushed_, ToNumber(marks.at(2).text).value_or(0));
   return OkStatus();
 }
 
-Status CacheReader::RefuseErrors(const Follower& follower, const Replies& replies) {
+Status CacheReader::CheckReplies(const Follower& follower, const Replies& replies) const {
+  size_t bytes = 0;
+  for (const Reply& reply : replies) bytes += reply.IsWhole() ? reply.Bytes() : 0;
+  RETURN_IF_ERROR(Spend(bytes));
   const auto failed = std::ranges::find_if(replies, &Reply::IsError);
   if (failed == replies.end()) return OkStatus();
   return Unsafe("{}: {}; run `cellsync verify --repair`", follower.Name(), failed->text);
 }
 
 void CacheReader::NoteBuckets(const std::string& text) {
-  if (buckets_.value_or(text) != text) {
+  if (buckets_ == text) return;
+  if (buckets_) {
     const auto last = Split(*buckets_, ',');
     const auto now = Split(text, ',');
     for (size_t bucket = 0; bucket < std::min({last.size(), now.size(), kBuckets}); ++bucket) {
@@ -101,12 +135,10 @@ Task<StatusOr<std::vector<std::optional<size_t>>>> CacheReader::Locate(
     const Table& table, const std::vector<std::string>& keys) {
   std::vector<std::optional<size_t>> servers(keys.size(), Servers().common);
   if (table.on_common || keys.empty()) co_return servers;
-  const Table* root = &table;
-  while (const auto owner = root->owner) root = &model_.tables[*owner];
   std::vector<std::string> names;
   names.reserve(keys.size());
   for (const std::string& key : keys)
-    names.push_back(Keys(model_).Finder(*root, table.owner ? OwnerKey(key) : key));
+    names.push_back(Keys(model_).Finder(model_.tables[table.root], FamilyKey(table, key)));
   Commands ask;
   ask.Add({"MGET"}, names);
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().finder, ask));

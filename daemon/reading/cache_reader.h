@@ -18,15 +18,36 @@ namespace cellsync {
 class CacheReader {
  public:
   static constexpr size_t kRowsAtOnce = 1000;
+  // For a server that is behind another store.
+  static constexpr absl::Duration kPoll = absl::Milliseconds(2);
+  static constexpr absl::Duration kPatience = absl::Seconds(5);
 
-  explicit CacheReader(Context& context)
+  struct Placed {
+    std::string buckets;  // As Redis holds them.
+    Placement placement;
+  };
+  // What common says of the tables. Readers can share it.
+  struct Description {
+    Model model;
+    uint64_t epoch = 0;                    // 0 during a migration.
+    std::shared_ptr<const Placed> placed;  // As the last server that was looked at has them.
+  };
+
+  // With `known`, it needs no Open, and a read is a surprise once a migration has outdated that.
+  explicit CacheReader(Context& context, std::shared_ptr<Description> known = nullptr)
       : context_(context),
         scope_(context.scope),
         config_(context.config),
-        servers_(context.RedisServers()) {}
+        servers_(context.RedisServers()),
+        checks_epoch_(known != nullptr),
+        description_(known ? std::move(known) : std::make_shared<Description>()),
+        model_(description_->model) {}
 
   // Reads the model from common, so that PostgreSQL is not needed.
   Task<Status> Open();
+  const std::shared_ptr<Description>& Described() const { return description_; }
+  // Reads nothing else.
+  Task<Status> CheckDescription();
   const Model& Tables() const { return model_; }
   const Topology& Servers() const { return config_.topology; }
 
@@ -35,6 +56,9 @@ class CacheReader {
     explain_ = std::move(listener);
     WishForNothing();
   }
+  // Told of the memory that each reply takes. Its error ends the read.
+  using Meter = std::function<Status(size_t bytes)>;
+  void SetMeter(const Meter& meter) { meter_ = &meter; }
   // Otherwise the daemon is asked to load the first cold rows that are read.
   void WishForNothing() { wishes_left_ = 0; }
 
@@ -57,6 +81,9 @@ class CacheReader {
   // The row key that has each unique value.
   Task<StatusOr<std::vector<Value>>> Owners(const Table& table, const Unique& unique,
                                             const std::vector<std::string>& values);
+
+  // Returns once common has every entry that a server of this table has now.
+  Task<Status> AwaitCommon(const Table& table);
 
   // The rest is for tables with cold rows, and is in cache_reader_cold.cpp.
 
@@ -91,7 +118,8 @@ class CacheReader {
   Status NoteMarks(const Follower& follower, const Replies& marks, const Standing& standing);
   void NoteBuckets(const std::string& text);
   Status NotePlacement(const std::string& buckets);
-  static Status RefuseErrors(const Follower& follower, const Replies& replies);
+  Status CheckReplies(const Follower& follower, const Replies& replies) const;
+  Status Spend(size_t bytes) const { return meter_ != nullptr ? (*meter_)(bytes) : OkStatus(); }
 
   Task<StatusOr<Standing>> LookOn(size_t server, const Table& table,
                                   const std::vector<std::string>& keys,
@@ -112,10 +140,13 @@ class CacheReader {
   Scope& scope_;
   const Config& config_;
   Followers& servers_;
-  Model model_;
+  const bool checks_epoch_;
+  const std::shared_ptr<Description> description_;
+  const Model& model_;
+  const Meter* meter_ = nullptr;
+  uint64_t last_epoch_ = 0;
   std::optional<std::string> buckets_;
   std::bitset<kBuckets> moved_;
-  Buckets placed_;  // As the last server that was looked at has them.
   int64_t flushed_ = 0;
   size_t wishes_left_ = kRowsAtOnce;
   std::map<size_t, ReadPace> paces_;  // By table.

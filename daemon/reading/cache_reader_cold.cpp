@@ -9,8 +9,6 @@
 namespace cellsync {
 namespace {
 
-constexpr absl::Duration kPoll = absl::Milliseconds(2);
-constexpr absl::Duration kPatience = absl::Seconds(5);
 constexpr size_t kCommandsInLook = 3;
 // Past this many, the daemon is busy or away, and a reader asks for no more.
 constexpr int64_t kMostOpenWishes = 20'000;
@@ -32,16 +30,15 @@ Task<StatusOr<std::vector<CacheReader::Sight>>> CacheReader::Look(
   std::vector<size_t> open(keys.size());
   std::iota(open.begin(), open.end(), 0);
   for (;;) {
-    const Placement placement(Servers(), placed_);
     std::map<size_t, std::vector<size_t>> by_server;
     for (const size_t i : std::exchange(open, {})) {
-      sights[i].server = placement.ServerOf(table, keys[i]);
+      sights[i].server = description_->placed->placement.ServerOf(table, keys[i]);
       by_server[sights[i].server].push_back(i);
     }
     for (const auto& [server, places] : by_server) {
       CO_ASSIGN_OR_RETURN(const Standing standing,
                           co_await LookOn(server, table, keys, places, question, sights));
-      const Placement by_its_word(Servers(), placed_);
+      const Placement& by_its_word = description_->placed->placement;
       const bool is_behind = not_before && !HasReached(standing, *not_before);
       for (const size_t i : places) {
         if (is_behind || by_its_word.ServerOf(table, keys[i]) != server) open.push_back(i);
@@ -79,7 +76,7 @@ Task<StatusOr<Standing>> CacheReader::LookOn(size_t server, const Table& table,
   CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Read(with_marks, standing));
   const Replies& marks = replies[0].elements;
   CO_RETURN_IF_ERROR(NoteMarks(follower, marks, standing));
-  CO_RETURN_IF_ERROR(RefuseErrors(follower, replies));
+  CO_RETURN_IF_ERROR(CheckReplies(follower, replies));
   CO_RETURN_IF_ERROR(NotePlacement(marks[1].text));
   for (size_t i = 0; i < places.size(); ++i) {
     const auto own = std::span(replies).subspan(1 + (i * kCommandsInLook), kCommandsInLook);
@@ -147,7 +144,10 @@ Task<StatusOr<Position>> CacheReader::ReadCold(const Table& table,
   CO_RETURN_IF_ERROR(CheckFlushed(answer.position));
   for (const FactId& id : answer.answered) rows[id.key] = {};
   for (const Family& family : answer.families) {
-    for (const Change& row : family.rows) rows[row.key] = row.after;
+    for (const Change& row : family.rows) {
+      CO_RETURN_IF_ERROR(Spend(sizeof(Change) + row.after.Bytes()));
+      rows[row.key] = row.after;
+    }
   }
   co_return answer.position;
 }

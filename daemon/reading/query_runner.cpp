@@ -19,7 +19,7 @@ using By = Access::By;
 std::vector<bool> NeededColumns(const Select& select, bool conditions) {
   Columns columns;
   for (const Select::Output& output : select.outputs) columns.push_back(output.column);
-  for (const Select::SortKey& key : select.order) columns.push_back(key.column);
+  for (const SortKey& key : select.order) columns.push_back(key.column);
   for (const Select::From& from : select.from) {
     for (const size_t column : from.table->key) columns.push_back(from.first_column + column);
   }
@@ -47,7 +47,10 @@ class Runner {
 
   Task<Status> Run() {
     CO_ASSIGN_OR_RETURN(const bool tallied, co_await ReadTotals());
-    if (!tallied) CO_RETURN_IF_ERROR(co_await ReadEveryBucket());
+    if (!tallied) {
+      Task<Status> reading = plan_.counts_index ? CountIndex() : ReadEveryBucket();
+      CO_RETURN_IF_ERROR(co_await reading);
+    }
     results_.Finish();
     co_return OkStatus();
   }
@@ -63,6 +66,17 @@ class Runner {
       always_moved &= reader_.TakeMovedBuckets();
     }
     co_return OkStatus();
+  }
+
+  // While a bucket moves, its rows could be counted twice or not at all.
+  Task<Status> CountIndex() {
+    for (;;) {
+      SortedWalk walk(reader_, table_, access_, SortKey());
+      CO_ASSIGN_OR_RETURN(const int64_t count, co_await walk.Count());
+      if (reader_.TakeMovedBuckets().any()) continue;
+      results_.SetTotals(Row(select_.outputs.size(), std::to_string(count)));
+      co_return OkStatus();
+    }
   }
 
   Task<Status> MakePass() {
@@ -152,7 +166,8 @@ class Runner {
   }
 
   Task<Status> WalkIndex() {
-    const Select::SortKey direction = access_.follows_order ? select_.order[0] : Select::SortKey();
+    SortKey direction = access_.follows_order ? select_.order[0] : SortKey();
+    if (access_.index->IsRanking()) direction = {.descending = access_.backwards};
     SortedWalk walk(reader_, table_, access_, direction);
     Candidates batch;
     while (Wanted() > 0) {
@@ -175,7 +190,7 @@ class Runner {
   bool KeysBreakTies() const {
     return plan_.join == nullptr && select_.order[0].column == access_.index->column &&
            std::all_of(select_.order.begin() + 1, select_.order.end(),
-                       [&](const Select::SortKey& key) { return table_.IsKey(key.column); });
+                       [&](const SortKey& key) { return table_.IsKey(key.column); });
   }
 
   static std::vector<size_t> Numbers(size_t count) {

@@ -17,19 +17,22 @@ std::vector<TablePrinter::Heading> HeadingsOf(const std::vector<Column>& columns
 
 }  // namespace
 
-RowPrinter::RowPrinter(std::vector<Column> columns, bool json)
-    : shape_{.name = "", .columns = std::move(columns)},
-      json_(json),
-      table_(HeadingsOf(shape_.columns)) {
+JsonRows::JsonRows(std::vector<Column> columns)
+    : shape_{.name = "", .columns = std::move(columns)} {
   // Of columns with the same name, to_jsonb keeps the last.
   std::map<std::string, size_t> last;
   for (size_t i = 0; i < shape_.columns.size(); ++i) last[shape_.columns[i].name] = i;
-  for (const auto& [name, column] : last) in_json_.push_back(column);
+  for (const auto& [name, column] : last) shown_.push_back(column);
 }
+
+std::string JsonRows::Text(const Row& row) const { return RowJson(shape_, row, shown_); }
+
+RowPrinter::RowPrinter(const std::vector<Column>& columns, bool json)
+    : json_(json), json_rows_(columns), table_(HeadingsOf(columns)) {}
 
 void RowPrinter::Add(const Row& row) {
   if (json_) {
-    PrintLine(RowJson(shape_, row, in_json_));
+    PrintLine(json_rows_.Text(row));
   } else {
     table_.Add(row);
   }

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "core/keyspace/ranking.h"
 #include "core/keyspace/row_format.h"
 
 namespace cellsync {
 namespace {
 
-constexpr size_t kMostStreams = 10'000;
+constexpr size_t kMostStreams = Access::kMostStreams;
 constexpr size_t kMembersAtOnce = 100'000;
 
 // Many values in each of many groups would be a stream for each pair, so one range takes them all
@@ -27,19 +28,22 @@ std::string ScoreBound(const std::optional<Range::End>& end, bool low) {
   return fmt::format("{}{}", end->included ? "" : "(", end->place.score);
 }
 
-// A text's members are it, a NUL and a row key: after the text, and before it with a 1 added.
-std::string MemberBound(const std::optional<Range::End>& end, bool low) {
+// The members at a place are after its text, and before that with `past` added.
+std::string MemberBound(const std::optional<Range::End>& end, bool low, char past) {
   if (!end) return low ? "-" : "+";
-  return fmt::format("{}{}{}", low ? '[' : '(', end->place.text,
-                     end->included == low ? "" : "\x01");
+  std::string bound = (low ? '[' : '(') + end->place.text;
+  if (end->included != low) bound += past;
+  return bound;
 }
 
 }  // namespace
 
 SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& access,
-                       const Select::SortKey& direction)
+                       const SortKey& direction)
     : reader_(reader),
+      sort_fields_(access.sort_fields),
       type_(table.columns[access.index->column.value_or(0)].type),
+      is_by_member_(access.index->IsRanking() || IsOrderedByMember(type_)),
       direction_(direction),
       nulls_(reader, table) {
   const Keys keys(reader.Tables());
@@ -51,7 +55,8 @@ SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& ac
             {.server = server, .name = keys.Index(table, *access.index, group), .unread = range});
       }
     }
-    if (!access.ranges && !table.columns[access.index->column.value_or(0)].not_null)
+    if (!access.ranges && access.index->column &&
+        !table.columns[access.index->column.value_or(0)].not_null)
       nulls_.AddSet(keys.Unordered(table, *access.index, group));
   }
   for (Stream& stream : streams_) Queue(stream);
@@ -65,18 +70,36 @@ void SortedWalk::Queue(Stream& stream) {
   }
 }
 
+std::vector<std::string> SortedWalk::Bounds(const Range& range) const {
+  if (!is_by_member_) return {ScoreBound(range.low, true), ScoreBound(range.high, false)};
+  // A NUL follows a text.
+  const char past = sort_fields_ > 0 ? kPastMembers : '\x01';
+  return {MemberBound(range.low, true, past), MemberBound(range.high, false, past)};
+}
+
+Task<StatusOr<int64_t>> SortedWalk::Count() {
+  std::vector<Commands> requests(reader_.Servers().servers);
+  for (const Stream& stream : streams_)
+    requests[stream.server].Add({is_by_member_ ? "ZLEXCOUNT" : "ZCOUNT", stream.name},
+                                Bounds(stream.unread));
+  CO_ASSIGN_OR_RETURN(const std::vector<Replies> replies, co_await reader_.AskAll(requests));
+  int64_t count = 0;
+  for (const Replies& of_server : replies) {
+    for (const Reply& reply : of_server) count += reply.integer;
+  }
+  co_return count;
+}
+
 void SortedWalk::Ask(const Stream& stream, const Range& range, std::optional<size_t> most,
                      Commands& commands) const {
-  const bool by_member = IsOrderedByMember(type_);
-  const auto bound = by_member ? MemberBound : ScoreBound;
-  std::vector<std::string> words = {bound(range.low, true), bound(range.high, false),
-                                    by_member ? "BYLEX" : "BYSCORE"};
+  std::vector<std::string> words = Bounds(range);
+  words.emplace_back(is_by_member_ ? "BYLEX" : "BYSCORE");
   if (direction_.descending) {
     std::swap(words[0], words[1]);
     words.emplace_back("REV");
   }
   if (most) words.insert(words.end(), {"LIMIT", "0", std::to_string(*most)});
-  if (!by_member) words.emplace_back("WITHSCORES");
+  if (!is_by_member_) words.emplace_back("WITHSCORES");
   commands.Add({"ZRANGE", stream.name}, words);
 }
 
@@ -84,9 +107,11 @@ std::vector<SortedWalk::Member> SortedWalk::Members(Reply reply) const {
   std::vector<Member> members;
   for (size_t i = 0; i < reply.elements.size(); ++i) {
     std::string& member = reply.elements[i].text;
-    if (IsOrderedByMember(type_)) {
+    if (is_by_member_) {
       const size_t end = member.find('\0');
-      members.push_back({.place = {.text = member.substr(0, end)}, .key = member.substr(end + 1)});
+      const size_t place_end = sort_fields_ > 0 ? FirstFields(member, sort_fields_).size() : end;
+      members.push_back(
+          {.place = {.text = member.substr(0, place_end)}, .key = member.substr(end + 1)});
     } else {
       members.push_back(
           {.place = {.score = ToNumber<double>(reply.elements.at(++i).text).value_or(0)},
@@ -124,7 +149,7 @@ Task<Status> SortedWalk::Fill(std::span<Stream* const> streams, size_t wanted) {
 }
 
 Task<StatusOr<SortedWalk::Tie>> SortedWalk::TakeTie(Place place) {
-  Tie tie{.rows = {}, .exact = IsOrderedByMember(type_) || IsExactScore(type_, place.score)};
+  Tie tie{.rows = {}, .exact = is_by_member_ || IsExactScore(type_, place.score)};
   const Range::End here{.place = place};
   std::vector<Commands> requests(reader_.Servers().servers);
   while (const auto head = by_first_member_.extract(place)) {

@@ -20,10 +20,12 @@ class SortedWalk {
   };
 
   SortedWalk(CacheReader& reader, const Table& table, const Access& access,
-             const Select::SortKey& direction);
+             const SortKey& direction);
 
   // `wanted` says how far to read ahead. No rows: the end.
   Task<StatusOr<Tie>> Next(size_t wanted);
+  // In place of walking: how many members its ranges have.
+  Task<StatusOr<int64_t>> Count();
 
  private:
   struct Member {
@@ -39,6 +41,7 @@ class SortedWalk {
     bool ended = false;
   };
 
+  std::vector<std::string> Bounds(const Range& range) const;
   void Ask(const Stream& stream, const Range& range, std::optional<size_t> most,
            Commands& commands) const;
   std::vector<Member> Members(Reply reply) const;
@@ -49,8 +52,10 @@ class SortedWalk {
   Task<StatusOr<Tie>> TakeNulls();
 
   CacheReader& reader_;
+  const size_t sort_fields_;  // 0 unless it is a ranking.
   const Type& type_;
-  const Select::SortKey direction_;
+  const bool is_by_member_;
+  const SortKey direction_;
   std::vector<Stream> streams_;
   // Each stream is in one of these, until it has ended and been read.
   std::multimap<Place, Stream*> by_first_member_;

@@ -144,6 +144,7 @@ Task<Status> MarkReady(Stores& stores, const Installation& installation, Followe
   writer.WriteDescription(SchemaToJson(installation.stored.schema));
   Commands writes = writer.Finish()[follower.Server()];
   writes.Add({"SET", Keys(installation.model).Ready(), "1"});
+  writes.Add({"PUBLISH", Keys(installation.model).Ready(), "1"});
   for (;;) {
     const std::string text = follower.PositionText(position);
     const Status marked = co_await follower.Swap(text, text, writes);

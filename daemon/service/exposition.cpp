@@ -1,60 +1,12 @@
 #include "daemon/service/exposition.h"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
-
+#include "daemon/service/metrics_page.h"
 #include "daemon/version.h"
 
 namespace cellsync {
 namespace {
 
-using prometheus::MetricType;
-using Labels = std::vector<prometheus::ClientMetric::Label>;
-
-class Page {
- public:
-  explicit Page(std::string pipeline) : pipeline_(std::move(pipeline)) {}
-
-  Page& Counter(std::string_view name, std::string help) {
-    return Family(name, std::move(help), MetricType::Counter);
-  }
-  Page& Gauge(std::string_view name, std::string help) {
-    return Family(name, std::move(help), MetricType::Gauge);
-  }
-  void Histogram(std::string_view name, std::string help, const prometheus::Histogram& histogram) {
-    Family(name, std::move(help), MetricType::Histogram).Series(histogram.Collect(), {});
-  }
-
-  // Adds a series to the latest counter or gauge.
-  template <typename Number>
-  void Add(Number value, Labels labels = {}) {
-    prometheus::ClientMetric series;
-    series.counter.value = series.gauge.value = static_cast<double>(value);
-    Series(std::move(series), std::move(labels));
-  }
-
-  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
-
- private:
-  Page& Family(std::string_view name, std::string help, MetricType type) {
-    families_.push_back({.name = fmt::format("cellsync_{}", name),
-                         .help = std::move(help),
-                         .type = type,
-                         .metric = {}});
-    return *this;
-  }
-
-  void Series(prometheus::ClientMetric series, Labels labels) {
-    series.label = std::move(labels);
-    series.label.push_back({"pipeline", pipeline_});
-    families_.back().metric.push_back(std::move(series));
-  }
-
-  const std::string pipeline_;
-  std::vector<prometheus::MetricFamily> families_;
-};
-
-void AddCounts(const Config& config, const Metrics& metrics, Page& page) {
+void AddCounts(const Config& config, const Metrics& metrics, MetricsPage& page) {
   page.Counter("events_total", "Events decided.");
   page.Add(metrics.applied, {{"outcome", "applied"}});
   page.Add(metrics.repeated, {{"outcome", "repeated"}});
@@ -87,7 +39,7 @@ void AddCounts(const Config& config, const Metrics& metrics, Page& page) {
              {{"follower", config.topology.RolesOf(server)}});
 }
 
-void AddTurns(const Metrics& metrics, const Vitals& vitals, Page& page) {
+void AddTurns(const Metrics& metrics, const Vitals& vitals, MetricsPage& page) {
   page.Counter("handed_over_total", "Events that PostgreSQL decided.");
   for (const auto& [cause, count] : metrics.handed_over) page.Add(count, {{"cause", cause}});
   const auto kinds = {std::pair("events", metrics.turns_of_events),
@@ -108,7 +60,7 @@ void AddTurns(const Metrics& metrics, const Vitals& vitals, Page& page) {
   }
 }
 
-void AddCalls(const Config& config, const CallCounts& calls, Page& page) {
+void AddCalls(const Config& config, const CallCounts& calls, MetricsPage& page) {
   std::map<std::string, CallCounts::OfFunction> all = calls.by_name;
   for (const auto& listed : config.wanted.functions().listed()) all.try_emplace(listed.name());
   page.Counter("calls_total", "Calls of a function that were decided.");
@@ -123,7 +75,7 @@ void AddCalls(const Config& config, const CallCounts& calls, Page& page) {
     page.Add(absl::ToDoubleSeconds(counts.took), {{"function", name}});
 }
 
-void AddColdRows(const Metrics& metrics, const Vitals& vitals, Page& page) {
+void AddColdRows(const Metrics& metrics, const Vitals& vitals, MetricsPage& page) {
   page.Gauge("resident_rows", "Rows of a table with evict_after that are in Redis.");
   for (const auto& [table, rows] : vitals.resident_rows) page.Add(rows, {{"table", table}});
   page.Counter("cold_misses_total",
@@ -141,7 +93,7 @@ void AddColdRows(const Metrics& metrics, const Vitals& vitals, Page& page) {
   page.Add(metrics.early_evictions, {{"cause", "memory"}});
 }
 
-void AddBacklog(const Config& config, const Vitals& vitals, Page& page) {
+void AddBacklog(const Config& config, const Vitals& vitals, MetricsPage& page) {
   page.Gauge("lag_events", "Events in Kafka that are not yet decided.");
   for (const auto& [partition, lag] : vitals.lag)
     page.Add(lag, {{"topic", partition.topic}, {"partition", std::to_string(partition.number)}});
@@ -164,7 +116,7 @@ void AddBacklog(const Config& config, const Vitals& vitals, Page& page) {
 
 std::string MetricsText(const Config& config, const Metrics& metrics, const Vitals& vitals,
                         std::optional<int64_t> parked_rows) {
-  Page page(config.group);
+  MetricsPage page(config.group);
   page.Gauge("build_info", "The version.").Add(1, {{"version", kVersion}});
   page.Gauge("active", "1 on the active daemon.").Add(vitals.role == Role::kActive);
   page.Gauge("standby", "1 on a daemon that stands by.").Add(vitals.role == Role::kStandby);

@@ -5,13 +5,10 @@
 #include "core/events/outcome.h"
 
 namespace cellsync {
-namespace {
 
 prometheus::Histogram::BucketBoundaries SecondsBuckets() {
   return {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30};
 }
-
-}  // namespace
 
 std::string_view RoleName(Role role) {
   constexpr std::array kNames = {"connecting", "standing by", "recovering", "active", "stopping"};

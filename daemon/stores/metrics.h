@@ -19,6 +19,8 @@ enum class Role : uint8_t { kConnecting, kStandby, kRecovering, kActive, kStoppi
 
 std::string_view RoleName(Role role);
 
+prometheus::Histogram::BucketBoundaries SecondsBuckets();
+
 // Since the process began.
 struct Metrics {
   Metrics();

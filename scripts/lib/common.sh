@@ -34,7 +34,8 @@ need_build_packages() {
     libabsl-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgmp-dev \
     libgtest-dev libhiredis-dev libicu-dev libjemalloc-dev libmicrohttpd-dev libpg-query-dev libpq-dev libpqxx-dev \
     libprotobuf-c-dev libprotobuf-dev librapidcheck-dev librdkafka-dev libre2-dev libsimdjson-dev \
-    libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev libuv1-dev prometheus-cpp-dev tzdata zlib1g-dev
+    libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev libuv1-dev nlohmann-json3-dev prometheus-cpp-dev \
+    tzdata zlib1g-dev
 }
 
 # Configures a CMake preset and builds the named targets.
@@ -107,7 +108,7 @@ need_conda() {
 
 # Puts the packages of the Node.js example on NODE_PATH.
 need_node() {
-  local manifest=$ROOT/config/examples/clients/package.json folder
+  local manifest=$ROOT/config/examples/clients/kafka/package.json folder
   folder=$CACHE/node-$(sha256sum <"$manifest" | cut -c1-12)
   command -v npm >/dev/null || need_packages npm
   if [[ ! -e $folder/complete ]]; then

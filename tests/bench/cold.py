@@ -114,7 +114,11 @@ def measure(results: Results, d: Deployment, accounts: int) -> None:
     began = time.monotonic()
     d.cli("migrate")
     results.add("migrate without evict_after", "seconds", time.monotonic() - began)
-    results.add("resident account", "bytes", (redis_bytes(d) - empty) / d.one("SELECT count(*) FROM account"))
+    results.add(
+        "resident account",
+        "bytes",
+        (redis_bytes(d) - empty) / d.one("SELECT count(*) FROM account"),
+    )
     run_on_active(results, "without evict_after", d, active)
     totals = "SELECT (SELECT sum(gold) FROM account) = sum(quantity) FROM inven"
     require(d.one(totals), "the gold and the items")
@@ -130,7 +134,9 @@ def print_targets(results: Results) -> None:
     print("\n| Measure | Against | Target | Found | Ratio |\n| --- | --- | --- | --- | --- |")
     for ours, base, target in targets:
         top, bottom = results.median(*ours) or 0, results.median(*base) or 1
-        print(f"| {ours[0]} | {', '.join(base)} | {target} | {top:,.1f} and {bottom:,.1f} | {top / bottom:.2f} |")
+        print(
+            f"| {ours[0]} | {', '.join(base)} | {target} | {top:,.1f} and {bottom:,.1f} | {top / bottom:.2f} |"
+        )
 
 
 def main() -> None:

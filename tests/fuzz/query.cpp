@@ -6,7 +6,8 @@
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace cellsync;
-  const auto plan = PlanQuery(ModelOfEveryType(), {data, size});
+  const auto syntax = SqlSyntax::ParseSelect({data, size});
+  const auto plan = syntax.ok() ? PlanQuery(ModelOfEveryType(), *syntax) : syntax.status();
   Require(plan.ok() || IsInvalid(plan.status()));
   if (!plan.ok()) return 0;
   const Select::From& last = plan->select.from.back();

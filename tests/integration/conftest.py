@@ -14,11 +14,14 @@ INSERT INTO account (gold) SELECT 0 FROM generate_series(1, 100);
 # What also runs under the sanitizers: the tests in which terms end and work is cancelled, and
 # those that read stored bytes. Each is a file, or `file::test`.
 SANITIZED = {
+    "test_api_guards.py",
     "test_chaos.py",
+    "test_cold_rows.py",
     "test_exactly_once.py",
     "test_ids.py",
     "test_large_entries.py",
     "test_monitoring.py",
+    "test_notifications.py",
     "test_parked_rows.py",
     "test_recovery.py",
     "test_scenarios.py",

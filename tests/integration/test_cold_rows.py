@@ -337,7 +337,7 @@ def test_check_names_the_index_that_lookups_need(game):
     d = game()
     assert "CREATE INDEX" not in d.cli("check").stdout
     d.sql("DROP INDEX by_guild")
-    assert 'CREATE INDEX ON public.account (guild_id)' in d.cli("check").stdout.replace('"', "")
+    assert "CREATE INDEX ON public.account (guild_id)" in d.cli("check").stdout.replace('"', "")
 
 
 @pytest.mark.parametrize(

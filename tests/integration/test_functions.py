@@ -75,7 +75,7 @@ def test_realm_is_decided_by_the_planner_as_postgres_would(deploy):
         for one in map(loads, d.cli("explain", "--json").stdout.splitlines())
         if one["handed_over"]
     ]
-    assert [one.get("function") for one in explained] == ["end_season"]
+    assert [one["function"] for one in explained if "function" in one] == ["end_season"]
     d.start()
     twin = CallingTwin(d, schema)
     dice = random.Random(1)

@@ -54,7 +54,7 @@ def test_the_planner_inserts_and_postgres_does_the_rest(deploy):
     d.verify_and_replay()
     assert d.sql("TABLE visit") == [(1, 5), (1, 5)]
     assert d.sql("SELECT id, amount FROM ledger ORDER BY id") == [(1, 8), (2, 1), (3, 3)]
-    names = [name for server in REDIS_SERVERS for name in d.stack.redis(server).keys()]
+    names = [name for server in REDIS_SERVERS for name in d.stack.redis(server).scan_iter()]
     assert [name for name in names if name.startswith(("visit", "ledger"))] == []
     assert "read it there" in d.cli("get", "ledger", "1", code=2).stderr
     assert "read it there" in d.cli("query", "SELECT * FROM visit", code=2).stderr
@@ -75,7 +75,10 @@ def test_rows_without_a_key_are_written_once_through_crashes(deploy):
 
 
 def test_a_row_without_a_key_can_be_parked_and_retried(deploy):
-    d = deploy(SCHEMA + "ALTER TABLE visit ADD CONSTRAINT modest CHECK (paid < 100)", TABLES.replace("[tables.ledger]", 'unenforced = ["modest"]\n[tables.ledger]'))
+    d = deploy(
+        SCHEMA + "ALTER TABLE visit ADD CONSTRAINT modest CHECK (paid < 100)",
+        TABLES.replace("[tables.ledger]", 'unenforced = ["modest"]\n[tables.ledger]'),
+    )
     d.start()
     d.apply(*(insert("visit", account_id=1, paid=paid) for paid in (1, 500, 500, 2)))
     d.cli("sync", code=1)

@@ -16,7 +16,7 @@ from support.events import insert
 from support.manual import code_blocks
 from support.stack import ROOT, eventually
 
-CLIENTS = ROOT / "config/examples/clients"
+CLIENTS = ROOT / "config/examples/clients/kafka"
 
 
 def test_the_tutorial(tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from support.deployment import example, example_events
 from support.events import gold, incr, insert
+from support.manual import redis_cli
 from support.stack import REDIS_SERVERS, ROOT
 
 
@@ -23,15 +24,6 @@ def rows(d, sql):
 
 def in_postgres(d, sql):
     return [row for (row,) in d.sql(f"SELECT to_jsonb(q) FROM ({sql}) q")]
-
-
-def redis_cli(d, line):
-    role, command = line.split("> ", 1)
-    url = d.stack.url("cell" + role if role.isdigit() else role)
-    reply = subprocess.run(
-        ["redis-cli", "-u", url], input=command, capture_output=True, text=True, check=True
-    )
-    return " ".join(reply.stdout.split()).replace("\0", "\\x00")
 
 
 def calls(d):

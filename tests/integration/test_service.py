@@ -27,7 +27,7 @@ def run(*command):
     ).stdout
 
 
-@pytest.mark.parametrize("unit", ["cellsync.service", "cellsync@.service"])
+@pytest.mark.parametrize("unit", ["cellsync.service", "cellsync@.service", "cellsync-api.service"])
 def test_the_units_are_valid_and_sandboxed(installed, unit):
     path = installed / "lib/systemd/system" / unit
     assert f"ExecStart={installed}/bin/cellsync " in path.read_text()

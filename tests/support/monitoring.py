@@ -9,11 +9,13 @@ from support.stack import free_port
 class Endpoint:
     def __init__(self) -> None:
         self.address = f"127.0.0.1:{free_port()}"
+        self.headers: dict[str, str] = {}
 
     def get(self, path: str) -> tuple[int, str]:
         """The status is 0 while nothing listens."""
+        request = urllib.request.Request(f"http://{self.address}{path}", headers=self.headers)
         try:
-            with urllib.request.urlopen(f"http://{self.address}{path}", timeout=60) as response:
+            with urllib.request.urlopen(request, timeout=60) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

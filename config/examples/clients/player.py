@@ -1,97 +1,62 @@
-"""Signs a player up for the game example, and reads the row back: python player.py NAME [REQUEST]
+"""Plays the realm example over HTTP: python player.py NAME
 
-REQUEST identifies this attempt to sign up, as an Idempotency-Key header would. Give it again to
-repeat the attempt safely; leave it out for a new one.
-
-Needs confluent-kafka and redis, and CELLSYNC_KAFKA, CELLSYNC_COMMON and CELLSYNC_FINDER.
+It needs GAME_TOKEN, and CELLSYNC_API if that is not http://localhost:8080.
 """
 
+import http.client
 import json
 import os
 import sys
 import time
+import urllib.error
+import urllib.request
 import uuid
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
-import redis
-from confluent_kafka import Producer
-
-TOPIC = os.environ.get("CELLSYNC_TOPIC", "game.events")
-# With this partitioner a key goes where Java's and Node's clients send it.
-producer = Producer(
-    {
-        "bootstrap.servers": os.environ["CELLSYNC_KAFKA"],
-        "enable.idempotence": True,
-        "partitioner": "murmur2_random",
-    }
-)
+API = os.environ.get("CELLSYNC_API", "http://localhost:8080")
+TOKEN = {"Authorization": f"Bearer {os.environ['GAME_TOKEN']}"}
 
 
-@cache
-def connect(url: str) -> Any:
-    return redis.Redis.from_url(url, decode_responses=True)
-
-
-common, finder = connect(os.environ["CELLSYNC_COMMON"]), connect(os.environ["CELLSYNC_FINDER"])
-
-
-def escape(text: str) -> str:
-    return text.replace("%", "%25").replace(":", "%3A") or "%"
-
-
-def submit(key: str, event: dict[str, Any], attempts: int = 12, wait: float = 5) -> Any:
-    """Returns the event's outcome. Its id makes sending it again safe."""
-    name = f"cellsync::outcome:{escape(event['id'])}"
-    for _ in range(attempts):
-        producer.produce(TOPIC, json.dumps(event), key=key)
-        producer.poll(0)
+def request(path: str, body: Any = None) -> Any:
+    # Every attempt has the same key, so the request is applied once.
+    headers = TOKEN | {"Idempotency-Key": str(uuid.uuid4()), "Content-Type": "application/json"}
+    data = None if body is None else json.dumps(body).encode()
+    for _ in range(30):
         try:
-            with common.pubsub() as channel:
-                # Once subscribed, read the key: the outcome is either there or still to be sent.
-                channel.subscribe(name)
-                channel.get_message(timeout=wait)
-                outcome = common.get(name) or (channel.get_message(timeout=wait) or {}).get("data")
-            if outcome:
-                return json.loads(outcome)
-        except redis.ConnectionError:
-            time.sleep(wait)
-    raise TimeoutError("no outcome yet; the event may still take effect")
+            with urllib.request.urlopen(urllib.request.Request(API + path, data, headers), timeout=30) as answer:
+                return json.load(answer)
+        except urllib.error.HTTPError as error:
+            if error.code < 500:
+                sys.exit(error.read().decode())
+        except (OSError, http.client.HTTPException):
+            pass
+        time.sleep(1)
+    sys.exit("no answer; the request may still take effect")
 
 
-def read_row(table: str, key: object) -> Any:
-    """Returns the row, or None if there is none."""
-    row_key = escape(str(key))
-    for _ in range(100):
-        ready, cell = finder.mget("cellsync::ready", f"{table}::cell:{row_key}")
-        if ready and not cell:
-            return None
-        if ready and (address := common.hget("cellsync::cells", cell)):
-            read = (
-                connect(address).pipeline().exists("cellsync::ready").hgetall(f"{table}:{row_key}")
-            )
-            ready, row = read.execute()
-            if ready and row:
-                return row
-        # A server is being rebuilt, or the row has just moved or been deleted.
-        time.sleep(0.1)
-    raise TimeoutError("Redis is not ready")
+def call(function: str, **arguments: Any) -> Any:
+    return request(f"/v1/call/{function}", arguments)["results"][0]
 
 
-if __name__ == "__main__":
-    player = sys.argv[1]
-    # An id made of the name would give a second "jane" the first one's outcome, and her account.
-    request = sys.argv[2] if len(sys.argv) > 2 else uuid.uuid4()
-    sign_up = {
-        "id": f"sign-up:{request}",
-        "op": "insert",
-        "table": "account",
-        "set": {"name": player},
-    }
-    result = submit(player, sign_up)
-    producer.flush(5)
-    if result.get("code") == "unique":
-        sys.exit("name taken")
-    if result["status"] != "applied":
-        sys.exit(f"{result['code']}: {result['message']}")
-    print(json.dumps(read_row("account", result["keys"][0])))
+def changes(path: str) -> Iterator[Any]:
+    with urllib.request.urlopen(urllib.request.Request(f"{API}/v1/changes/{path}", headers=TOKEN)) as stream:
+        for line in stream:
+            if line.startswith(b"data: "):
+                yield json.loads(line.removeprefix(b"data: "))
+
+
+player = call("sign_up", new_name=sys.argv[1])
+print(sys.argv[1], "has", call("buy", player=player, wanted=1)["balance"], "gold")
+
+call("report_score", player=player, in_season=1, points=500)
+score = request(f"/v1/rows/score/{player}/1")
+ahead = """SELECT count(*) FROM score WHERE season = 1
+    AND (best > $1 OR (best = $1 AND (achieved_at, account_id) < ($2, $3)))"""
+answer = request("/v1/query", {"sql": ahead, "args": [score["best"], score["achieved_at"], player]})
+print("rank", 1 + answer["rows"][0]["count"])
+
+accounts = (one["row"] for one in changes(f"account/{player}") if one["table"] == "account")
+next(accounts)  # The row as it is.
+call("claim_daily", player=player)
+print("told of", next(accounts)["gold"], "gold")

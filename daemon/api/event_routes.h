@@ -1,0 +1,51 @@
+// Publishes a request's event, and answers with its outcome.
+#pragma once
+
+#include "connectors/http/server.h"
+#include "daemon/api/channels.h"
+#include "daemon/api/tokens.h"
+
+namespace cellsync {
+
+class EventRoutes : public Pinned {
+ public:
+  EventRoutes(Context& context, Channels& channels);
+
+  Status Open();
+  Task<StatusOr<HttpAnswer>> PostEvent(const Token& token, HttpExchange& request);
+  Task<StatusOr<HttpAnswer>> PostCall(const Token& token, HttpExchange& request,
+                                      std::string function);
+
+ private:
+  struct Draft {
+    Value id{};
+    std::string members{};  // All the others, as JSON.
+    Value kafka_key{};
+    bool is_async = false;
+  };
+
+  struct Outgoing {
+    std::string id;
+    std::string digest;
+    std::string record;
+    Value kafka_key;
+  };
+
+  StatusOr<Draft> ReadEvent(const Token& token, const HttpExchange& request);
+  StatusOr<Draft> ReadCall(const Token& token, const HttpExchange& request,
+                           const std::string& function);
+  static Status ReadOptions(const HttpExchange& request, Draft& draft);
+  Task<StatusOr<HttpAnswer>> Submit(Draft draft);
+  Task<StatusOr<HttpAnswer>> Deliver(const Outgoing& event);
+  Task<StatusOr<HttpAnswer>> Decide(const Outgoing& event);
+
+  Context& context_;
+  Channels& channels_;
+  const OwnKeys keys_;
+  const std::string id_start_;
+  uint64_t ids_given_ = 0;
+  JsonParser parser_;
+  std::unique_ptr<TopicProducer> producer_;
+};
+
+}  // namespace cellsync
