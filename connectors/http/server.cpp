@@ -17,8 +17,6 @@
 namespace cellsync {
 namespace {
 
-// It holds the request line and the headers.
-constexpr size_t kConnectionBytes = size_t{16} << 10U;
 constexpr absl::Duration kSweepPause = absl::Milliseconds(250);
 // A client that is refused while it sends may never see the answer. So this much is read for
 // nothing.
@@ -88,7 +86,7 @@ class Server final : public HttpServer {
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (has_tls ? MHD_USE_TLS : 0), 0, nullptr, nullptr,
         &OnRequest, this, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
         static_cast<unsigned>(settings_.most_connections), MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        kConnectionBytes, MHD_OPTION_NOTIFY_CONNECTION, &OnConnection, this,
+        settings_.connection_bytes, MHD_OPTION_NOTIFY_CONNECTION, &OnConnection, this,
         MHD_OPTION_URI_LOG_CALLBACK, &OnRequestLine, this, MHD_OPTION_NOTIFY_COMPLETED,
         &OnCompleted, this, MHD_OPTION_UNESCAPE_CALLBACK, &KeepEscaped, nullptr, MHD_OPTION_ARRAY,
         has_tls ? &tls.front() : &tls.back(), MHD_OPTION_END);

@@ -46,6 +46,7 @@ struct HttpSettings {
   std::string certificate{};  // Both in PEM, or empty.
   std::string private_key{};
   size_t most_connections = 4096;
+  size_t connection_bytes = size_t{16} << 10U;  // They hold the request line and the headers.
   size_t most_body_bytes = 0;
   // Of all requests, and of the answers that are still to be sent.
   size_t most_held_bytes = size_t{64} << 20U;

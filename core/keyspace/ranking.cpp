@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "core/model/row_keys.h"
 #include "core/values/kinds.h"
 #include "core/values/value.h"
 
@@ -62,6 +63,28 @@ std::string ValueBytes(const Type& type, std::string_view value) {
   return Byte(kMiddle) + KeyText(type.Unlimited(), value) + '\0';
 }
 
+absl::int128 IntegerIn(const std::string& bytes) {
+  if (static_cast<unsigned char>(bytes[0]) < kMiddle) return ~IntegerIn(Inverted(bytes));
+  absl::int128 number = 0;
+  for (const char byte : std::string_view(bytes).substr(1))
+    number = (number << 8) + static_cast<unsigned char>(byte);
+  return number;
+}
+
+bool CanReadField(const Type& type) {
+  return type.IsInteger() || type.IsMoment() || type.Is(Kind::kText) || type.Is(Kind::kVarchar) ||
+         type.Is(Kind::kUuid);
+}
+
+Value ValueIn(const Type& type, const SortKey& key, std::string_view field) {
+  std::string bytes = absl::HexStringToBytes(AbslView(field));
+  if (bytes.empty() || field == "00" || field == "ff") return std::nullopt;
+  if (key.descending) bytes = Inverted(std::move(bytes));
+  if (type.IsInteger()) return std::to_string(static_cast<int64_t>(IntegerIn(bytes)));
+  if (type.IsMoment()) return MicrosText(type, IntegerIn(bytes)).value_or("");
+  return bytes.substr(1, bytes.size() - 2);
+}
+
 }  // namespace
 
 std::string RankField(const Type& type, const SortKey& key, ValueView value) {
@@ -83,6 +106,32 @@ std::string_view FirstFields(std::string_view member, size_t count) {
   size_t end = 0;
   for (size_t i = 0; i < count; ++i) end = member.find('.', end) + 1;
   return member.substr(0, end);
+}
+
+bool RankingHas(const Table& table, const Grouping& index, size_t column) {
+  const Type& type = table.columns[column].type;
+  if (std::ranges::count(index.ranking, column, &SortKey::column) > 0 && CanReadField(type))
+    return true;
+  const bool is_named = table.IsKey(column) || std::ranges::count(index.by, column) > 0;
+  // A float's key is the same for 0 and -0.
+  return is_named && !type.array && !type.IsFloat() && KeyTextIsValue(type);
+}
+
+Row RowOfMember(const Table& table, const Grouping& index, std::string_view group,
+                std::string_view member) {
+  const size_t end = member.find('\0');
+  Row row = KeyColumns(table, member.substr(end + 1)).value_or(Row(table.columns.size()));
+  const std::vector<std::string_view> parts = Split(group, ':');
+  for (size_t i = 0; i < std::min(parts.size(), index.by.size()); ++i)
+    row[index.by[i]] = Unescape(parts[i]);
+  const std::vector<std::string_view> fields = Split(member.substr(0, end), '.');
+  for (size_t i = 0; i < std::min(fields.size(), index.ranking.size()); ++i) {
+    const SortKey& key = index.ranking[i];
+    const Type& type = table.columns[key.column].type;
+    if (CanReadField(type) && !table.IsKey(key.column))
+      row[key.column] = ValueIn(type, key, fields[i]);
+  }
+  return row;
 }
 
 }  // namespace cellsync

@@ -15,4 +15,10 @@ std::string RankMember(const Table& table, const Grouping& index, RowView row,
                        std::string_view row_key);
 std::string_view FirstFields(std::string_view member, size_t count);
 
+// Whether a row key, a group and a member together give this column's value, spelling and all.
+bool RankingHas(const Table& table, const Grouping& index, size_t column);
+// A row that is right in those columns.
+Row RowOfMember(const Table& table, const Grouping& index, std::string_view group,
+                std::string_view member);
+
 }  // namespace cellsync

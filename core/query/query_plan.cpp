@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/base/setting_text.h"
+#include "core/keyspace/ranking.h"
 #include "core/model/row_keys.h"
 #include "core/query/rank_ranges.h"
 #include "core/values/value.h"
@@ -63,6 +64,7 @@ class AccessChooser {
     FindCounters();
     plan_.counts_index = plan_.access.is_exact && OnlyCounts();
     BreakTiesAsRanking();
+    plan_.access.has_columns = RankingHasColumns();
     return best || !plan_.tallied.empty() || WantsEveryRow() ? OkStatus() : Refusal();
   }
 
@@ -140,6 +142,18 @@ class AccessChooser {
       access.backwards = backwards;
       ++field;
     }
+  }
+
+  bool RankingHasColumns() const {
+    const Grouping* index = plan_.access.index;
+    if (index == nullptr || !index->IsRanking()) return false;
+    const Select::From& from = select_.from[plan_.driver];
+    const std::vector<bool> needed = select_.NeededColumns(true);
+    for (size_t column = 0; column < from.table->columns.size(); ++column) {
+      if (needed[from.first_column + column] && !RankingHas(*from.table, *index, column))
+        return false;
+    }
+    return true;
   }
 
   // Otherwise every row of the last tie would have to be read.

@@ -30,7 +30,8 @@ struct Access {
   // For a ranking: how many of its columns tell candidates apart, and which way it is read.
   size_t sort_fields = 0;
   bool backwards = false;
-  bool is_exact = false;  // Every candidate meets every condition, and comes once.
+  bool is_exact = false;     // Every candidate meets every condition, and comes once.
+  bool has_columns = false;  // A ranking has all that is needed of the rows, so they are not read.
 };
 
 // Where count(*) or sum() can be read. Without `counter`, the table's count.

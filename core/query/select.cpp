@@ -284,6 +284,21 @@ std::vector<Column> Select::ShownColumns() const {
   return columns;
 }
 
+std::vector<bool> Select::NeededColumns(bool with_conditions) const {
+  Columns columns;
+  for (const Output& output : outputs) columns.push_back(output.column);
+  for (const SortKey& key : order) columns.push_back(key.column);
+  for (const From& table : from) {
+    for (const size_t column : table.table->key) columns.push_back(table.first_column + column);
+  }
+  for (const Expression& condition : conditions) {
+    if (with_conditions) condition.CollectColumns(columns);
+  }
+  std::vector<bool> needed(from.back().first_column + from.back().table->columns.size());
+  for (const size_t column : columns) needed[column] = true;
+  return needed;
+}
+
 bool Select::Precedes(const Row& left, const Row& right) const {
   const auto compare = [&](const SortKey& key) {
     const Value& a = left[key.column];

@@ -42,6 +42,8 @@ struct Select {
     return Holder(column).table->columns[column - Holder(column).first_column];
   }
   std::vector<Column> ShownColumns() const;
+  // Those that the result is made of and ordered by, and perhaps those that the conditions test.
+  std::vector<bool> NeededColumns(bool with_conditions) const;
   // By `order`, and then by the primary keys in the direction of its last key.
   bool Precedes(const Row& left, const Row& right) const;
 };

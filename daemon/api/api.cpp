@@ -71,12 +71,14 @@ Api::Api(Context& context, Tokens tokens)
       channels_(context),
       readers_(context),
       events_(context, channels_),
-      reads_(context.config.api, readers_),
+      reads_(context, readers_),
       streams_(context, channels_, readers_) {}
 
 Status Api::Start(HttpSettings settings) {
   RETURN_IF_ERROR(events_.Open());
   settings.most_connections = context_.config.api.most_connections;
+  // It is most of what a stream costs.
+  settings.connection_bytes = size_t{8} << 10U;
   settings.most_body_bytes = kMaxRecordBytes;
   settings.deadline = absl::Seconds(10);
   settings.keep_alive = absl::Seconds(65);

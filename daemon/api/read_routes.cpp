@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kFirstKeySegment = 3;
 // A syntax tree is some fifty times as large as its SQL.
 constexpr size_t kMostParsedBytes = size_t{256} << 10U;
+// Each that shares an answer gets a copy, which no limit on reading would see.
+constexpr size_t kMostSharedBytes = size_t{16} << 10U;
 // Planning holds up the loop.
 constexpr size_t kMostQueryBytes = size_t{128} << 10U;
 
@@ -108,8 +110,28 @@ StatusOr<QueryPlan> ReadRoutes::Plan(const Token& token, const HttpExchange& req
   return plan;
 }
 
+// Many ask for the same leaderboard. They can share a read, if it starts after they have all asked.
 Task<StatusOr<HttpAnswer>> ReadRoutes::PostQuery(const Token& token, const HttpExchange& request,
                                                  CacheReader& reader) {
+  const auto [shared, is_first] = starting_.try_emplace({&token, &reader.Tables(), request.body});
+  if (!is_first) {
+    const auto same = shared->second.emplace_back(scope_.Clock());
+    auto answer = co_await same;
+    if (!IsPostponed(answer.status())) co_return answer;
+    answer = co_await Query(token, request, reader);
+    co_return answer;
+  }
+  (co_await scope_.Sleep(absl::ZeroDuration())).IgnoreError();
+  const auto others = std::move(starting_.extract(shared).mapped());
+  auto answer = co_await Query(token, request, reader);
+  const bool is_large = answer.ok() && answer->body.size() > kMostSharedBytes;
+  for (const auto& other : others)
+    other.Set(is_large ? Postponed("it is too large to share") : answer);
+  co_return answer;
+}
+
+Task<StatusOr<HttpAnswer>> ReadRoutes::Query(const Token& token, const HttpExchange& request,
+                                             CacheReader& reader) {
   CO_ASSIGN_OR_RETURN(const QueryPlan plan, Plan(token, request, reader.Tables()));
   const JsonRows shape(plan.select.ShownColumns());
   std::string json = R"({"rows": [)";

@@ -17,7 +17,8 @@ StatusOr<NamedRow> RowNamedBy(const HttpExchange& request, const Token& token, c
 
 class ReadRoutes : public Pinned {
  public:
-  ReadRoutes(const ApiConfig& config, Readers& readers) : config_(config), readers_(readers) {}
+  ReadRoutes(Context& context, Readers& readers)
+      : scope_(context.scope), config_(context.config.api), readers_(readers) {}
 
   Task<StatusOr<HttpAnswer>> GetRow(const Token& token, const HttpExchange& request,
                                     CacheReader& reader);
@@ -25,11 +26,17 @@ class ReadRoutes : public Pinned {
                                        CacheReader& reader);
 
  private:
+  Task<StatusOr<HttpAnswer>> Query(const Token& token, const HttpExchange& request,
+                                   CacheReader& reader);
   StatusOr<QueryPlan> Plan(const Token& token, const HttpExchange& request, const Model& model);
   StatusOr<const SqlSyntax*> Parsed(std::string_view sql);
 
+  Scope& scope_;
   const ApiConfig& config_;
   Readers& readers_;
+  // Queries that are about to start, with those that wait for the same answer.
+  using QueryKey = std::tuple<const Token*, const Model*, std::string_view>;
+  std::map<QueryKey, std::vector<Future<StatusOr<HttpAnswer>>>> starting_;
   JsonParser parser_;
   TextMap<SqlSyntax> parsed_;
   size_t parsed_bytes_ = 0;  // Of their SQL.

@@ -14,6 +14,7 @@ namespace cellsync {
 struct Candidates {
   std::vector<std::string> keys;
   std::vector<std::optional<size_t>> servers;
+  std::vector<Row> rows;  // Only from a ranking that has their columns.
 
   void Add(std::string key, size_t server) {
     keys.push_back(std::move(key));

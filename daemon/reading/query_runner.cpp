@@ -14,24 +14,6 @@ namespace {
 
 using By = Access::By;
 
-// The columns that the result is made of and ordered by, and with `conditions` those that they
-// test.
-std::vector<bool> NeededColumns(const Select& select, bool conditions) {
-  Columns columns;
-  for (const Select::Output& output : select.outputs) columns.push_back(output.column);
-  for (const SortKey& key : select.order) columns.push_back(key.column);
-  for (const Select::From& from : select.from) {
-    for (const size_t column : from.table->key) columns.push_back(from.first_column + column);
-  }
-  for (const Expression& condition : select.conditions) {
-    if (conditions) condition.CollectColumns(columns);
-  }
-  std::vector<bool> needed(select.from.back().first_column +
-                           select.from.back().table->columns.size());
-  for (const size_t column : columns) needed[column] = true;
-  return needed;
-}
-
 class Runner {
  public:
   Runner(CacheReader& reader, const QueryPlan& plan, const Results::Sink& sink)
@@ -41,8 +23,8 @@ class Runner {
         select_(plan.select),
         access_(plan.access),
         table_(*select_.from[plan.driver].table),
-        tested_(NeededColumns(select_, true)),
-        kept_(NeededColumns(select_, false)),
+        tested_(select_.NeededColumns(true)),
+        kept_(select_.NeededColumns(false)),
         results_(select_, sink) {}
 
   Task<Status> Run() {
@@ -177,13 +159,14 @@ class Runner {
       const bool can_cut = !access_.follows_order || (tie.exact && KeysBreakTies());
       for (const size_t i : can_cut ? InOrder(tie.rows.keys) : Numbers(tie.rows.keys.size())) {
         batch.Add(std::move(tie.rows.keys[i]), tie.rows.servers[i].value_or(0));
+        if (access_.has_columns) batch.rows.push_back(std::move(tie.rows.rows[i]));
         if (can_cut && batch.keys.size() >= NextBatchSize())
           CO_RETURN_IF_ERROR(co_await TakeAndClear(batch));
         if (Wanted() == 0) break;
       }
       if (batch.keys.size() >= NextBatchSize()) CO_RETURN_IF_ERROR(co_await TakeAndClear(batch));
     }
-    const Status status = co_await Take(batch);
+    const Status status = co_await TakeAndClear(batch);
     co_return status;
   }
 
@@ -212,8 +195,13 @@ class Runner {
   }
 
   Task<Status> TakeAndClear(Candidates& batch) {
-    const Candidates taken = std::exchange(batch, {});
-    const Status status = co_await Take(taken);
+    Candidates taken = std::exchange(batch, {});
+    std::vector<Row> rows;
+    for (size_t i = 0; i < taken.rows.size(); ++i) {
+      if (seen_.insert(taken.keys[i]).second) rows.push_back(std::move(taken.rows[i]));
+    }
+    Task<Status> taking = access_.has_columns ? TakeRows(rows) : Take(taken);
+    const Status status = co_await taking;
     co_return status;
   }
 

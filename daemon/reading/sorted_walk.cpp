@@ -41,6 +41,8 @@ std::string MemberBound(const std::optional<Range::End>& end, bool low, char pas
 SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& access,
                        const SortKey& direction)
     : reader_(reader),
+      table_(table),
+      access_(access),
       sort_fields_(access.sort_fields),
       type_(table.columns[access.index->column.value_or(0)].type),
       is_by_member_(access.index->IsRanking() || IsOrderedByMember(type_)),
@@ -51,8 +53,10 @@ SortedWalk::SortedWalk(CacheReader& reader, const Table& table, const Access& ac
   for (const std::string& group : access.values) {
     for (const Range& range : ranges) {
       for (const size_t server : ServersOf(reader.Servers(), table)) {
-        streams_.push_back(
-            {.server = server, .name = keys.Index(table, *access.index, group), .unread = range});
+        streams_.push_back({.server = server,
+                            .name = keys.Index(table, *access.index, group),
+                            .group = group,
+                            .unread = range});
       }
     }
     if (!access.ranges && access.index->column &&
@@ -110,15 +114,22 @@ std::vector<SortedWalk::Member> SortedWalk::Members(Reply reply) const {
     if (is_by_member_) {
       const size_t end = member.find('\0');
       const size_t place_end = sort_fields_ > 0 ? FirstFields(member, sort_fields_).size() : end;
-      members.push_back(
-          {.place = {.text = member.substr(0, place_end)}, .key = member.substr(end + 1)});
+      Place place{.text = member.substr(0, place_end)};
+      members.push_back({.place = std::move(place), .text = std::move(member)});
     } else {
       members.push_back(
           {.place = {.score = ToNumber<double>(reply.elements.at(++i).text).value_or(0)},
-           .key = std::move(member)});
+           .text = std::move(member)});
     }
   }
   return members;
+}
+
+void SortedWalk::Take(const Stream& stream, Member member, Candidates& found) const {
+  if (access_.has_columns)
+    found.rows.push_back(RowOfMember(table_, *access_.index, stream.group, member.text));
+  if (is_by_member_) member.text.erase(0, member.text.find('\0') + 1);
+  found.Add(std::move(member.text), stream.server);
 }
 
 Task<Status> SortedWalk::Refill(size_t wanted) {
@@ -151,7 +162,7 @@ Task<Status> SortedWalk::Fill(std::span<Stream* const> streams, size_t wanted) {
 Task<StatusOr<SortedWalk::Tie>> SortedWalk::TakeTie(Place place) {
   Tie tie{.rows = {}, .exact = is_by_member_ || IsExactScore(type_, place.score)};
   const Range::End here{.place = place};
-  std::vector<Commands> requests(reader_.Servers().servers);
+  std::vector<const Stream*> cut_short;
   while (const auto head = by_first_member_.extract(place)) {
     Stream& stream = *head.mapped();
     (direction_.descending ? stream.unread.high : stream.unread.low) = {.place = place,
@@ -159,19 +170,23 @@ Task<StatusOr<SortedWalk::Tie>> SortedWalk::TakeTie(Place place) {
     if (!stream.ended && stream.members.front().place == place) {
       // The page ended inside the tie.
       stream.members.clear();
-      Ask(stream, {.low = here, .high = here}, std::nullopt, requests[stream.server]);
+      cut_short.push_back(&stream);
     }
     for (; !stream.members.empty() && stream.members.back().place == place;
          stream.members.pop_back()) {
-      tie.rows.Add(std::move(stream.members.back().key), stream.server);
+      Take(stream, std::move(stream.members.back()), tie.rows);
     }
     Queue(stream);
   }
+  if (cut_short.empty()) co_return tie;
+  std::vector<Commands> requests(reader_.Servers().servers);
+  for (const Stream* stream : cut_short)
+    Ask(*stream, {.low = here, .high = here}, std::nullopt, requests[stream->server]);
   CO_ASSIGN_OR_RETURN(std::vector<Replies> replies, co_await reader_.AskAll(requests));
-  for (size_t server = 0; server < replies.size(); ++server) {
-    for (Reply& reply : replies[server]) {
-      for (Member& member : Members(std::move(reply))) tie.rows.Add(std::move(member.key), server);
-    }
+  std::vector<size_t> used(requests.size());
+  for (const Stream* stream : cut_short) {
+    for (Member& member : Members(std::move(replies[stream->server][used[stream->server]++])))
+      Take(*stream, std::move(member), tie.rows);
   }
   co_return tie;
 }

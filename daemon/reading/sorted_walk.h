@@ -30,12 +30,13 @@ class SortedWalk {
  private:
   struct Member {
     Place place;
-    std::string key;
+    std::string text;
   };
 
   struct Stream {
     size_t server = 0;
     std::string name;
+    std::string_view group;
     Range unread;
     std::vector<Member> members{};  // The next one is last.
     bool ended = false;
@@ -45,6 +46,7 @@ class SortedWalk {
   void Ask(const Stream& stream, const Range& range, std::optional<size_t> most,
            Commands& commands) const;
   std::vector<Member> Members(Reply reply) const;
+  void Take(const Stream& stream, Member member, Candidates& found) const;
   void Queue(Stream& stream);
   Task<Status> Refill(size_t wanted);
   Task<Status> Fill(std::span<Stream* const> streams, size_t wanted);
@@ -52,6 +54,8 @@ class SortedWalk {
   Task<StatusOr<Tie>> TakeNulls();
 
   CacheReader& reader_;
+  const Table& table_;
+  const Access& access_;
   const size_t sort_fields_;  // 0 unless it is a ranking.
   const Type& type_;
   const bool is_by_member_;

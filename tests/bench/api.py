@@ -25,14 +25,16 @@ from support.stack import ROOT, eventually
 SEASONS = 100
 SCORES = f"INSERT INTO score SELECT id, id % {SEASONS}, id * 7919 % 10007 FROM account"
 HOT = 4
-TOP_TEN = "SELECT account_id, best FROM score WHERE season = $1 ORDER BY best DESC, achieved_at LIMIT 10"
+TOP = "SELECT account_id, best FROM score WHERE season = $1 ORDER BY best DESC, achieved_at LIMIT 10"
+TOP_TEN = f"""wrk.format("POST", "/v1/query", nil, string.format('{{{{"sql": "{TOP}", "args": [%d]}}}}', {{}}))"""
 TRANSFER = """wrk.format("POST", "/v1/call/transfer", nil, string.format('{{"payer": %d, "payee": %d, "amount": 1}}', p, {}))"""
 # Lua for one request, given a player `p`, and the target.
 WORKLOADS = {
     "calls": (TRANSFER.format(f"1 + (p + 100) % {ACCOUNTS}"), 2),
     "calls on hot rows": (TRANSFER.format(f"1 + p % {HOT}"), 5),
     "reads by key": ('wrk.format("GET", "/v1/rows/account/" .. p)', 2),
-    "top ten": (f"""wrk.format("POST", "/v1/query", nil, '{{"sql": "{TOP_TEN}", "args": [' .. p % {SEASONS} .. ']}}')""", 2),
+    "top ten of any season": (TOP_TEN.format(f"p % {SEASONS}"), 2),
+    "top ten of one season": (TOP_TEN.format(1), 2),
 }
 CLIENTS = (16, 64, 256, 1024)
 POOLS = (4, 16, 48)
@@ -127,6 +129,9 @@ def measure_latency(results: Results, api: Api) -> None:
 
 
 def measure_streams(results: Results, api: Api) -> None:
+    api.process.stop()
+    api.start()
+    api.ready()
     with ExitStack() as sockets:
         began = time.monotonic()
         for player in range(1, STREAMS + 1):

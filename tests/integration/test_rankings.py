@@ -22,7 +22,7 @@ VALUES = {
     'w text COLLATE "C"': ["", "a", "a ", "ab", "a.b", "B", "서울", "~"],
     'c char(3) COLLATE "C"': ["a", "a b", "b"],
     "t timestamptz": ["2026-01-01 00:00:00.000001+00", "2026-01-01 00:00+00", "1969-12-31 00:00+00", "infinity", "-infinity"],
-    "d date": ["2026-01-01", "0044-03-15 BC"],
+    "d date": ["infinity", "2026-01-01", "0044-03-15 BC"],
     "v interval": ["1 day", "24:00:00", "-1 mon"],
     "b boolean": ["true", "false"],
     "m mood": ["sad", "ok", "glad"],
@@ -78,7 +78,8 @@ class Ranking:
         if self.dice.random() < 0.5:
             keys = [(name, not down, not first) for name, down, first in keys]
         limit = self.dice.choice(["", "LIMIT 1", "LIMIT 10", "LIMIT 5 OFFSET 7"])
-        return f"SELECT id {rest} ORDER BY {', '.join(self.words(keys))} {limit}"
+        shown = ", ".join(["id", *(key[0] for key in self.keys), *["g"] * self.is_grouped])
+        return f"SELECT {shown} {rest} ORDER BY {', '.join(self.words(keys))} {limit}"
 
 
 def random_values(dice, names):
@@ -103,7 +104,8 @@ def test_random_queries_equal_postgres(deploy, seed):
     d.verify()
     for _ in range(500):
         sql = dice.choice(rankings).query()
-        assert api.query(sql) == d.sql(sql), sql
+        expected = [loads(row) for (row,) in d.sql(f"SELECT to_jsonb(q)::text FROM ({sql}) q")]
+        assert repr(api.ok("/v1/query", {"sql": sql})["rows"]) == repr(expected), sql
 
 
 SCORES = """

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <absl/strings/str_replace.h>
+#include "core/keyspace/row_format.h"
 #include "core/model/fingerprint.h"
 #include "core/plan/totals.h"
 #include "core/redis/id_writer.h"
@@ -31,6 +32,15 @@ std::string WithoutSeq(std::string outcome) {
   return outcome.erase(start, outcome.find(',', start) - start);
 }
 
+void RankAndNotify(schema::Settings& account) {
+  account.set_notifies(true);
+  schema::Settings::Grouping& ranking = *account.add_indexes();
+  ranking.set_name("ranking");
+  ranking.add_ranking("gold desc");
+  ranking.add_ranking("name");
+  ranking.set_where("gold > 2");
+}
+
 }  // namespace
 
 Referee::Referee(World& world, FakeServers& servers)
@@ -49,15 +59,34 @@ Referee::Referee(World& world, FakeServers& servers)
   if (world.Below(4) != 0) data->stored.schema = SmallSchemaWithTriggers();
   for (schema::Table& table : *data->stored.schema.mutable_tables())
     table.mutable_settings()->set_evicts(servers.config.evict_after.contains(table.name()));
+  if (world.Below(2) == 0)
+    RankAndNotify(*data->stored.schema.mutable_tables(0)->mutable_settings());
   commits_.push_back(servers.postgres.data = data);
   servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
-  servers.redis[servers.config.topology.common].on_publish = [this](std::string_view channel,
-                                                                    std::string_view outcome) {
-    const std::string id(channel.substr(channel.rfind(':') + 1));
-    Observe(id, std::string(outcome));
-    unanswered_.erase(id);
-    onlooker_.NoteOutcome();
-  };
+  servers.redis[servers.config.topology.common].on_publish = std::bind_front(&Referee::Hear, this);
+}
+
+void Referee::Hear(std::string_view channel, std::string_view message) {
+  if (channel == "cellsync::ready") return notices_.clear();
+  onlooker_.NoteOutcome();
+  const std::string name(channel.substr(channel.rfind(':') + 1));
+  if (channel.starts_with("cellsync::outcome:")) {
+    Observe(name, std::string(message));
+    unanswered_.erase(name);
+  } else if (message.starts_with(R"({"table": "account")")) {
+    notices_[name] = message;
+  }
+}
+
+void Referee::JudgeNotices() {
+  const auto& accounts = servers_.postgres.data->tables[0];
+  for (const auto& [key, notice] : notices_) {
+    const auto row = accounts.find(key);
+    const std::string json =
+        row != accounts.end() ? RowJson(SmallModel().tables[0], row->second) : "null";
+    if (!notice.ends_with(fmt::format(R"("row": {}}})", json)))
+      world_.Fail(fmt::format("a subscriber last heard {}, but the row is {}", notice, json));
+  }
 }
 
 std::string Referee::RandomOp() {
@@ -189,6 +218,7 @@ void Referee::Judge() {
   for (const auto& commit : commits_) JudgePrefix(*commit, states);
   JudgeOrder();
   JudgeRedis();
+  JudgeNotices();
   const auto rejected =
       std::ranges::count_if(outcomes_, [](const auto& item) { return !IsApplied(item.second); });
   if (servers_.postgres.data->rejected != static_cast<size_t>(rejected))

@@ -31,6 +31,7 @@ class Referee {
  private:
   std::string RandomOp();
   void Send(const std::string& id);
+  void Hear(std::string_view channel, std::string_view message);
   bool RemembersAll() const { return servers_.config.remember >= absl::Hours(1); }
   void Observe(const std::string& id, const std::string& outcome);
   // The tables after each event with an id and each session's commit: by `seq`, and by how many
@@ -40,6 +41,7 @@ class Referee {
   void JudgePrefix(const FakePostgres::Data& commit, const States& states);
   void JudgeOrder();
   void JudgeRedis();
+  void JudgeNotices();
 
   World& world_;
   FakeServers& servers_;
@@ -50,6 +52,9 @@ class Referee {
   std::vector<std::vector<std::string>>
       ids_;  // By partition and offset; empty for an event without one.
   std::map<std::string, std::string> outcomes_;
+  // The last on each account's channel that is of the account itself, since a subscriber had to
+  // start again.
+  std::map<std::string, std::string> notices_;
   std::vector<std::shared_ptr<const FakePostgres::Data>> commits_;
 };
 

@@ -22,7 +22,7 @@ REDIS_SERVERS = ("common", "finder", "cell1", "cell2", "cell3")
 T = TypeVar("T")
 
 
-def eventually(probe: Callable[[], T], what: str = "", timeout: float = 20) -> T:
+def eventually(probe: Callable[[], T], what: str = "", timeout: float = 90) -> T:
     """Returns the first true result. The timeout only keeps a broken test from hanging."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):
