@@ -25,7 +25,9 @@ from support.stack import ROOT, eventually
 SEASONS = 100
 SCORES = f"INSERT INTO score SELECT id, id % {SEASONS}, id * 7919 % 10007 FROM account"
 HOT = 4
-TOP = "SELECT account_id, best FROM score WHERE season = $1 ORDER BY best DESC, achieved_at LIMIT 10"
+TOP = (
+    "SELECT account_id, best FROM score WHERE season = $1 ORDER BY best DESC, achieved_at LIMIT 10"
+)
 TOP_TEN = f"""wrk.format("POST", "/v1/query", nil, string.format('{{{{"sql": "{TOP}", "args": [%d]}}}}', {{}}))"""
 TRANSFER = """wrk.format("POST", "/v1/call/transfer", nil, string.format('{{"payer": %d, "payee": %d, "amount": 1}}', p, {}))"""
 # Lua for one request, given a player `p`, and the target.
@@ -56,7 +58,9 @@ def rate(d: Deployment, address: str, workload: str, clients: int, seconds: int)
 def peer(d: Deployment, pool: int) -> Iterator[str]:
     program, endpoint = d.directory / "service", Endpoint()
     if not program.exists():
-        subprocess.run(["go", "build", "-o", program], cwd=ROOT / "tests/bench/peers/service", check=True)
+        subprocess.run(
+            ["go", "build", "-o", program], cwd=ROOT / "tests/bench/peers/service", check=True
+        )
     with subprocess.Popen([program, endpoint.address, f"{d.url}?pool_max_conns={pool}"]) as service:
         try:
             eventually(lambda: endpoint.get("/")[0], "the peer")
@@ -76,7 +80,10 @@ def compare(results: Results, api: Api, direct: Deployment, workload: str) -> No
     print(f"  fastest: {clients} clients; for the peer {their_clients}, with a pool of {pool}")
 
     def cpu() -> dict[str, float]:
-        return server_cpu(d) | {"serve": api.process.cpu_seconds(), "daemon": d.daemons[-1].cpu_seconds()}
+        return server_cpu(d) | {
+            "serve": api.process.cpu_seconds(),
+            "daemon": d.daemons[-1].cpu_seconds(),
+        }
 
     for _ in range(results.times):
         settle(d)
@@ -91,7 +98,9 @@ def compare(results: Results, api: Api, direct: Deployment, workload: str) -> No
 
 
 def send(client: socket.socket, path: str, body: str = "") -> None:
-    head = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SECRET}"
+    head = (
+        f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SECRET}"
+    )
     client.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
 
 
@@ -192,7 +201,9 @@ def main() -> None:
             measure_rank(results, deploy, rows)
     print("\n| A second | cellsync | Peer | Ratio | Target |\n| --- | --- | --- | --- | --- |")
     for workload, (_, target) in WORKLOADS.items():
-        if (ours := results.median(workload, "cellsync")) and (theirs := results.median(workload, "peer")):
+        if (ours := results.median(workload, "cellsync")) and (
+            theirs := results.median(workload, "peer")
+        ):
             print(f"| {workload} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} | {target} |")
 
 

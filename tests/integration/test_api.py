@@ -103,11 +103,16 @@ def test_an_id_is_applied_once_by_any_instance(deploy, note):
     assert ("decided_by" in first) == (note != "plain")
     for _ in range(2):
         assert other.ok("/v1/events", event, Idempotency_Key="order:1%") == first
-        assert one.ok("/v1/events", json.dumps({"id": "order:1%"} | event, indent=2).encode()) == first
+        assert (
+            one.ok("/v1/events", json.dumps({"id": "order:1%"} | event, indent=2).encode()) == first
+        )
         assert other.request("/v1/events", gold(1, 2), Idempotency_Key="order:1%").status == 422
         eventually(lambda: not d.common.keys("cellsync::outcome:*"))
     assert one.request("/v1/events", {"id": "a"} | event, Idempotency_Key="b").status == 400
-    assert [one.ok("/v1/events", event)["results"] for _ in range(2)] == [[{"gold": 2}], [{"gold": 3}]]
+    assert [one.ok("/v1/events", event)["results"] for _ in range(2)] == [
+        [{"gold": 2}],
+        [{"gold": 3}],
+    ]
     # Its outcome could hold what this token may not read.
     d.apply({"id": "direct"} | event)
     assert one.request("/v1/events", event, Idempotency_Key="direct").status == 422
@@ -117,19 +122,25 @@ def test_without_a_daemon_an_event_waits_in_kafka(deploy):
     d = deploy()
     api = Api(d, timeout="1500ms").ready()
     for text in "abcde":
-        accepted = api.request("/v1/events?key=1", update("account", 1, note=text), Prefer="respond-async")
+        accepted = api.request(
+            "/v1/events?key=1", update("account", 1, note=text), Prefer="respond-async"
+        )
         assert (accepted.status, list(accepted.body)) == (202, ["id"])
     late = api.request("/v1/events", gold())
     assert late.status == 504
     d.start()
-    eventually(lambda: api.request("/v1/events", gold(), Idempotency_Key=late.body["id"]).status == 200)
+    eventually(
+        lambda: api.request("/v1/events", gold(), Idempotency_Key=late.body["id"]).status == 200
+    )
     d.verify()
     assert d.sql("SELECT gold, note FROM account WHERE id = 1") == [(1, "e")]
 
 
 def test_each_purchase_is_charged_once_while_processes_are_killed(deploy):
     d = deploy(*example("realm"), migrate=False)
-    d.sql("INSERT INTO item VALUES (1, 'potion', 1); INSERT INTO account (name, gold) SELECT 'p' || n, 1000000 FROM generate_series(1, 8) n")
+    d.sql(
+        "INSERT INTO item VALUES (1, 'potion', 1); INSERT INTO account (name, gold) SELECT 'p' || n, 1000000 FROM generate_series(1, 8) n"
+    )
     d.cli("migrate")
     daemon = d.start()
     servers = [Api(d, timeout="1s").ready(), Api(d).ready()]
@@ -140,7 +151,9 @@ def test_each_purchase_is_charged_once_while_processes_are_killed(deploy):
         while not done.is_set():
             request = f"{player}-{len(balances[player])}"
             try:
-                status, outcome, _ = dice.choice(servers).request("/v1/call/buy", [player, 1], Idempotency_Key=request)
+                status, outcome, _ = dice.choice(servers).request(
+                    "/v1/call/buy", [player, 1], Idempotency_Key=request
+                )
             except (OSError, HTTPException):
                 time.sleep(0.01)
                 continue
@@ -169,11 +182,17 @@ def test_each_purchase_is_charged_once_while_processes_are_killed(deploy):
             buyer.result()
     for player, seen in balances.items():
         # The last request may have been left without an answer.
-        last = servers[0].ready().ok("/v1/call/buy", [player, 1], Idempotency_Key=f"{player}-{len(seen)}")
+        last = (
+            servers[0]
+            .ready()
+            .ok("/v1/call/buy", [player, 1], Idempotency_Key=f"{player}-{len(seen)}")
+        )
         seen.append(last["results"][0]["balance"])
         assert seen == list(range(1_000_000, 1_000_000 - len(seen), -1))
     d.verify()
-    assert d.one("SELECT count(*) FROM purchase") == sum(len(seen) - 1 for seen in balances.values())
+    assert d.one("SELECT count(*) FROM purchase") == sum(
+        len(seen) - 1 for seen in balances.values()
+    )
 
 
 def test_a_stop_answers_the_requests_under_way(deploy):
@@ -183,7 +202,9 @@ def test_a_stop_answers_the_requests_under_way(deploy):
     with ThreadPoolExecutor() as pool:
         with daemon.frozen():
             waiting = pool.submit(api.ok, "/v1/events", gold())
-            eventually(lambda: json.loads(d.cli("status", "--json", code=(0, 1)).stdout)["lag"] == 1)
+            eventually(
+                lambda: json.loads(d.cli("status", "--json", code=(0, 1)).stdout)["lag"] == 1
+            )
             api.process.process.terminate()
             eventually(lambda: api.get("/healthz")[0] == 0, "the end of listening")
         assert waiting.result()["status"] == "applied"
@@ -207,7 +228,9 @@ def test_it_is_ready_only_while_redis_is(deploy, stack):
     page = api.get("/metrics")[1]
     subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
     manual = (ROOT / "docs/api.md").read_text()
-    assert [name for name in re.findall(r"# TYPE cellsync_(\w+)", page) if f"`{name}" not in manual] == []
+    assert [
+        name for name in re.findall(r"# TYPE cellsync_(\w+)", page) if f"`{name}" not in manual
+    ] == []
 
 
 def test_it_follows_a_migration_at_once(deploy):
@@ -231,7 +254,11 @@ def test_a_generator_of_requests_finds_nothing_against_the_description(realm, tm
         api.ok("/v1/events", event.encode())
     description = api.ok("/v1/openapi.json")
     validate(description)
-    assert {"/v1/call/buy", "/v1/rows/inven/{account_id}/{item_id}", "/v1/changes/account/{id}"} < description["paths"].keys()
+    assert {
+        "/v1/call/buy",
+        "/v1/rows/inven/{account_id}/{item_id}",
+        "/v1/changes/account/{id}",
+    } < description["paths"].keys()
     assert description["components"]["schemas"]["args.buy"]["required"] == ["player", "wanted"]
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
     command = [
@@ -251,11 +278,24 @@ def test_the_description_of_other_schemas_is_valid(deploy, name):
     validate(Api(d).ready().ok("/v1/openapi.json"))
 
 
-@pytest.mark.parametrize("program", [[sys.executable, "-S", CLIENTS / "player.py"], ["node", CLIENTS / "player.js"]], ids=["python", "node"])
+@pytest.mark.parametrize(
+    "program",
+    [[sys.executable, "-S", CLIENTS / "player.py"], ["node", CLIENTS / "player.js"]],
+    ids=["python", "node"],
+)
 def test_an_example_client_plays(realm, program):
-    env = {"PATH": os.environ["PATH"], "CELLSYNC_API": f"http://{realm.address}", "GAME_TOKEN": SECRET}
-    first, second = (subprocess.run([*program, "jane"], env=env, capture_output=True, text=True) for _ in range(2))
-    assert first.stdout.splitlines() == ["jane has 965 gold", "rank 1", "told of 1015 gold"], first.stderr
+    env = {
+        "PATH": os.environ["PATH"],
+        "CELLSYNC_API": f"http://{realm.address}",
+        "GAME_TOKEN": SECRET,
+    }
+    first, second = (
+        subprocess.run([*program, "jane"], env=env, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert first.stdout.splitlines() == ["jane has 965 gold", "rank 1", "told of 1015 gold"], (
+        first.stderr
+    )
     assert (second.returncode, second.stdout) == (1, "")
     assert "account_name" in second.stderr
 
@@ -263,10 +303,18 @@ def test_an_example_client_plays(realm, program):
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
 def test_the_manuals_requests(realm, page):
     realm.ok("/v1/events", call("sign_up", "jane"))
-    requests = [block for block in code_blocks(page, "sh") if block.startswith("curl") and "changes" not in block]
+    requests = [
+        block
+        for block in code_blocks(page, "sh")
+        if block.startswith("curl") and "changes" not in block
+    ]
     assert requests
     for request in requests:
         command, _, shown = request.partition("\n# ")
-        command = command.replace("localhost:8080", realm.address).replace("curl", "curl --silent --noproxy '*'")
-        printed = subprocess.check_output(["bash", "-ec", command], env=os.environ | {"GAME_TOKEN": SECRET})
+        command = command.replace("localhost:8080", realm.address).replace(
+            "curl", "curl --silent --noproxy '*'"
+        )
+        printed = subprocess.check_output(
+            ["bash", "-ec", command], env=os.environ | {"GAME_TOKEN": SECRET}
+        )
         assert json.loads(shown).items() <= json.loads(printed).items()

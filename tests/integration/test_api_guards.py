@@ -13,7 +13,14 @@ from support.api import EVERYTHING, SECRET, Api
 from support.certificates import certificate
 from support.deployment import example
 from support.events import call, gold, incr, insert
-from support.slow_clients import IN_A_HEADER, IN_THE_REQUEST_LINE, SILENT, connect, is_closed, slow_clients
+from support.slow_clients import (
+    IN_A_HEADER,
+    IN_THE_REQUEST_LINE,
+    SILENT,
+    connect,
+    is_closed,
+    slow_clients,
+)
 from support.stack import eventually
 
 NARROW = {"secret": "narrow-secret", "read": ["item"], "write": ["guild"], "call": ["claim_daily"]}
@@ -82,7 +89,9 @@ def test_tokens_are_rotated_with_no_stop(deploy):
         before = api.process.log().count(said)
         api.process.process.send_signal(signal.SIGHUP)
         eventually(lambda: api.process.log().count(said) > before, said)
-        return [api.request("/v1/rows/account/1", secret=one).status for one in (SECRET, "new-secret")]
+        return [
+            api.request("/v1/rows/account/1", secret=one).status for one in (SECRET, "new-secret")
+        ]
 
     with api.stream("account/1") as stream:
         stream.next()
@@ -140,7 +149,12 @@ def test_input_past_a_limit_is_refused(deploy):
         ("/v1/events", None, 405, "POST"),
         ("/v1/query", {"sql": "SELECT * FROM account"}, 400, "max_rows"),
         ("/v1/query", {"sql": "SELECT * FROM account WHERE id = $1"}, 400, "$1"),
-        ("/v1/query", {"sql": "SELECT * FROM account WHERE id = $1", "args": ["1 OR true"]}, 400, "1 OR true"),
+        (
+            "/v1/query",
+            {"sql": "SELECT * FROM account WHERE id = $1", "args": ["1 OR true"]},
+            400,
+            "1 OR true",
+        ),
         ("/v1/query", {"sql": "SELECT * FROM account WHERE id = 1 AND 1 / gold = 1"}, 400, "zero"),
         ("/v1/query", {"sql": "SELECT " + "(" * 5000}, 400, "200"),
         ("/v1/query", {"sql": "DELETE FROM account"}, 400, "SELECT"),
@@ -156,14 +170,18 @@ def test_input_past_a_limit_is_refused(deploy):
         connection.request("POST", "/v1/events", iter([b" " * 100_000] * 30), api.headers)
         assert connection.getresponse().status == 413
     with connect(api) as client:
-        client.sendall(f"POST /v1/events HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SECRET}\r\nContent-Length: 9999999999\r\n\r\n".encode())
+        client.sendall(
+            f"POST /v1/events HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SECRET}\r\nContent-Length: 9999999999\r\n\r\n".encode()
+        )
         assert client.recv(100).startswith(b"HTTP/1.1 413")
 
 
 def test_slow_clients_are_cut_off_and_keep_no_other_out(deploy):
     api = Api(deploy(), max_connections=32).ready()
     in_the_body = f"POST /v1/events HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SECRET}\r\nContent-Length: 1000\r\n\r\n"
-    with slow_clients(api, [IN_THE_REQUEST_LINE, IN_A_HEADER, in_the_body.encode(), SILENT] * 20) as clients:
+    with slow_clients(
+        api, [IN_THE_REQUEST_LINE, IN_A_HEADER, in_the_body.encode(), SILENT] * 20
+    ) as clients:
         api.ok("/v1/rows/account/1")
         eventually(lambda: all(map(is_closed, clients)), "the deadline")
 

@@ -51,9 +51,15 @@ def test_each_change_is_published_once_it_can_be_read(deploy):
     assert notice() == ("account::change:1", {"table": "account", "key": 1, "seq": 4, "row": row})
     assert d.row("account", 1)["gold"] == "410"
     d.sql("BEGIN; SELECT cellsync.take_turn(); UPDATE inven SET n = 2; COMMIT")
-    assert notice() == ("account::change:1", {"table": "inven", "key": ITEM, "seq": 4, "row": ITEM | {"n": 2}})
+    assert notice() == (
+        "account::change:1",
+        {"table": "inven", "key": ITEM, "seq": 4, "row": ITEM | {"n": 2}},
+    )
     d.apply(delete("account", 1))
-    assert {(one["table"], one["row"]) for _, one in (notice(), notice())} == {("account", None), ("inven", None)}
+    assert {(one["table"], one["row"]) for _, one in (notice(), notice())} == {
+        ("account", None),
+        ("inven", None),
+    }
     d.verify()
 
 
@@ -76,9 +82,19 @@ def test_a_notice_from_the_journal_has_the_whole_row(deploy):
 def test_a_stream_starts_with_the_rows_as_they_are(deploy, more):
     d = deploy(SCHEMA, TABLES + more)
     d.start()
-    api = Api(d, tokens={"all": EVERYTHING, "narrow": {"secret": "narrow", "read": ["account"]}}).ready()
-    with api.stream("account/1") as whole, api.stream("account/1", "narrow") as narrow, api.stream("account/3") as unborn:
-        assert whole.next() == narrow.next() == {"table": "account", "key": 1, "seq": 0, "row": {"id": 1, "gold": 0, "note": None}}
+    api = Api(
+        d, tokens={"all": EVERYTHING, "narrow": {"secret": "narrow", "read": ["account"]}}
+    ).ready()
+    with (
+        api.stream("account/1") as whole,
+        api.stream("account/1", "narrow") as narrow,
+        api.stream("account/3") as unborn,
+    ):
+        assert (
+            whole.next()
+            == narrow.next()
+            == {"table": "account", "key": 1, "seq": 0, "row": {"id": 1, "gold": 0, "note": None}}
+        )
         assert whole.next() == {"table": "inven", "key": ITEM, "seq": 0, "row": ITEM | {"n": 1}}
         assert unborn.next() == {"table": "account", "key": 3, "seq": 0, "row": None}
         if more:
@@ -120,12 +136,20 @@ def test_a_stream_ends_when_it_could_miss_a_change(deploy):
     d = deploy(SCHEMA, TABLES)
     d.start()
     api = Api(d).ready()
-    for gap in (lambda: d.cli("replay"), lambda: d.common.client_kill_filter(_type="pubsub"), api.process.stop):
+    for gap in (
+        lambda: d.cli("replay"),
+        lambda: d.common.client_kill_filter(_type="pubsub"),
+        api.process.stop,
+    ):
         with api.ready().stream("account/2") as stream:
             stream.next()
             gap()
             assert stream.next() is None
-        eventually(lambda: api.process.process.poll() == 0 or api.request("/v1/events", gold()).status == 200)
+        eventually(
+            lambda: (
+                api.process.process.poll() == 0 or api.request("/v1/events", gold()).status == 200
+            )
+        )
 
 
 def test_a_slow_client_is_dropped_and_the_others_go_on(deploy):

@@ -16,12 +16,37 @@ SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
 ROWS = 150
 # Few values, so that many rows tie.
 VALUES = {
-    "i bigint": ["0", "-1", "255", "256", "-257", "9007199254740993", "9007199254740992", "-9223372036854775808"],
-    "n numeric": ["0", "1.0", "1.00", "1.01", "-0.001", "-10", "0.5", "100000000000000000000.1", "NaN"],
+    "i bigint": [
+        "0",
+        "-1",
+        "255",
+        "256",
+        "-257",
+        "9007199254740993",
+        "9007199254740992",
+        "-9223372036854775808",
+    ],
+    "n numeric": [
+        "0",
+        "1.0",
+        "1.00",
+        "1.01",
+        "-0.001",
+        "-10",
+        "0.5",
+        "100000000000000000000.1",
+        "NaN",
+    ],
     "f float8": ["0", "-0", "1e-300", "-1.5", "Infinity", "-Infinity", "NaN"],
     'w text COLLATE "C"': ["", "a", "a ", "ab", "a.b", "B", "서울", "~"],
     'c char(3) COLLATE "C"': ["a", "a b", "b"],
-    "t timestamptz": ["2026-01-01 00:00:00.000001+00", "2026-01-01 00:00+00", "1969-12-31 00:00+00", "infinity", "-infinity"],
+    "t timestamptz": [
+        "2026-01-01 00:00:00.000001+00",
+        "2026-01-01 00:00+00",
+        "1969-12-31 00:00+00",
+        "infinity",
+        "-infinity",
+    ],
     "d date": ["infinity", "2026-01-01", "0044-03-15 BC"],
     "v interval": ["1 day", "24:00:00", "-1 mon"],
     "b boolean": ["true", "false"],
@@ -37,14 +62,21 @@ CREATE TABLE r (id int PRIMARY KEY, g int, shown boolean NOT NULL DEFAULT true, 
 class Ranking:
     def __init__(self, dice):
         self.dice = dice
-        columns = dice.sample([name for name in CHOICES if name not in ("id", "g")], dice.randint(1, 3))
+        columns = dice.sample(
+            [name for name in CHOICES if name not in ("id", "g")], dice.randint(1, 3)
+        )
         # Each column, whether it descends, and whether its NULLs come first.
-        self.keys = [(name, (down := dice.random() < 0.5), down ^ (dice.random() < 0.2)) for name in columns]
+        self.keys = [
+            (name, (down := dice.random() < 0.5), down ^ (dice.random() < 0.2)) for name in columns
+        ]
         self.is_grouped, self.is_partial = dice.random() < 0.5, dice.random() < 0.4
 
     @staticmethod
     def words(keys):
-        return [f"{name} {'desc' if down else 'asc'} nulls {'first' if first else 'last'}" for name, down, first in keys]
+        return [
+            f"{name} {'desc' if down else 'asc'} nulls {'first' if first else 'last'}"
+            for name, down, first in keys
+        ]
 
     def setting(self):
         more = ', by = "g"' * self.is_grouped + ', where = "shown AND id <> 7"' * self.is_partial
@@ -64,7 +96,10 @@ class Ranking:
         if depth == 0 or self.dice.random() < 0.2:
             return self.test()
         parts = (self.condition(depth - 1) for _ in range(2))
-        return self.dice.choice(["", "", "", "NOT "]) + f"({self.dice.choice([' AND ', ' OR ']).join(parts)})"
+        return (
+            self.dice.choice(["", "", "", "NOT "])
+            + f"({self.dice.choice([' AND ', ' OR ']).join(parts)})"
+        )
 
     def query(self):
         conditions = [self.condition(3)] * (self.dice.random() < 0.8)
@@ -83,7 +118,9 @@ class Ranking:
 
 
 def random_values(dice, names):
-    return {name: dice.choice([*CHOICES[name], None]) for name in names} | {"shown": dice.random() < 0.8}
+    return {name: dice.choice([*CHOICES[name], None]) for name in names} | {
+        "shown": dice.random() < 0.8
+    }
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + RANKINGS))
@@ -91,13 +128,20 @@ def test_random_queries_equal_postgres(deploy, seed):
     dice = random.Random(seed)
     rankings = [Ranking(dice) for _ in range(5)]
     tables = "[tables.r]\n" + f'evict_after = "{EAGER}"\n' * (seed % 3 == 0)
-    tables += "".join(f"indexes.x{number} = {one.setting()}\n" for number, one in enumerate(rankings))
+    tables += "".join(
+        f"indexes.x{number} = {one.setting()}\n" for number, one in enumerate(rankings)
+    )
     print(tables)
     d = deploy(SCHEMA, tables)
     d.start()
     api, names = Api(d).ready(), [name for name in CHOICES if name != "id"]
     d.apply(*(insert("r", id=key, **random_values(dice, names)) for key in range(ROWS)))
-    d.apply(*(update("r", dice.randrange(ROWS), **random_values(dice, dice.sample(names, 3))) for _ in range(300)))
+    d.apply(
+        *(
+            update("r", dice.randrange(ROWS), **random_values(dice, dice.sample(names, 3)))
+            for _ in range(300)
+        )
+    )
     d.apply(*(delete("r", key) for key in dice.sample(range(ROWS), 10)))
     if seed % 2 == 0:
         d.cli("rebalance", "--drain", "1", "--rate", "1000000")
@@ -128,7 +172,10 @@ BEHIND = "season = $1 AND best <= $2 AND (best < $2 OR at > $3 OR (at = $3 AND i
         ("SELECT id FROM score WHERE season = 1 ORDER BY best DESC LIMIT 3", [1, 2, 3]),
         (f"SELECT count(*) FROM score WHERE {AHEAD}", [1500]),
         (f"SELECT id FROM score WHERE {AHEAD} ORDER BY best, at DESC LIMIT 3", [1500, 1499, 1498]),
-        (f"SELECT id FROM score WHERE {BEHIND} ORDER BY best DESC, at, id LIMIT 3", [1502, 1503, 1504]),
+        (
+            f"SELECT id FROM score WHERE {BEHIND} ORDER BY best DESC, at, id LIMIT 3",
+            [1502, 1503, 1504],
+        ),
         ("SELECT count(*) FROM score WHERE gold > 1000 AND gold >= 1000", [2000]),
     ],
     ids=["top", "rank", "above", "next-page", "rank-by-one-column"],
@@ -155,8 +202,18 @@ def test_a_partial_index_serves_only_those_that_ask_for_its_rows(deploy):
     d.cli("migrate")
     d.start()
     assert sum(cell.scard("score::index:rich:1") for cell in d.cells.values()) == 5
-    events = call("rich", 1), update("score", 1, gold=5000), call("rich", 1), update("score", 3000, gold=0), call("rich", 1)
-    assert [(one["results"], "decided_by" in one) for one in d.apply(*events)[::2]] == [([5], False), ([6], False), ([5], False)]
+    events = (
+        call("rich", 1),
+        update("score", 1, gold=5000),
+        call("rich", 1),
+        update("score", 3000, gold=0),
+        call("rich", 1),
+    )
+    assert [(one["results"], "decided_by" in one) for one in d.apply(*events)[::2]] == [
+        ([5], False),
+        ([6], False),
+        ([5], False),
+    ]
     assert d.apply(call("everyone", 1))[0]["results"] == [3000]
     assert "no index" in d.cli("query", "SELECT id FROM score WHERE season = 1", code=2).stderr
     d.verify_and_replay()
@@ -167,7 +224,9 @@ def test_arguments_stay_as_they_are(deploy):
     d = deploy("CREATE TABLE word (text text PRIMARY KEY)", "[tables.word]")
     d.start()
     d.apply(*(insert("word", text=text) for text in texts))
-    printed = d.cli("query", "SELECT * FROM word WHERE text IN ($1, $2, $3, $4, $5)", *texts, "--json").stdout
+    printed = d.cli(
+        "query", "SELECT * FROM word WHERE text IN ($1, $2, $3, $4, $5)", *texts, "--json"
+    ).stdout
     assert sorted(loads(line)["text"] for line in printed.splitlines()) == sorted(texts)
     assert "$2" in d.cli("query", "SELECT * FROM word WHERE text = $1", "a", "b", code=2).stderr
 
@@ -189,7 +248,7 @@ def test_a_refusal_gives_the_ranking_to_add(deploy):
         ('{ order = ["best", "best desc"] }', "twice"),
         ("{ order = [] }", "at least one"),
         ('{ where = "gold" }', "boolean"),
-        ('{ where = "now() > \'2020-01-01\'" }', "`where`"),
+        ("{ where = \"now() > '2020-01-01'\" }", "`where`"),
     ],
 )
 def test_an_index_that_cannot_work_is_refused(deploy, index, cause):

@@ -1,7 +1,6 @@
 import json
 import re
 import shlex
-import subprocess
 
 import pytest
 from support.deployment import example, example_events

@@ -42,7 +42,9 @@ class Api(Endpoint):
 
     def start(self) -> Daemon:
         log_path = self.d.directory / f"serve{len(self.d.daemons)}.log"
-        self.process = Daemon(self.d.command("serve", "--listen", self.address), log_path, self.d.env)
+        self.process = Daemon(
+            self.d.command("serve", "--listen", self.address), log_path, self.d.env
+        )
         self.d.daemons.insert(0, self.process)
         eventually(lambda: self.process.is_now("") or "serving" in self.process.log(), "serve")
         return self.process
@@ -54,7 +56,9 @@ class Api(Endpoint):
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(self.address, timeout=90)
 
-    def request(self, path: str, body: Any = None, secret: str | None = SECRET, **headers: Any) -> Answer:
+    def request(
+        self, path: str, body: Any = None, secret: str | None = SECRET, **headers: Any
+    ) -> Answer:
         """A POST if there is a body. Bytes are sent as they are, and all else as JSON."""
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         if secret is not None:
@@ -64,7 +68,11 @@ class Api(Endpoint):
             connection.request("GET" if body is None else "POST", path, sent, named)
             response = connection.getresponse()
             is_json = "json" in response.headers.get("Content-Type", "")
-            return Answer(response.status, loads(response.read().decode()) if is_json else None, response.headers)
+            return Answer(
+                response.status,
+                loads(response.read().decode()) if is_json else None,
+                response.headers,
+            )
 
     def ok(self, path: str, body: Any = None, **options: Any) -> Any:
         answer = self.request(path, body, **options)
@@ -83,7 +91,9 @@ class Api(Endpoint):
     @contextmanager
     def stream(self, path: str, secret: str = SECRET) -> Iterator[Stream]:
         with closing(self.connect()) as connection:
-            connection.request("GET", f"/v1/changes/{path}", headers={"Authorization": f"Bearer {secret}"})
+            connection.request(
+                "GET", f"/v1/changes/{path}", headers={"Authorization": f"Bearer {secret}"}
+            )
             with connection.getresponse() as response:
                 if response.status != 200:
                     raise AssertionError(f"{response.status} {response.read()!r}")

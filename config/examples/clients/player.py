@@ -24,7 +24,9 @@ def request(path: str, body: Any = None) -> Any:
     data = None if body is None else json.dumps(body).encode()
     for _ in range(30):
         try:
-            with urllib.request.urlopen(urllib.request.Request(API + path, data, headers), timeout=30) as answer:
+            with urllib.request.urlopen(
+                urllib.request.Request(API + path, data, headers), timeout=30
+            ) as answer:
                 return json.load(answer)
         except urllib.error.HTTPError as error:
             if error.code < 500:
@@ -40,7 +42,9 @@ def call(function: str, **arguments: Any) -> Any:
 
 
 def changes(path: str) -> Iterator[Any]:
-    with urllib.request.urlopen(urllib.request.Request(f"{API}/v1/changes/{path}", headers=TOKEN)) as stream:
+    with urllib.request.urlopen(
+        urllib.request.Request(f"{API}/v1/changes/{path}", headers=TOKEN)
+    ) as stream:
         for line in stream:
             if line.startswith(b"data: "):
                 yield json.loads(line.removeprefix(b"data: "))
