@@ -11,6 +11,11 @@ namespace {
 constexpr size_t kRequestBytes = size_t{16} << 10U;
 // A stream can be this far behind, beside its start and the socket's buffer.
 constexpr size_t kStreamBacklogBytes = size_t{256} << 10U;
+// One event can put it further behind at once, so it gets this long to catch up.
+constexpr absl::Duration kTimeToCatchUp = absl::Seconds(2);
+constexpr absl::Duration kLongestStall = absl::Seconds(10);
+// Streams with less than this unsent are not to blame if all have too much.
+constexpr size_t kSmallBacklogBytes = size_t{4} << 10U;
 constexpr int kStreamSocketBytes = 64 << 10;
 constexpr size_t kStreamBlockBytes = 1024;
 
@@ -40,7 +45,10 @@ Exchange::Exchange(std::shared_ptr<ExchangeHost> host, MHD_Connection* connectio
     : host_(std::move(host)), connection_(connection) {
   method = verb;
   const std::vector<std::string_view> segments = Split(escaped_path, '/');
-  for (const std::string_view segment : std::span(segments).subspan(1))
+  // It is /PATH, or http://HOST/PATH.
+  const size_t first = segments[0].empty() ? 1 : 3;
+  for (const std::string_view segment :
+       std::span(segments).subspan(std::min(first, segments.size())))
     path.push_back(Unescaped(segment));
   MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, &AddParameter, &parameters);
   Hold(kRequestBytes);
@@ -49,6 +57,17 @@ Exchange::Exchange(std::shared_ptr<ExchangeHost> host, MHD_Connection* connectio
 Value Exchange::Header(const char* name) const {
   const char* value = MHD_lookup_connection_value(connection_, MHD_HEADER_KIND, name);
   return value != nullptr ? Value(Trim(value)) : std::nullopt;
+}
+
+size_t Exchange::HeaderBytes() const {
+  constexpr size_t kBytesOfEntry = 64;
+  const auto all_kinds =
+      static_cast<MHD_ValueKind>(MHD_HEADER_KIND | MHD_COOKIE_KIND | MHD_GET_ARGUMENT_KIND);
+  // Cookies are copied.
+  return MHD_get_connection_info(connection_, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+             ->header_size +
+         Header("Cookie").value_or("").size() +
+         (kBytesOfEntry * MHD_get_connection_values(connection_, all_kinds, nullptr, nullptr));
 }
 
 void Exchange::Hold(size_t bytes) {
@@ -98,8 +117,11 @@ MHD_Result Exchange::SendOrSuspend() {
   return MHD_queue_response(connection_, answer_->status, response.get());
 }
 
-void Exchange::OpenStream(HttpAnswer head, std::function<void()> on_close) {
-  if (connection_ == nullptr || answer_) return on_close();
+Status Exchange::OpenStream(HttpAnswer head, std::function<void()> on_close) {
+  if (connection_ == nullptr || answer_) return Unavailable("the client has gone");
+  if (head.body.size() > kSmallBacklogBytes &&
+      host_->unsent_stream_bytes > host_->most_held_bytes / 2)
+    return Unavailable("too many streams are behind");
   is_stream_ = true;
   on_close_ = std::move(on_close);
   most_unsent_bytes_ = head.body.size() + kStreamBacklogBytes;
@@ -108,6 +130,7 @@ void Exchange::OpenStream(HttpAnswer head, std::function<void()> on_close) {
   // Streams are limited by their number.
   host_->held_bytes -= std::exchange(held_bytes_, 0);
   Write(std::move(start));
+  return OkStatus();
 }
 
 MHD_Response* Exchange::NewStreamResponse() {
@@ -125,11 +148,18 @@ MHD_Response* Exchange::NewStreamResponse() {
                                            nullptr);
 }
 
+bool Exchange::IsTooFarBehind() const {
+  const absl::Duration now = host_->loop->Elapsed();
+  if (now - last_sent_ > kLongestStall) return true;
+  if (unsent_bytes_ > most_unsent_bytes_ && now - behind_since_ > kTimeToCatchUp) return true;
+  return unsent_bytes_ > kSmallBacklogBytes && host_->unsent_stream_bytes > host_->most_held_bytes;
+}
+
 bool Exchange::Write(std::shared_ptr<const std::string> text) {
   if (connection_ == nullptr || has_ended_) return true;
-  const bool has_room =
-      unsent_bytes_ <= most_unsent_bytes_ && host_->unsent_stream_bytes <= host_->most_held_bytes;
-  if (!unsent_.empty() && !has_room) {
+  if (unsent_.empty()) {
+    behind_since_ = last_sent_ = host_->loop->Elapsed();
+  } else if (IsTooFarBehind()) {
     Abandon();
     return false;
   }
@@ -151,6 +181,7 @@ ssize_t Exchange::ReadStream(std::span<char> buffer) {
     unsent_.pop_front();
     sent_of_first_ = 0;
   }
+  last_sent_ = host_->loop->Elapsed();
   unsent_bytes_ -= filled;
   host_->unsent_stream_bytes -= filled;
   if (filled == 0 && has_ended_) return MHD_CONTENT_READER_END_OF_STREAM;

@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 
 #include <deque>
+#include <span>
 
 #include "connectors/http/server.h"
 
@@ -30,12 +31,14 @@ class Exchange final : public HttpExchange {
 
   Value Header(const char* name) const override;
   void Answer(HttpAnswer answer) override;
-  void OpenStream(HttpAnswer head, std::function<void()> on_close) override;
+  Status OpenStream(HttpAnswer head, std::function<void()> on_close) override;
   bool Write(std::shared_ptr<const std::string> text) override;
   void End() override;
 
   bool HasAnswer() const { return answer_.has_value(); }
   bool IsStream() const { return is_stream_; }
+  // What they take of the connection's buffer.
+  size_t HeaderBytes() const;
   void AddToBody(std::string_view bytes);
   MHD_Result SendOrSuspend();
   // Ends it with whatever has been sent.
@@ -45,6 +48,7 @@ class Exchange final : public HttpExchange {
 
  private:
   void Hold(size_t bytes);
+  bool IsTooFarBehind() const;
   void Suspend();
   void Resume();
   MHD_Response* NewStreamResponse();
@@ -63,6 +67,8 @@ class Exchange final : public HttpExchange {
   size_t sent_of_first_ = 0;
   size_t unsent_bytes_ = 0;
   size_t most_unsent_bytes_ = 0;
+  absl::Duration behind_since_;
+  absl::Duration last_sent_;
   Handle<uv_poll_t>::Ptr hang_up_watch_;
 };
 

@@ -17,7 +17,9 @@
 namespace cellsync {
 namespace {
 
+constexpr uint64_t kMostRunsInARow = 32;
 constexpr absl::Duration kSweepPause = absl::Milliseconds(250);
+constexpr size_t kAnswerHeaderBytes = 1024;
 // A client that is refused while it sends may never see the answer. So this much is read for
 // nothing.
 constexpr size_t kMostDiscardedBytes = size_t{32} << 20U;
@@ -93,7 +95,10 @@ class Server final : public HttpServer {
     if (daemon_ == nullptr && has_tls)
       return Invalid("the TLS certificate and key are not a pair in PEM");
     Require(daemon_ != nullptr);
-    poll_ = Handle<uv_poll_t>::New([this] { Work(); });
+    poll_ = Handle<uv_poll_t>::New([this] {
+      runs_in_a_row_ = 0;
+      Work();
+    });
     uv_poll_init(loop_.Raw(), &poll_->raw,
                  MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_poll_start(&poll_->raw, UV_READABLE,
@@ -219,7 +224,10 @@ class Server final : public HttpServer {
     Exchange& exchange = *client.exchange;
     const size_t length =
         ToNumber<size_t>(exchange.Header("Content-Length").value_or("")).value_or(0);
-    if (settings_.screen) settings_.screen(exchange);
+    // The answer's header needs room in the same buffer.
+    if (exchange.HeaderBytes() + kAnswerHeaderBytes > settings_.connection_bytes)
+      exchange.Answer(settings_.refusal(431, "the request's headers are too large"));
+    if (settings_.screen && !exchange.HasAnswer()) settings_.screen(exchange);
     if (!exchange.HasAnswer() && length > settings_.most_body_bytes) RefuseSize(exchange);
     if (!exchange.HasAnswer()) RefuseIfFull(exchange);
     const bool waits_for_leave = exchange.Header("Expect").has_value();
@@ -263,7 +271,11 @@ class Server final : public HttpServer {
   void Work() {
     work_.reset();
     MHD_run(daemon_);
-    if (MHD_UNSIGNED_LONG_LONG millis = 0; MHD_get_timeout(daemon_, &millis) == MHD_YES) WorkSoon();
+    MHD_UNSIGNED_LONG_LONG millis = 0;
+    if (MHD_get_timeout(daemon_, &millis) != MHD_YES) return;
+    // libmicrohttpd 0.9.75 claims to have work for as long as a TLS handshake waits for its client.
+    if (++runs_in_a_row_ % kMostRunsInARow != 0) return WorkSoon();
+    if (!work_) pause_ = loop_.After(absl::Milliseconds(2), [this] { Work(); });
   }
 
   Loop& loop_;
@@ -277,7 +289,9 @@ class Server final : public HttpServer {
   size_t open_exchanges_ = 0;
   MHD_Daemon* daemon_ = nullptr;
   Handle<uv_poll_t>::Ptr poll_;
+  uint64_t runs_in_a_row_ = 0;
   Timer work_;
+  Timer pause_;
   Timer sweep_;
 };
 

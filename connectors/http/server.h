@@ -34,7 +34,7 @@ class HttpExchange : public Pinned {
   virtual void Answer(HttpAnswer answer) = 0;
 
   // `head.body` is the start of the stream. `on_close` is called if it ends before End.
-  virtual void OpenStream(HttpAnswer head, std::function<void()> on_close) = 0;
+  virtual Status OpenStream(HttpAnswer head, std::function<void()> on_close) = 0;
   // False if the client is too far behind, and has been cut off.
   virtual bool Write(std::shared_ptr<const std::string> text) = 0;
   virtual void End() = 0;

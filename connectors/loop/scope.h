@@ -114,13 +114,7 @@ std::invoke_result_t<Attempt> Persist(Scope& scope, Attempt attempt) {
   static_assert(std::is_trivially_destructible_v<Attempt>);
   for (Retry retry(scope);;) {
     auto result = co_await attempt();
-    Status status;
-    if constexpr (std::is_same_v<decltype(result), Status>) {
-      status = result;
-    } else {
-      status = result.status();
-    }
-    const bool again = co_await retry.After(status);
+    const bool again = co_await retry.After(StatusOf(result));
     CO_RETURN_IF_ERROR(scope.Alive());
     if (!again) co_return result;
   }

@@ -9,6 +9,7 @@
 #include "connectors/postgres/row_search.h"
 #include "connectors/postgres/statements.h"
 #include "core/model/row_keys.h"
+#include "core/redis/growth.h"
 #include "core/sql/syntax.h"
 #include "core/values/array.h"
 
@@ -35,6 +36,7 @@ class ColdReading {
       }
     }
     for (const auto& [kind, lookups] : alike) RETURN_IF_ERROR(FindFamilies(lookups));
+    ShareRoom();
     for (auto& [table, shelf] : shelves_) RETURN_IF_ERROR(ReadShelf(model_.tables[table], shelf));
     Conclude(answer);
     return OkStatus();
@@ -61,6 +63,15 @@ class ColdReading {
     const Shelf* shelf = nullptr;
     absl::InlinedVector<size_t, 1> places;
   };
+
+  // Each table gets as much: half for the rows' keys, and half for their values.
+  void ShareRoom() {
+    size_t tables = 0;
+    for (const auto& [head, shelf] : shelves_) tables += 1 + model_.tables[head].owned.size();
+    const size_t half = question_.room / std::max<size_t>(tables, 1) / 2;
+    most_rows_ = std::min(ColdAnswer::kMostRows, half / kRedisBytesBesideRow);
+    most_bytes_ = std::min(ColdAnswer::kMostBytes, half / kRedisCopiesOfRow);
+  }
 
   void AddLead(size_t lookup, size_t table, std::string_view key) {
     Shelf& shelf = shelves_[table];
@@ -115,7 +126,7 @@ class ColdReading {
 
   Status ReadRows(const Table& table, const RowSearch& search, Shelf& shelf) {
     if (shelf.whole == 0) return OkStatus();
-    const SearchLimits limits{.rows = ColdAnswer::kMostRows + 1, .bytes = ColdAnswer::kMostBytes};
+    const SearchLimits limits{.rows = most_rows_ + 1, .bytes = most_bytes_};
     ASSIGN_OR_RETURN(std::vector<Row> rows,
                      sql_.Rows(search.Query(std::span(shelf.keys).first(shelf.whole), limits)));
     size_t bytes = 0;
@@ -128,7 +139,7 @@ class ColdReading {
       shelf.rows[place].push_back(
           {.table = table.id, .key = RowKey(table, row), .after = std::move(packed)});
     }
-    if (rows.size() > ColdAnswer::kMostRows || bytes > ColdAnswer::kMostBytes)
+    if (rows.size() > most_rows_ || bytes > most_bytes_)
       shelf.whole = place + (search.FindsOneEach() ? 1 : 0);
     return OkStatus();
   }
@@ -156,7 +167,44 @@ class ColdReading {
   const ColdQuestion& question_;
   std::vector<Leads> leads_;
   std::map<size_t, Shelf> shelves_;
+  size_t most_rows_ = 0;
+  size_t most_bytes_ = 0;
 };
+
+// Those whose keys are of a type that only PostgreSQL reads, and so may be refused.
+std::vector<FactId> Suspects(const Model& model, const std::vector<FactId>& lookups) {
+  std::vector<FactId> suspects;
+  std::ranges::copy_if(lookups, std::back_inserter(suspects),
+                       [&](const FactId& id) { return model.tables[id.table].HasOpaqueKey(); });
+  return suspects.empty() ? lookups : suspects;
+}
+
+// A lookup compares in its columns' own collations, so an index in others does not serve it.
+StatusOr<bool> HasOwnCollations(Sql& sql, const Table& table, const Unique& unique) {
+  std::vector<Value> names;
+  std::vector<Value> lowered;
+  for (const Unique::Part& part : unique.parts) {
+    names.emplace_back(table.columns[part.column].stored_name);
+    lowered.emplace_back(part.lower ? "true" : "false");
+  }
+  ASSIGN_OR_RETURN(const Value found,
+                   sql.One(R"(
+      SELECT 1 FROM pg_index WHERE indrelid = $1::regclass AND indisvalid AND NOT EXISTS (
+        SELECT FROM unnest($2::name[], $3::boolean[]) WITH ORDINALITY part(name, is_lowered, place) JOIN pg_attribute ON attrelid = indrelid AND attname = name
+        WHERE (indkey[place - 1] = CASE WHEN is_lowered THEN 0 ELSE attnum END AND indcollation[place - 1] = attcollation) IS NOT TRUE) LIMIT 1)",
+                           {table.sql_name, ArrayLiteral(names), ArrayLiteral(lowered)}));
+  return found.has_value();
+}
+
+std::string PlainIndexLike(const Table& table, const Unique& unique) {
+  std::vector<std::string> keys;
+  keys.reserve(unique.parts.size());
+  for (const auto& [column, lower] : unique.parts) {
+    const std::string name = QuoteIdentifier(table.columns[column].stored_name);
+    keys.push_back(lower ? fmt::format("lower({})", name) : name);
+  }
+  return fmt::format("CREATE INDEX ON {} ({});", table.sql_name, fmt::join(keys, ", "));
+}
 
 }  // namespace
 
@@ -168,13 +216,21 @@ StatusOr<ColdAnswer> ReadColdRows(Sql& sql, const Model& model, const ColdQuesti
   ColdAnswer answer{.position = Position::Parse(state.at(0)[0].value_or("")).value_or(Position()),
                     .is_in_turn = state[0][1].has_value()};
   const Status status = ColdReading(sql, model, question).Run(answer);
-  if (IsRefusal(status) && question.purpose == Purpose::kLoad) {
-    // One of the keys is of a type that only PostgreSQL reads, and it does not say which.
-    answer.beyond_reach = question.lookups;
-  } else {
-    RETURN_IF_ERROR(status);
-  }
+  if (!IsRefusal(status)) RETURN_IF_ERROR(status);
   RETURN_IF_ERROR(sql.RollBack());
+  if (status.ok()) return answer;
+  // PostgreSQL cannot read one of the keys, and does not say which.
+  if (question.purpose == Purpose::kLoad) {
+    answer.beyond_reach = Suspects(model, question.lookups);
+  } else if (question.lookups.size() > 1) {
+    ColdQuestion first_half = question;
+    first_half.lookups.resize(question.lookups.size() / 2);
+    return ReadColdRows(sql, model, first_half);
+  } else {
+    const bool has_no_row = model.tables[question.lookups.at(0).table].HasOpaqueKey();
+    if (!has_no_row) return status;
+    answer.answered = question.lookups;
+  }
   return answer;
 }
 
@@ -193,9 +249,15 @@ StatusOr<FoundKeys> FindKeys(Sql& sql, const Model& model, const FactId& like,
   return found;
 }
 
-// Keys and unique values have their indexes anyway.
+// A key has its index anyway.
 StatusOr<std::vector<std::string>> MissingIndexes(Sql& sql, const Model& model) {
   std::vector<std::string> missing;
+  for (const Table& table : model.tables) {
+    for (size_t unique = 0; table.family && unique < table.uniques.size(); ++unique) {
+      ASSIGN_OR_RETURN(const bool is_quick, HasOwnCollations(sql, table, table.uniques[unique]));
+      if (!is_quick) missing.push_back(PlainIndexLike(table, table.uniques[unique]));
+    }
+  }
   for (const ForeignKey& key : model.foreign_keys) {
     const Table& table = model.tables[key.table];
     if (!table.family) continue;

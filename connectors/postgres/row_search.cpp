@@ -71,12 +71,10 @@ RowSearch RowSearch::ForKeys() const {
 }
 
 bool RowSearch::IsOtherSpelling(const Row& found, std::string_view text) const {
-  const auto is_opaque = [](const Part& part) { return part.like->type.IsOpaque(); };
-  return finds_one_each_ && std::ranges::any_of(parts_, is_opaque) &&
-         RowKey(*table_, found) != text;
+  return finds_one_each_ && table_->HasOpaqueKey() && RowKey(*table_, found) != text;
 }
 
-std::string RowSearch::Test(size_t number) const {
+std::string RowSearch::Test(size_t number, std::span<const std::string> texts) const {
   const auto& [index, like, lower] = parts_[number];
   const Column& column = table_->columns[index];
   const std::string given = fmt::format("v.c{}", number);
@@ -89,8 +87,13 @@ std::string RowSearch::Test(size_t number) const {
     stored += "::" + like->cast_type;
   const std::string test = lower ? fmt::format("lower({}::text) = {}", stored, given)
                                  : Comparing(*like, stored, "=", FromText(*like, given));
-  return nulls_equal_ ? fmt::format("({} OR {} IS NULL AND {} IS NULL)", test, stored, given)
-                      : test;
+  // An index serves a test for NULL less well, so it is there only if it is needed.
+  const auto is_null = [&](const std::string& text) {
+    const std::vector<std::string_view> values = Split(text, ':');
+    return number < values.size() && values[number].starts_with('\0');
+  };
+  const bool seeks_null = nulls_equal_ && std::ranges::any_of(texts, is_null);
+  return seeks_null ? fmt::format("({} OR {} IS NULL AND {} IS NULL)", test, stored, given) : test;
 }
 
 std::string RowSearch::Arrays(std::span<const std::string> texts) const {
@@ -114,7 +117,7 @@ std::string RowSearch::Arrays(std::span<const std::string> texts) const {
 
 std::string RowSearch::Query(std::span<const std::string> texts, const SearchLimits& limits) const {
   std::vector<std::string> tests;
-  for (size_t i = 0; i < parts_.size(); ++i) tests.push_back(Test(i));
+  for (size_t i = 0; i < parts_.size(); ++i) tests.push_back(Test(i, texts));
   if (!predicate_.empty()) tests.push_back("(" + predicate_ + ")");
   const std::string query = fmt::format(
       "SELECT {}, v.place - 1 FROM {}, LATERAL (SELECT * FROM {} t WHERE {} {}) t ORDER BY v.place "

@@ -40,7 +40,7 @@ class RowSearch {
   };
 
   RowSearch(const Table& table, const Columns& columns);
-  std::string Test(size_t number) const;
+  std::string Test(size_t number, std::span<const std::string> texts) const;
   std::string Arrays(std::span<const std::string> texts) const;
 
   const Table* table_;

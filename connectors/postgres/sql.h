@@ -106,6 +106,7 @@ class PostgresConnection : public Pinned {
   PostgresConnection(Loop& loop, Scope& scope, PostgresSettings settings)
       : loop_(loop),
         scope_(scope),
+        is_impatient_(settings.patience.has_value()),
         sql_(std::move(settings)),
         on_end_(scope.OnEnd([this] { sql_.session_.Interrupt(); })) {}
 
@@ -113,7 +114,10 @@ class PostgresConnection : public Pinned {
   // connection is dropped, and its transaction with it.
   template <typename T>
   Task<T> Run(std::function<T(Sql&)> work) {
+    const uint64_t outages = outages_;
     while (busy_) CO_RETURN_IF_ERROR(co_await scope_.Wait(free_));
+    // Those who have to answer in any case must not each wait out a silent server in turn.
+    if (is_impatient_ && outages_ > outages) co_return last_outage_;
     CO_RETURN_IF_ERROR(scope_.Alive());
     busy_ = true;
     std::function<T()> job = [this, &work]() -> T {
@@ -123,8 +127,7 @@ class PostgresConnection : public Pinned {
     };
     const Timer deadline = StartDeadline();
     T result = co_await loop_.Offload(std::move(job));
-    busy_ = false;
-    free_.Notify();
+    NoteEnd(StatusOf(result));
     CO_RETURN_IF_ERROR(scope_.Alive());
     co_return result;
   }
@@ -134,9 +137,20 @@ class PostgresConnection : public Pinned {
 
  private:
   Timer StartDeadline();
+  void NoteEnd(const Status& status) {
+    if (absl::IsUnavailable(status)) {
+      ++outages_;
+      last_outage_ = status;
+    }
+    busy_ = false;
+    free_.Notify();
+  }
 
   Loop& loop_;
   Scope& scope_;
+  const bool is_impatient_;
+  uint64_t outages_ = 0;
+  Status last_outage_;
   Sql sql_;
   bool busy_ = false;
   Signal free_;

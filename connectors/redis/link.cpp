@@ -116,10 +116,13 @@ void Link::Watch(int events, bool wanted) {
 }
 
 void Link::OnReady(int status, int events) {
-  last_progress_ = loop_.Elapsed();
   if (status < 0 || (events & UV_READABLE) != 0)
     hear_ ? ReadPushed() : redisAsyncHandleRead(context_);
   if (IsOpen() && (status < 0 || (events & UV_WRITABLE) != 0)) redisAsyncHandleWrite(context_);
+  // A short write succeeds though the server is silent. One that has filled the socket's buffer
+  // goes on only as the server reads.
+  const bool is_sending = (events & events_ & UV_WRITABLE) != 0;
+  if ((events & UV_READABLE) != 0 || is_sending) last_progress_ = loop_.Elapsed();
   if (status < 0) Close(Unavailable("the connection failed"));
 }
 

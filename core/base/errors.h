@@ -75,6 +75,12 @@ inline std::string_view Message(const Status& status) {
   return {status.message().data(), status.message().size()};
 }
 
+inline const Status& StatusOf(const Status& status) { return status; }
+template <typename T>
+const Status& StatusOf(const StatusOr<T>& result) {
+  return result.status();
+}
+
 // The same error, as "`context`: message".
 Status Within(std::string_view context, const Status& status);
 

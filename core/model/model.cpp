@@ -36,6 +36,10 @@ Expression Table::ColumnExpression(size_t column) const {
           .collation = columns[column].collation};
 }
 
+bool Table::HasOpaqueKey() const {
+  return std::ranges::any_of(key, [&](size_t column) { return columns[column].type.IsOpaque(); });
+}
+
 bool Table::IsKey(size_t column) const { return std::ranges::find(key, column) != key.end(); }
 
 std::string Table::NotInRedis() const {

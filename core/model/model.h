@@ -203,6 +203,7 @@ struct Table {
   std::string NotInRedis() const;
   Expression ColumnExpression(size_t column) const;
   bool IsKey(size_t column) const;
+  bool HasOpaqueKey() const;
   bool HeadsFamily() const { return family == id; }
   // Many rows share one Redis key.
   bool IsCollection() const { return layout == Layout::kMap || layout == Layout::kSet; }

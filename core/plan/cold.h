@@ -12,8 +12,7 @@ namespace cellsync {
 struct ColdQuestion {
   enum class Purpose : uint8_t {
     // The families that the lookups lead to: by their keys, by unique values, or as the referrers
-    // of
-    // a foreign key.
+    // of a foreign key.
     kLoad,
     kEvict,  // Families by their keys, but none that has a parked row.
     kMove,   // Single rows of any table, each as if it were a family.
@@ -21,6 +20,8 @@ struct ColdQuestion {
 
   Purpose purpose = Purpose::kLoad;
   std::vector<FactId> lookups{};
+  // What the answer may take in Redis. A family that is larger by itself is beyond reach.
+  size_t room = SIZE_MAX;
 };
 
 // From one snapshot.

@@ -21,11 +21,6 @@ using Verb = Op::Verb;
 // Each attempt starts from the top, so a long chain of reads would take their square.
 constexpr int kMostAttempts = 50;
 
-bool HasOpaqueKey(const Table& table) {
-  return std::ranges::any_of(table.key,
-                             [&](size_t column) { return table.columns[column].type.IsOpaque(); });
-}
-
 std::string ReturnedJson(const Op& op, RowView row) {
   if (op.returning.empty() || !row) return "null";
   JsonMembers members;
@@ -103,7 +98,7 @@ Fault EventRunner::RunOp(const Op& op) {
   if (Fault fault = transaction_.TestBytes()) return fault;
   if (found.empty()) {
     // A key of a type that only PostgreSQL reads may be there under another spelling.
-    if (!op.address.unique && HasOpaqueKey(table)) return HandOver(table, table.key_name);
+    if (!op.address.unique && table.HasOpaqueKey()) return HandOver(table, table.key_name);
     if (op.verb == Verb::kUpsert) return Insert(op);
     if (op.optional) return std::nullopt;
     return NoSuchRow(op);
@@ -188,7 +183,7 @@ Fault EventRunner::AssignAll(const Op& op, std::span<ValueView> values, PackedRo
       const fmt::format_int& digits = sums.emplace_back(*sum);
       value = std::string_view(digits.data(), digits.size());
     } else {
-      if (assignment.how == How::kRef && HasOpaqueKey(*event_.ops[assignment.op].table))
+      if (assignment.how == How::kRef && event_.ops[assignment.op].table->HasOpaqueKey())
         return HandOver(*op.table, op.table->columns[assignment.column].name);
       auto result = assignment.how == How::kRef ? ReferredKey(type, assignment.op)
                                                 : Assigned(type, assignment, value);

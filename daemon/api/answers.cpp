@@ -14,6 +14,7 @@ const char* TitleOf(int status) {
     case 405: return "Method Not Allowed";
     case 413: return "Content Too Large";
     case 422: return "Unprocessable Content";
+    case 431: return "Request Header Fields Too Large";
     case 504: return "Gateway Timeout";
     default: return "Service Unavailable";
   }

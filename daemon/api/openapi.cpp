@@ -166,13 +166,16 @@ class Describer {
       by_position.push_back(by_name[parameter.name] = SchemaOf(parameter.type, true));
       if (parameter.default_sql.empty()) required.push_back(parameter.name);
     }
-    const Doc positional = {{"type", "array"},
-                            {"prefixItems", by_position},
-                            {"minItems", required.size()},
-                            {"maxItems", by_position.size()}};
+    Doc positional = {{"type", "array"},
+
+                      {"minItems", required.size()},
+                      {"maxItems", by_position.size()}};
+    if (!by_position.empty()) positional["prefixItems"] = by_position;
     const std::string name = Encoded(function.name, '-');
-    const Doc arguments =
-        Component("args." + name, by_name.contains("") ? positional : Object(by_name, required));
+    Doc arguments = positional;
+    if (!by_name.contains(""))
+      arguments = {{"anyOf", Doc::array({Component("args." + name, Object(by_name, required)),
+                                         positional})}};
     AddSending("/v1/call/" + Encoded(function.name, '%'), "call." + name, "Call " + function.name,
                arguments);
     ops_.push_back(Object({{"op", {{"const", "call"}}},
@@ -216,6 +219,9 @@ class Describer {
   }
 
   void AddEvents() {
+    // For an event that is one op.
+    for (Doc& one : ops_)
+      one["properties"].update({{"id", OfType("string")}, {"within", OfType("string")}});
     const Doc op = Component("Op", {{"anyOf", ops_}});
     const Doc event = Object(
         {{"id", OfType("string")},

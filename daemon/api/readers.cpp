@@ -19,7 +19,8 @@ Task<StatusOr<HttpAnswer>> Readers::Run(const Work& work) {
     own_bytes += bytes;
     bytes_read_ += bytes;
     if (own_bytes > kMostBytesOfOne)
-      return TooLarge("a request can read {} MB; narrow it", kMostBytesOfOne >> 20U);
+      return TooLarge("what a request reads and returns can take {} MB; narrow it",
+                      kMostBytesOfOne >> 20U);
     return bytes_read_ > kMostBytesOfAll ? Unavailable("too many large reads are under way")
                                          : OkStatus();
   };

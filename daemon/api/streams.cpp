@@ -111,11 +111,11 @@ Task<Status> Streams::Serve(const Token& token, HttpExchange& request) {
   const Readers::Work read = [&](CacheReader& reader) { return ReadStart(stream, reader); };
   CO_ASSIGN_OR_RETURN(HttpAnswer start, co_await readers_.Run(read));
   stream.has_started = true;
-  request.OpenStream(std::move(start), [&stream] { stream.End(); });
+  CO_RETURN_IF_ERROR(request.OpenStream(std::move(start), [&stream] { stream.End(); }));
   while (!stream.is_over) {
     const Status waited = co_await context_.scope.Wait(stream.ended, kHeartbeat);
     if (!waited.ok()) break;
-    if (!stream.is_over) request.Write(kComment);
+    if (!stream.is_over && !request.Write(kComment)) ++dropped_;
   }
   request.End();
   co_return OkStatus();

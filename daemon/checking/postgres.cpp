@@ -125,11 +125,9 @@ Status CheckColdRows(Checkup& checkup, Sql& sql, const Model& model) {
   if (missing.empty()) {
     checkup.Pass("cold rows", "PostgreSQL has an index for each lookup");
   } else {
-    checkup.Warn(
-        "cold rows",
-        fmt::format(
-            "PostgreSQL reads a whole table to find the cold rows that refer to a row; run:\n{}",
-            fmt::join(missing, "\n")));
+    checkup.Warn("cold rows",
+                 fmt::format("PostgreSQL reads a whole table to find some cold rows; run:\n{}",
+                             fmt::join(missing, "\n")));
   }
   return OkStatus();
 }

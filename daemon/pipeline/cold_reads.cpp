@@ -64,7 +64,7 @@ Task<StatusOr<ColdAnswer>> ColdReads::ReadAll() {
   co_return all;
 }
 
-StatusOr<ColdAnswer> ColdReads::TakeAnswer() {
+StatusOr<ColdAnswer> ColdReads::TakeAnswer(size_t room) {
   ColdAnswer answer = std::exchange(answer_, std::nullopt).value_or(ColdAnswer());
   const absl::Duration took = stores_.scope.Clock().Elapsed() -
                               std::exchange(began_, std::nullopt).value_or(absl::ZeroDuration());
@@ -74,6 +74,7 @@ StatusOr<ColdAnswer> ColdReads::TakeAnswer() {
   if (answer.is_in_turn)
     return Surprise("PostgreSQL is in a turn that this daemon has not given it");
   if (question_.purpose == ColdQuestion::Purpose::kLoad) {
+    if (room < question_.room / 2) return ColdAnswer();
     stores_.connectors.metrics.cold_misses += answer.answered.size();
     stores_.connectors.metrics.cold_read_seconds.Observe(absl::ToDoubleSeconds(took));
     NoteSize(answer);

@@ -25,8 +25,8 @@ class ColdReads : public Pinned {
   bool IsSlow() const;
   bool HasAnswer() const { return answer_.has_value(); }
   ColdQuestion::Purpose Purpose() const { return question_.purpose; }
-  // It is empty if a turn has begun since the question.
-  StatusOr<ColdAnswer> TakeAnswer();
+  // It is empty if a turn has begun since the question, or Redis no longer has that much `room`.
+  StatusOr<ColdAnswer> TakeAnswer(size_t room);
 
   void NoteTurn() { is_void_ = true; }
   // Until that is flushed, a failover could take the turn's changes out of PostgreSQL unseen.

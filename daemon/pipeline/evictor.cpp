@@ -182,6 +182,12 @@ Task<StatusOr<size_t>> Evictor::Evict(const Candidates& candidates, int64_t leas
     CO_ASSIGN_OR_RETURN(const size_t more,
                         co_await intake_.Evict(std::move(answer->families), stored.offset));
     evicted += more;
+    // Those that are too large to go would otherwise be read again by each sweep.
+    for (const FactId& id : answer->beyond_reach) {
+      const Table& head = model_.tables[id.table];
+      const std::vector<std::string> name = {keys_.Row(head, id.key)};
+      CO_RETURN_IF_ERROR(co_await Touch(placement_.ServerOf(head, id.key), name));
+    }
     absl::flat_hash_set<FactId> done(answer->answered.begin(), answer->answered.end());
     done.insert(answer->beyond_reach.begin(), answer->beyond_reach.end());
     std::erase_if(question.lookups, [&](const FactId& id) { return done.contains(id); });
@@ -252,7 +258,8 @@ Task<StatusOr<size_t>> Evictor::EvictIdlest(size_t server) {
   });
   std::ranges::stable_sort(sample, std::greater(), &Candidate::idle_seconds);
   sample.resize(std::min(sample.size(), most));
-  auto evicted = co_await Evict(sample, 0);
+  // The rows that they own may have been used since.
+  auto evicted = co_await Evict(sample, sample.empty() ? 0 : sample.back().idle_seconds);
   co_return evicted;
 }
 

@@ -86,6 +86,7 @@ class Intake : public Pinned {
   std::vector<FactId> ColdRowsOfMove() const;
   void AskForColdRows();
   bool LacksRoomInRedis() const;
+  size_t RoomForLoad() const;
   void Wish(const Table& table, std::string_view row_key);
 
   // The rest are in intake_turns.cpp.

@@ -7,6 +7,8 @@ namespace {
 using Purpose = ColdQuestion::Purpose;
 
 constexpr size_t kMostWishes = 4000;
+// So that an ordinary family is never handed over for want of room.
+constexpr size_t kLeastRoomForLoad = size_t{512} << 10U;
 
 }  // namespace
 
@@ -35,7 +37,7 @@ Task<StatusOr<size_t>> Intake::Evict(std::vector<Family> families, int64_t flush
 
 Task<StatusOr<bool>> Intake::ServeColdRows() {
   if (cold_reads_.HasAnswer()) {
-    CO_ASSIGN_OR_RETURN(ColdAnswer answer, cold_reads_.TakeAnswer());
+    CO_ASSIGN_OR_RETURN(ColdAnswer answer, cold_reads_.TakeAnswer(RoomForLoad()));
     Task<Status> planning =
         cold_reads_.Purpose() == Purpose::kMove ? PlanMove(answer) : PlanLoad(answer);
     CO_RETURN_IF_ERROR(co_await planning);
@@ -108,13 +110,15 @@ void Intake::AskForColdRows() {
     return cold_reads_.Begin({.purpose = Purpose::kMove, .lookups = ColdRowsOfMove()});
   if ((planner_.AwaitingRows().Empty() && wishes_.empty()) || LacksRoomInRedis()) return;
   std::vector<FactId> lookups = planner_.Known().TakeWanted();
-  const size_t most = cold_reads_.LookupsFor(memory_.Room() / 2);
+  const size_t most = cold_reads_.LookupsFor(RoomForLoad());
   lookups.resize(std::min(lookups.size(), most));
   for (; lookups.size() < most && !wishes_.empty(); wishes_.pop_front())
     lookups.push_back(std::move(wishes_.front()));
-  cold_reads_.Begin({.lookups = std::move(lookups)});
+  cold_reads_.Begin({.lookups = std::move(lookups), .room = RoomForLoad()});
   progress_.Notify();
 }
+
+size_t Intake::RoomForLoad() const { return std::max(memory_.Room() / 2, kLeastRoomForLoad); }
 
 // Eviction makes room, but only for as long as PostgreSQL answers.
 bool Intake::LacksRoomInRedis() const {

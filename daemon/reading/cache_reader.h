@@ -59,6 +59,8 @@ class CacheReader {
   // Told of the memory that each reply takes. Its error ends the read.
   using Meter = std::function<Status(size_t bytes)>;
   void SetMeter(const Meter& meter) { meter_ = &meter; }
+  // For other memory that the read needs.
+  Status Spend(size_t bytes) const { return meter_ != nullptr ? (*meter_)(bytes) : OkStatus(); }
   // Otherwise the daemon is asked to load the first cold rows that are read.
   void WishForNothing() { wishes_left_ = 0; }
 
@@ -119,7 +121,6 @@ class CacheReader {
   void NoteBuckets(const std::string& text);
   Status NotePlacement(const std::string& buckets);
   Status CheckReplies(const Follower& follower, const Replies& replies) const;
-  Status Spend(size_t bytes) const { return meter_ != nullptr ? (*meter_)(bytes) : OkStatus(); }
 
   Task<StatusOr<Standing>> LookOn(size_t server, const Table& table,
                                   const std::vector<std::string>& keys,

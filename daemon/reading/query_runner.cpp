@@ -14,6 +14,14 @@ namespace {
 
 using By = Access::By;
 
+size_t BytesOf(const Value& value) { return sizeof(Value) + (value ? value->size() : 0); }
+
+size_t BytesOf(const Row& row) {
+  size_t bytes = 0;
+  for (const Value& value : row) bytes += BytesOf(value);
+  return bytes;
+}
+
 class Runner {
  public:
   Runner(CacheReader& reader, const QueryPlan& plan, const Results::Sink& sink)
@@ -249,8 +257,18 @@ class Runner {
         if (!kept_[column]) row[column].reset();
       }
     }
+    CO_RETURN_IF_ERROR(reader_.Spend(OutputBytes(rows)));
     results_.Add(std::move(rows));
     co_return OkStatus();
+  }
+
+  size_t OutputBytes(const std::vector<Row>& rows) const {
+    size_t bytes = 0;
+    for (const Select::Output& output : select_.outputs) {
+      if (output.what != Select::Output::What::kColumn) continue;
+      for (const Row& row : rows) bytes += BytesOf(row[output.column]);
+    }
+    return bytes;
   }
 
   Value JoinValue(const Row& row, bool of_child) const {
@@ -289,6 +307,7 @@ class Runner {
     std::vector<Row> joined;
     for (const Row& partner : partners) {
       for (const Row* row : by_value[JoinValue(partner, !plan_.driver_is_child).value_or("")]) {
+        CO_RETURN_IF_ERROR(reader_.Spend(BytesOf(*row) + BytesOf(partner)));
         Row& both = joined.emplace_back(plan_.driver == 0 ? *row : partner);
         const Row& second = plan_.driver == 0 ? partner : *row;
         both.insert(both.end(), second.begin(), second.end());

@@ -129,7 +129,7 @@ class Gatherer {
       line.state = "short of memory";
       co_return AnswerIsNo(
           "{} is short of memory, so rows are evicted early and more events wait for PostgreSQL; "
-          "raise maxmemory, or add a cell",
+          "raise its maxmemory",
           follower.Name());
     }
     co_return line.state == "ready" ? OkStatus()

@@ -71,7 +71,7 @@ def peer(d: Deployment, pool: int) -> Iterator[str]:
 
 def compare(results: Results, api: Api, direct: Deployment, workload: str) -> None:
     d = api.d
-    trials = {}
+    trials: dict[tuple[int, int], float] = {}
     for pool in POOLS:
         with peer(direct, pool) as address:
             trials |= {(pool, count): rate(d, address, workload, count, 1) for count in CLIENTS[:3]}

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 from urllib.parse import quote
 
+import jsonschema
 import pytest
 from openapi_spec_validator import validate
 from support.api import SECRET, Api
@@ -260,6 +261,16 @@ def test_a_generator_of_requests_finds_nothing_against_the_description(realm, tm
         "/v1/changes/account/{id}",
     } < description["paths"].keys()
     assert description["components"]["schemas"]["args.buy"]["required"] == ["player", "wanted"]
+    body = description["paths"]["/v1/events"]["post"]["requestBody"]["content"]["application/json"][
+        "schema"
+    ]
+    for event in (
+        call("buy", 1, 1),
+        call("buy", player=1, wanted=1),
+        gold() | {"within": "5s"},
+        {"ops": [gold()]},
+    ):
+        jsonschema.validate({"id": "a1"} | event, body | {"components": description["components"]})
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
     command = [
         *("schemathesis", "run", f"http://{api.address}/v1/openapi.json", "--header", f"Authorization: Bearer {SECRET}"),

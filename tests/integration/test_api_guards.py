@@ -5,7 +5,7 @@ import json
 import signal
 import ssl
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPSConnection
 
 import pytest
@@ -165,7 +165,13 @@ def test_input_past_a_limit_is_refused(deploy):
         assert (answer.status, cause in answer.body["detail"]) == (status, True), answer.body
     assert len(api.query("SELECT * FROM account LIMIT 50")) == 50
     api.ok("/v1/events", b"\xef\xbb\xbf" + json.dumps(gold()).encode() + b"\r\n")
-    assert api.request("/v1/rows/account/1", X_Large="x" * 20_000).status == 431
+    applied = 1
+    for size in [*range(6000, 8400, 40), 20_000]:
+        with suppress(ConnectionError):
+            status = api.request("/v1/events", gold(), X_Large="x" * size).status
+            assert status in (200, 431)
+            applied += status == 200
+    assert api.ok("/v1/rows/account/1")["gold"] == applied > 1
     with closing(api.connect()) as connection:
         connection.request("POST", "/v1/events", iter([b" " * 100_000] * 30), api.headers)
         assert connection.getresponse().status == 413
@@ -174,6 +180,17 @@ def test_input_past_a_limit_is_refused(deploy):
             f"POST /v1/events HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SECRET}\r\nContent-Length: 9999999999\r\n\r\n".encode()
         )
         assert client.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_an_answer_is_limited_however_little_is_read_for_it(deploy):
+    schema = """CREATE TABLE guild (id int PRIMARY KEY, story text); INSERT INTO guild VALUES (1, repeat('x', 100000));
+        CREATE TABLE member (id int PRIMARY KEY, guild_id int REFERENCES guild); INSERT INTO member SELECT generate_series(1, 2000), 1"""
+    api = Api(deploy(schema, "[tables.guild]\n[tables.member]")).ready()
+    for sql in (
+        "SELECT story FROM guild JOIN member ON guild.id = guild_id",
+        f"SELECT {'story, ' * 1000} id FROM guild",
+    ):
+        assert "64 MB" in api.request("/v1/query", {"sql": sql}).body["detail"]
 
 
 def test_slow_clients_are_cut_off_and_keep_no_other_out(deploy):

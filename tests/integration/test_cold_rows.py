@@ -5,6 +5,7 @@ import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 from support.backlog import outcomes_of_backlog
@@ -54,6 +55,18 @@ def game(deploy):
         return deploy(SCHEMA.format(accounts=accounts), tables(evict_after), **settings)
 
     return make
+
+
+@contextmanager
+def limited(d, limit_for):
+    """Sets each cell's maxmemory by what it uses now."""
+    try:
+        for cell in d.cells.values():
+            cell.config_set("maxmemory", limit_for(cell.info("memory")["used_memory"]))
+        yield
+    finally:
+        for cell in d.cells.values():
+            cell.config_set("maxmemory", 0)
 
 
 def queried(d, sql):
@@ -231,9 +244,7 @@ def test_a_full_redis_evicts_early_and_goes_on(game):
     d = game(accounts=accounts, http={"listen": http.address}, migrate=False)
     d.sql("UPDATE account SET note = repeat('x', 2000)")
     d.cli("migrate")
-    cell = d.cells["1"]
-    cell.config_set("maxmemory", cell.info("memory")["used_memory"] + 5_000_000)
-    try:
+    with limited(d, lambda used: used + 5_000_000):
         daemon = d.start()
         for _ in range(2):
             d.publish(*map(gold, range(1, accounts + 1)))
@@ -241,10 +252,48 @@ def test_a_full_redis_evicts_early_and_goes_on(game):
         assert http.metric("evictions_total", cause="memory") > 0
         assert "short of memory" in d.cli("status", code=(0, 1)).stdout
         assert daemon.roles().count("active") == 1
-    finally:
-        cell.config_set("maxmemory", 0)
     d.verify()
     assert d.one("SELECT count(*) FROM account WHERE gold = id + 2") == accounts
+
+
+def test_large_rows_after_small_ones_do_not_overfill_redis(game):
+    d = game(accounts=1100, migrate=False)
+    d.sql("UPDATE account SET note = repeat('x', 20000) WHERE id > 100")
+    d.cli("migrate")
+    with limited(d, lambda used: used + 4_000_000):
+        daemon = d.start()
+        d.apply(*map(gold, range(1, 101)))
+        d.apply(*map(gold, range(101, 1101)))
+    assert "OOM" not in daemon.log()
+    d.verify()
+
+
+def test_early_eviction_counts_the_use_of_owned_rows(game):
+    d = game(accounts=4000, migrate=False)
+    d.sql("UPDATE account SET note = repeat('x', 2000)")
+    d.cli("migrate")
+    d.start()
+    active = range(1, 51)
+    d.apply(*map(gold, active))
+    time.sleep(2)  # Redis counts idle time in seconds.
+    d.cli("warm", "account", "--where", "id > 50")
+    time.sleep(3)
+    for key in active:
+        assert d.cell_of("account", key).hgetall(f"account:{key}:inven")
+    with limited(d, lambda used: int(used / 0.88)):
+        eventually(lambda: len(resident(d, "account")) < 3700, "evictions")
+    assert resident(d, "account") >= set(active)
+
+
+def test_a_key_that_postgres_cannot_read_troubles_no_other_table(deploy):
+    schema = SCHEMA.format(accounts=ACCOUNTS) + "CREATE TABLE device (address macaddr PRIMARY KEY)"
+    d = deploy(schema, tables("30d") + '[tables.device]\nevict_after = "30d"')
+    d.start()
+    events = [*map(gold, range(1, 21)), update("device", "junk"), *map(gold, range(21, 26))]
+    outcomes = outcomes_of_backlog(d, list(map(json.dumps, events)))
+    assert outcomes.pop(20)["code"] == "bad_value"
+    assert not any("decided_by" in outcome for outcome in outcomes[:20])
+    d.cli("get", "device", "junk", code=1)
 
 
 @pytest.mark.parametrize("is_running", [True, False], ids=["beside-a-daemon", "alone"])
@@ -336,7 +385,9 @@ def test_eviction_is_turned_on_and_off_by_migrate(game):
 def test_check_names_the_index_that_lookups_need(game):
     d = game()
     assert "CREATE INDEX" not in d.cli("check").stdout
-    d.sql("DROP INDEX by_guild")
+    d.sql('DROP INDEX by_guild; CREATE UNIQUE INDEX ON account (note COLLATE "C")')
+    d.cli("migrate")
+    assert '("note");' in d.cli("check").stdout
     assert "CREATE INDEX ON public.account (guild_id)" in d.cli("check").stdout.replace('"', "")
 
 

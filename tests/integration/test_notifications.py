@@ -1,5 +1,6 @@
 """`notify`, on Redis's channels and in streams."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -152,13 +153,40 @@ def test_a_stream_ends_when_it_could_miss_a_change(deploy):
         )
 
 
+def test_one_large_event_cuts_off_no_client_that_reads(deploy):
+    d = deploy(SCHEMA, TABLES)
+    d.start()
+    api, items = Api(d).ready(), range(1000)
+    with api.stream("account/2") as stream:
+        stream.next()
+        d.apply(
+            *(
+                {
+                    "ops": [
+                        insert("inven", account_id=2, item=1000 * n + item, n=1) for item in items
+                    ]
+                }
+                for n in range(5)
+            )
+        )
+        assert len({stream.next()["key"]["item"] for _ in range(5000)}) == 5000
+
+
+def test_a_stream_ends_when_common_goes_silent(deploy):
+    d = deploy(SCHEMA, TABLES)
+    api = Api(d).ready()
+    with api.stream("account/2") as stream, d.stack.frozen("common"):
+        stream.next()
+        assert stream.next() is None
+
+
 def test_a_slow_client_is_dropped_and_the_others_go_on(deploy):
     d = deploy(SCHEMA, TABLES)
     d.start()
     api = Api(d).ready()
     with api.stream("account/2"), api.stream("account/2") as quick:
         quick.next()
-        for number in range(200):
+        for number in itertools.takewhile(lambda _: api.metric("api_streams") == 2, range(5000)):
             api.ok("/v1/events", update("account", 2, gold=number, note="x" * 50_000))
             assert quick.next()["row"]["gold"] == number
         assert api.metric("api_dropped_streams_total") == api.metric("api_streams") == 1
