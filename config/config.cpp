@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kMaxFileBytes = size_t{4} << 20U;
 constexpr int kMaxDots = 1000;
 constexpr int kSentinelPort = 26379;
+constexpr int kRedisPort = 6379;
 // Redis's clock of a key's last use starts again after 194 days.
 constexpr absl::Duration kLongestIdle = absl::Hours(180 * 24);
 
@@ -115,7 +116,7 @@ RedisAddress ReadUrl(const Section& parent, const std::string& key, const std::s
 }
 
 RedisAddress ReadAddress(const Section& parent, const std::string& key) {
-  if (!parent.HasSection(key)) return ReadUrl(parent, key, parent.Text(key), 6379);
+  if (!parent.HasSection(key)) return ReadUrl(parent, key, parent.Text(key), kRedisPort);
   const Section watched = parent.Child(key);
   watched.Allow({"sentinels", "master", "user", "password", "database"});
   watched.Need({"sentinels", "master"});
@@ -138,8 +139,33 @@ size_t ReadServer(const Section& parent, const std::string& key, Config& config)
   return config.servers.size() - 1;
 }
 
-void ReadRedis(const Section& redis, Config& config) {
-  redis.Allow({"common", "finder", "cells", "prefix", "tls"});
+void ReadCluster(const Section& redis, Config& config) {
+  for (const char* role : {"common", "finder"}) {
+    if (redis.Has(role)) redis.Refuse(role, "cannot be set beside `cluster`, which places it");
+  }
+  redis.Need({"cells"});
+  RedisAddress address{.absent_key = redis.Text("prefix") + "cellsync::absent"};
+  for (const std::string& url : redis.List("cluster"))
+    address.seeds.push_back(ReadUrl(redis, "cluster", url, kRedisPort));
+  if (address.seeds.empty()) redis.Refuse("cluster", "must list at least one node");
+  if (std::ranges::any_of(address.seeds, &RedisAddress::database))
+    redis.Refuse("cluster", "cannot name a database, since a Cluster has only one");
+  address.tls = std::ranges::any_of(address.seeds, &RedisAddress::tls);
+  const auto add_role = [&](const std::string& role) {
+    config.servers.emplace_back(address).tag = "{" + role + "}";
+    return config.servers.size() - 1;
+  };
+  Topology& topology = config.topology;
+  topology.common = add_role("common");
+  topology.finder = add_role("finder");
+  for (int64_t cell = 1, cells = redis.Number("cells", 1, 1, kBuckets); cell <= cells; ++cell) {
+    const size_t server = add_role(std::to_string(cell));
+    topology.cells[std::to_string(cell)] = {.server = server,
+                                            .address = config.servers[server].Text()};
+  }
+}
+
+void ReadSeparateServers(const Section& redis, Config& config) {
   redis.Need({"common", "cells"});
   Topology& topology = config.topology;
   topology.common = ReadServer(redis, "common", config);
@@ -150,11 +176,16 @@ void ReadRedis(const Section& redis, Config& config) {
     if (name == "common" || name == "finder") cells.Refuse(name, "is the name of another role");
     const size_t server = ReadServer(cells, name, config);
     topology.cells[name] = {.server = server, .address = config.servers[server].Text()};
-    config.wanted.add_cells(name);
   }
   if (topology.cells.empty() || topology.cells.size() > kBuckets)
     redis.Refuse("cells", fmt::format("must have 1 to {} cells", kBuckets));
-  topology.servers = config.servers.size();
+}
+
+void ReadRedis(const Section& redis, Config& config) {
+  redis.Allow({"common", "finder", "cluster", "cells", "prefix", "tls"});
+  redis.Has("cluster") ? ReadCluster(redis, config) : ReadSeparateServers(redis, config);
+  config.topology.servers = config.servers.size();
+  for (const auto& [name, cell] : config.topology.cells) config.wanted.add_cells(name);
   config.wanted.set_prefix(redis.Text("prefix"));
   const Section tls = redis.Child("tls");
   tls.Allow({"ca", "cert", "key"});
@@ -254,7 +285,10 @@ void ReadTuning(const Section& root, Config& config) {
   journal.Allow({"keep"});
   config.keep_journal = journal.Duration("keep", config.keep_journal);
   const Section limits = root.Child("limits");
-  limits.Allow({"dirty_mb", "cache_mb", "batch_ops", "exec_time"});
+  limits.Allow({"dirty_mb", "cache_mb", "batch_ops", "exec_time", "silence"});
+  config.silence = limits.Duration("silence", config.silence);
+  if (config.silence < absl::Milliseconds(100) || config.silence > absl::Minutes(1))
+    limits.Refuse("silence", "must be from 100ms to 1m");
   config.exec_time = limits.Duration("exec_time", config.exec_time);
   if (config.exec_time > absl::Seconds(1)) limits.Refuse("exec_time", "can be 1s at most");
   const auto megabytes = [&](const std::string& key, size_t bytes, int64_t least) {
@@ -298,6 +332,7 @@ StatusOr<Config> ParseConfig(std::string_view toml, const std::string& path) {
               "tables", "functions", "api"});
   root.Need({"kafka", "redis"});
   Config config;
+  config.path = path;
   ReadKafka(root.Child("kafka"), config);
   ReadPostgres(root.Child("postgres"), config);
   ReadRedis(root.Child("redis"), config);
@@ -322,6 +357,12 @@ StatusOr<Config> LoadConfig(const std::string& path) {
   if (!file.eof()) return Invalid("{} is larger than {} bytes", path, kMaxFileBytes);
   text.resize(static_cast<size_t>(file.gcount()));
   return ParseConfig(text, path);
+}
+
+// An older file may lack what the stored settings have.
+absl::Duration Config::EvictAfter(const std::string& table) const {
+  const auto found = evict_after.find(table);
+  return found != evict_after.end() ? found->second : kLongestIdle;
 }
 
 const TopicLimits& Config::LimitsOf(const std::string& topic) const {

@@ -23,6 +23,7 @@
 namespace cellsync {
 
 struct Config {
+  std::string path;
   std::string brokers;
   std::vector<std::string> topics;
   std::string group;
@@ -51,6 +52,7 @@ struct Config {
   size_t cache_bytes = size_t{128} << 20U;
   size_t batch_ops = 500'000;
   absl::Duration exec_time = absl::Milliseconds(2);
+  absl::Duration silence = absl::Seconds(1);
   // Only tests change these.
   JournalSizes journal_sizes;
   size_t unread_bytes = size_t{32} << 20U;  // Of events that wait to be parsed.
@@ -66,6 +68,7 @@ struct Config {
   // "file:line" of each setting, by its dotted name.
   std::map<std::string, std::string> places;
 
+  absl::Duration EvictAfter(const std::string& table) const;
   std::string JournalTopic() const { return group + ".journal"; }
   const TopicLimits& LimitsOf(const std::string& topic) const;
   // Puts the setting's place before an error that is its fault.

@@ -56,6 +56,7 @@ int Run(const Invocation& invocation) {
   Loop loop;
   Context context(loop, *config, invocation.json);
   const int code = Report(invocation, loop.Run(context.scope.Run(invocation.command(context))));
+  loop.Run(context.tenure.GiveUp()).IgnoreError();
   return ExitSoon(context.exit_status != 0 ? context.exit_status : code);
 }
 

@@ -50,6 +50,18 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A Redis server takes no entries, so events wait
+      - alert: CellsyncCellOut
+        expr: cellsync_servers_out > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Events go on without a cell, and its outcomes wait
+      - alert: CellsyncTableHeldUp
+        expr: cellsync_held_up_tables > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A change to a table cannot be followed, so its events wait
       - alert: CellsyncShortOfMemory
         expr: increase(cellsync_evictions_total{cause="memory"}[15m]) > 0
         for: 1m

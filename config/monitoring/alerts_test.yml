@@ -116,6 +116,30 @@ tests:
     alert_rule_test: [{ alertname: CellsyncFollowerStuck, eval_time: 15m }]
 
   - input_series:
+      - { series: 'cellsync_servers_out{pipeline="p"}', values: 0x5 1x10 }
+    interval: 1m
+    alert_rule_test:
+      - { alertname: CellsyncCellOut, eval_time: 4m }
+      - alertname: CellsyncCellOut
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: p, severity: critical }
+            exp_annotations:
+              summary: Events go on without a cell, and its outcomes wait
+
+  - input_series:
+      - { series: 'cellsync_held_up_tables{pipeline="p"}', values: 0x5 1x10 }
+    interval: 1m
+    alert_rule_test:
+      - { alertname: CellsyncTableHeldUp, eval_time: 4m }
+      - alertname: CellsyncTableHeldUp
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: p, severity: critical }
+            exp_annotations:
+              summary: A change to a table cannot be followed, so its events wait
+
+  - input_series:
       - { series: 'cellsync_evictions_total{pipeline="p",cause="memory"}', values: 0+100x30 }
     interval: 1m
     alert_rule_test:

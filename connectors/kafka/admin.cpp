@@ -117,8 +117,8 @@ class Admin final : public KafkaAdmin {
     return Run<StatusOr<TopicSettings>>([this, topic] { return DescribeTopic(topic); });
   }
 
-  Task<StatusOr<std::vector<GroupMember>>> Members(std::string group) override {
-    return Run<StatusOr<std::vector<GroupMember>>>([this, group] { return DescribeGroup(group); });
+  Task<StatusOr<std::vector<std::string>>> Members(std::string group) override {
+    return Run<StatusOr<std::vector<std::string>>>([this, group] { return DescribeGroup(group); });
   }
 
  private:
@@ -262,7 +262,7 @@ class Admin final : public KafkaAdmin {
     return settings;
   }
 
-  StatusOr<std::vector<GroupMember>> DescribeGroup(const std::string& name,
+  StatusOr<std::vector<std::string>> DescribeGroup(const std::string& name,
                                                    int attempts = 50) const {
     std::array names = {name.c_str()};
     ASSIGN_OR_RETURN(const KafkaEvent event, Request([&](auto* options, auto* queue) {
@@ -272,7 +272,7 @@ class Admin final : public KafkaAdmin {
     size_t count = 0;
     const auto* group = *rd_kafka_DescribeConsumerGroups_result_groups(
         rd_kafka_event_DescribeConsumerGroups_result(event.get()), &count);
-    std::vector<GroupMember> members;
+    std::vector<std::string> members;
     if (const rd_kafka_error_t* error = rd_kafka_ConsumerGroupDescription_error(group)) {
       const rd_kafka_resp_err_t code = rd_kafka_error_code(error);
       if (code == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return members;
@@ -286,10 +286,7 @@ class Admin final : public KafkaAdmin {
     }
     for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(group); ++i) {
       const auto* member = rd_kafka_ConsumerGroupDescription_member(group, i);
-      const auto* given =
-          rd_kafka_MemberAssignment_partitions(rd_kafka_MemberDescription_assignment(member));
-      members.push_back({.name = rd_kafka_MemberDescription_client_id(member),
-                         .leads = given != nullptr && given->cnt > 0});
+      members.push_back(rd_kafka_MemberDescription_client_id(member));
     }
     return members;
   }

@@ -17,11 +17,6 @@ struct KafkaSettings {
   std::map<std::string, std::string> options;
 };
 
-struct GroupMember {
-  std::string name;  // host/pid, unless client.id is set.
-  bool leads = false;
-};
-
 class TopicProducer : public Producer {
  public:
   using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -41,7 +36,8 @@ class KafkaAdmin : public Cluster {
   virtual Task<Status> CreateJournal(std::string topic) = 0;
   // What a new journal would get, with "replicas" added.
   virtual Task<StatusOr<TopicSettings>> PlanJournal(std::string topic) = 0;
-  virtual Task<StatusOr<std::vector<GroupMember>>> Members(std::string group) = 0;
+  // Each is host/pid, unless client.id is set.
+  virtual Task<StatusOr<std::vector<std::string>>> Members(std::string group) = 0;
 };
 
 // Refuses an option that librdkafka does not know, or that would break a guarantee.

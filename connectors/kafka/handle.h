@@ -44,7 +44,6 @@ class KafkaHandle : public Pinned {
   struct Shared {
     std::mutex mutex;
     std::string last_failure;
-    std::atomic<bool> assigned = false;
     std::atomic<bool> has_joined = false;  // It has had an assignment, if only an empty one.
     FetchWatch fetches;
   };

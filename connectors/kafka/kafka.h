@@ -53,13 +53,10 @@ class Cluster : public Pinned {
   virtual Task<Status> Trim(std::string topic, int64_t offset) = 0;
 };
 
-// A place in the daemons' consumer group, held until this is destroyed.
+// A place in the daemons' consumer group, held until this is destroyed. It is for `status` and for
+// lag monitors, and decides nothing.
 class Membership : public Pinned {
  public:
-  // Whether the group gives the journal's partition to this member, as far as it knows.
-  virtual bool Leads() const = 0;
-  virtual Signal& Changes() = 0;
-  // For lag monitors only.
   virtual void Commit(const Cursors& cursors) = 0;
 };
 

@@ -1,4 +1,3 @@
-#include <array>
 #include <span>
 
 #include "connectors/kafka/handle.h"
@@ -6,23 +5,13 @@
 namespace cellsync {
 namespace {
 
-// What `cellsync status` calls this daemon.
-std::string ProcessName() {
-  std::array<char, UV_MAXHOSTNAMESIZE> host{};
-  size_t size = host.size();
-  uv_os_gethostname(host.data(), &size);
-  return fmt::format("{}/{}", host.data(), uv_os_getpid());
-}
-
-// The partition only says who is active, so it is paused and never read here.
+// A member has to subscribe to something. That is paused, and never read here.
 void OnRebalance(rd_kafka_t* raw, rd_kafka_resp_err_t change,
                  rd_kafka_topic_partition_list_t* partitions, void* shared) {
   const bool given = change == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
   if (given) static_cast<KafkaHandle::Shared*>(shared)->has_joined = true;
-  for (rd_kafka_topic_partition_t& partition : std::span(partitions->elems, partitions->cnt)) {
+  for (rd_kafka_topic_partition_t& partition : std::span(partitions->elems, partitions->cnt))
     partition.offset = RD_KAFKA_OFFSET_END;
-    if (partition.partition == 0) static_cast<KafkaHandle::Shared*>(shared)->assigned = given;
-  }
   rd_kafka_error_t* error = given ? rd_kafka_incremental_assign(raw, partitions)
                                   : rd_kafka_incremental_unassign(raw, partitions);
   if (error != nullptr) rd_kafka_error_destroy(error);
@@ -34,9 +23,6 @@ class KafkaMembership final : public Membership {
   explicit KafkaMembership(std::unique_ptr<KafkaHandle> handle) : handle_(std::move(handle)) {
     handle_->Serve([this] { Drain(); });
   }
-
-  bool Leads() const override { return handle_->State().assigned; }
-  Signal& Changes() override { return changes_; }
 
   void Commit(const Cursors& cursors) override {
     if (cursors.empty()) return;
@@ -50,16 +36,13 @@ class KafkaMembership final : public Membership {
 
  private:
   void Drain() {
-    const bool led = Leads();
     do {
       const KafkaMessage message(rd_kafka_consumer_poll(handle_->Raw(), 0));
       if (message && message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
         WarnRarely(Message(handle_->Trouble(message->err)));
     } while (rd_kafka_queue_length(handle_->Queue()) > 0);
-    if (Leads() != led) changes_.Notify();
   }
 
-  Signal changes_;
   std::unique_ptr<KafkaHandle> handle_;
 };
 
@@ -67,7 +50,7 @@ class KafkaMembership final : public Membership {
 
 StatusOr<std::unique_ptr<Membership>> NewKafkaMembership(Loop& loop, const KafkaSettings& settings,
                                                          const std::string& journal) {
-  // With this strategy a standby that joins takes nothing away from the active daemon.
+  // With this strategy a member that joins does not interrupt another's commits.
   const KafkaHandle::Recipe recipe{
       .defaults = {{"session.timeout.ms", "6000"},
                    {"heartbeat.interval.ms", "500"},

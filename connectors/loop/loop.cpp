@@ -3,6 +3,8 @@
 #include <absl/time/clock.h>
 #include <openssl/rand.h>
 
+#include <fmt/format.h>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
@@ -105,6 +107,13 @@ Handle<uv_signal_t>::Ptr Loop::OnSignal(int signal, std::function<void()> callba
   uv_signal_start(
       &handler->raw, [](uv_signal_t* raised, int) { Handle<uv_signal_t>::Call(raised); }, signal);
   return handler;
+}
+
+std::string ProcessName() {
+  std::array<char, UV_MAXHOSTNAMESIZE> host{};
+  size_t size = host.size();
+  uv_os_gethostname(host.data(), &size);
+  return fmt::format("{}/{}", host.data(), uv_os_getpid());
 }
 
 }  // namespace cellsync

@@ -76,4 +76,7 @@ class Loop final : public Runtime {
   std::vector<uint64_t> random_;  // Drawn in bulk, and not yet given out.
 };
 
+// What `cellsync status` calls this process.
+std::string ProcessName();
+
 }  // namespace cellsync

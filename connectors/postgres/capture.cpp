@@ -93,6 +93,7 @@ std::string Settings(const Table& table) {
 
 constexpr std::string_view kBody = R"sql(
 #variable_conflict use_column
+-- {settings}
 <<cellsync>> DECLARE
   before jsonb; after jsonb; before_key text; after_key text; gone record;
 BEGIN
@@ -127,7 +128,7 @@ std::string Body(const Sql& sql, const Table& table) {
   const KeySql before = KeyOf(table, "cellsync.before");
   return fmt::format(
       kBody, fmt::arg("inbox", sql.Own("inbox")), fmt::arg("parked", sql.Own("parked")),
-      fmt::arg("name", QuoteLiteral(table.name)),
+      fmt::arg("name", QuoteLiteral(table.name)), fmt::arg("settings", Settings(table)),
       fmt::arg("turn", "current_setting('cellsync.turn')::bigint"), fmt::arg("refuse", kRefusal),
       fmt::arg("capture_gone", Capturing(table, "cellsync.before", "gone")),
       fmt::arg("capture_old", Capturing(table, "cellsync.before", "OLD")),
@@ -202,6 +203,20 @@ Status SetCapture(Sql& sql, const schema::Schema& schema) {
   return OkStatus();
 }
 
+// A body names its function's settings, so that comparing it is enough.
+StatusOr<std::set<std::string>> FindStaleCapture(Sql& sql, const schema::Schema& schema) {
+  ASSIGN_OR_RETURN(const Model model, BuildModel(schema));
+  std::set<std::string> stale;
+  for (const Table& table : model.tables) {
+    if (table.is_only_in_postgres) continue;
+    ASSIGN_OR_RETURN(const Value body,
+                     sql.One("SELECT prosrc FROM pg_proc WHERE oid = to_regproc($1)",
+                             {sql.Own(FunctionName(table))}));
+    if (body != Body(sql, table)) stale.insert(table.name);
+  }
+  return stale;
+}
+
 StatusOr<PackedRow> ReadCaptured(const Table& table, std::string_view json) {
   thread_local JsonParser parser;
   const auto object = parser.Parse(json);
@@ -223,7 +238,7 @@ StatusOr<PackedRow> ReadCaptured(const Table& table, std::string_view json) {
   }
   if (found < row.size())
     return Unsafe(
-        "table {} was altered in the last turn; stop the daemons and run `cellsync migrate`",
+        "table {} was altered in the last turn; start a daemon, or run `cellsync migrate`",
         table.name);
   return PackedRow(row);
 }

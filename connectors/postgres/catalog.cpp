@@ -313,7 +313,9 @@ StatusOr<schema::Schema> ReadCatalogWithin(Sql& sql, const schema::Schema& wante
   RETURN_IF_ERROR(JudgeUnenforcedTriggers(sql, described));
   RETURN_IF_ERROR(MarkUnsealed(sql, described));
   for (schema::Table& table : *described.mutable_tables()) {
-    if (IsOnlyInPostgres(table)) table.mutable_particulars()->clear_lacks_capture();
+    if (!IsOnlyInPostgres(table)) continue;
+    table.mutable_particulars()->clear_lacks_capture();
+    table.mutable_particulars()->clear_has_strayed();
   }
   RETURN_IF_ERROR(DescribeFunctions(sql, described));
   return described;

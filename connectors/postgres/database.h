@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "connectors/loop/runtime.h"
@@ -10,6 +11,7 @@
 #include "core/model/schema.pb.h"
 #include "core/placement/placement.h"
 #include "core/plan/cold.h"
+#include "core/plan/stand_in.h"
 #include "core/turns/hand_over.h"
 
 namespace cellsync {
@@ -58,6 +60,39 @@ struct WantedMoves {
   int64_t rows_per_second = 0;
 };
 
+// Says who is active, so that daemons do not compete. Safety does not rest on it.
+struct Lease {
+  uint64_t holder = 0;  // 0: nobody.
+  int64_t beats = 0;
+  std::string daemon{};  // Its name. Empty for a command.
+
+  bool operator==(const Lease&) const = default;
+};
+
+// What a change of the model has to allow for, once the journal is flushed.
+struct Leftovers {
+  struct Written {
+    bool adds_or_removes = false;
+    std::set<std::string> columns{};
+  };
+
+  // All by table.
+  std::map<std::string, Written> in_turn{};
+  std::set<std::string> parked{};
+  std::set<uint32_t> strayed{};        // By oid. Rows have changed past the inbox.
+  std::set<std::string> need_owner{};  // This role cannot adapt their capture functions.
+};
+
+struct ModelChange {
+  Position from{};
+  Stored next{};
+  bool is_of_tables = false;  // Otherwise only the stage changes.
+  bool sets_guards = false;
+  std::vector<std::string> kept_resident{};
+  // What the turn wrote to other tables is not absorbed, since they are read anew.
+  std::vector<std::string> kept_in_inbox{};
+};
+
 // One connection; calls on it run one after another.
 class Database : public Pinned {
  public:
@@ -81,6 +116,23 @@ class Database : public Pinned {
   virtual Task<StatusOr<WantedMoves>> ReadWantedMoves() = 0;
 
   virtual Task<StatusOr<ColdAnswer>> ReadCold(const Model& model, const ColdQuestion& question) = 0;
+
+  // Each from one snapshot, with the parked rows laid over the tables.
+  virtual Task<StatusOr<StoredFacts>> ReadFacts(const Model& model,
+                                                const std::vector<Read>& reads) = 0;
+  virtual Task<StatusOr<WalkedRows>> Walk(const Model& model, const RowWalk& walk) = 0;
+
+  virtual Task<StatusOr<Lease>> ReadLease() = 0;
+  // False if the lease is no longer as it was `seen`.
+  virtual Task<StatusOr<bool>> TakeLease(const Lease& seen, const Lease& own) = 0;
+  // Adds a beat, or gives the lease up, unless another has it. Returns it as it then is.
+  virtual Task<StatusOr<Lease>> RenewLease(uint64_t holder, bool gives_up) = 0;
+
+  // Aims a stored model at its tables as they are now, so that its entries can still be flushed.
+  virtual Task<Status> Retarget(Model& model) = 0;
+  virtual Task<StatusOr<Leftovers>> ReadLeftovers(const schema::Schema& next) = 0;
+  // One transaction, safe to repeat. A surprise unless PostgreSQL is where the change starts.
+  virtual Task<Status> ChangeModel(const ModelChange& change) = 0;
 
   // One transaction, safe to repeat. A surprise if the position is neither `from` nor `to`. It
   // closes any turn, and writes an absorbed one again if PostgreSQL has lost it.

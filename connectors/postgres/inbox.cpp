@@ -57,6 +57,7 @@ StatusOr<InboxPage> ReadInboxPage(Sql& sql, const Model& model, uint64_t turn, i
       continue;
     }
     const Table* table = model.FindTable(*row[kTable]);
+    if (model.held_up.contains(*row[kTable])) continue;
     if (table == nullptr)
       return Unsafe("the inbox has rows of {}, which is not cached", *row[kTable]);
     ASSIGN_OR_RETURN(PackedRow version, ReadCaptured(*table, row[kVersion].value_or("")));

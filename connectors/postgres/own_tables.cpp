@@ -26,10 +26,14 @@ constexpr std::string_view kFromFormat1 = R"(
   CREATE INDEX ON {0}.parked USING gin (parents) WITH (fastupdate = off);
   CREATE INDEX ON {0}.parked (id) WHERE parents IS NULL;
   CREATE INDEX ON {0}.parked (tried_at, id);
-  ALTER TABLE {0}.outcomes DROP published_ms;
+  ALTER TABLE {0}.outcomes DROP published_ms, ADD cells bigint NOT NULL DEFAULT -1;
   CREATE TABLE {0}.repeats (LIKE {0}.outcomes INCLUDING INDEXES);
   CREATE TABLE {0}.resident (
     table_name text COLLATE "C", name text COLLATE "C", row_key text NOT NULL, PRIMARY KEY (table_name, name));
+  CREATE TABLE {0}.lease (
+    single boolean PRIMARY KEY DEFAULT true CHECK (single), holder bigint NOT NULL DEFAULT 0,
+    daemon text NOT NULL DEFAULT '', beats bigint NOT NULL DEFAULT 0, beat_at timestamptz NOT NULL DEFAULT now());
+  INSERT INTO {0}.lease DEFAULT VALUES;
   UPDATE {0}.state SET format = 2)";
 
 // Whoever may use the table $1 gets the same rights on the new table $2, which no grant has named.
@@ -46,8 +50,10 @@ Status GrantAlike(Sql& sql, std::string_view model, std::string_view table) {
 }
 
 StatusOr<std::vector<Remembered>> ReadOutcomesOf(Sql& sql, std::string_view table,
-                                                 uint64_t after_seq, size_t most) {
-  const Page page{.columns = "id, seq, decided_ms, outcome",
+                                                 uint64_t after_seq, size_t most,
+                                                 bool has_old_format) {
+  const Page page{.columns = has_old_format ? "id, seq, decided_ms, outcome, -1 AS cells"
+                                            : "id, seq, decided_ms, outcome, cells",
                   .from = sql.Own(table) + " WHERE seq > $1",
                   .order = "seq",
                   .bytes = "octet_length(id) + octet_length(outcome)",
@@ -59,7 +65,8 @@ StatusOr<std::vector<Remembered>> ReadOutcomesOf(Sql& sql, std::string_view tabl
     outcomes.push_back({.id = std::move(row[0]).value_or(""),
                         .seq = static_cast<uint64_t>(IntegerOf(row[1])),
                         .decided_ms = IntegerOf(row[2]),
-                        .outcome = std::move(row[3]).value_or("")});
+                        .outcome = std::move(row[3]).value_or(""),
+                        .cells = static_cast<CellSet>(IntegerOf(row[4]))});
   }
   return outcomes;
 }
@@ -76,7 +83,7 @@ Status ToFormat2(Sql& sql) {
   RETURN_IF_ERROR(sql.Do(fmt::format(kFromFormat1, QuoteIdentifier(sql.OwnSchema()))));
   RETURN_IF_ERROR(CreateTurnSchema(sql));
   for (const char* table :
-       {"repeats", "resident", "turn", "inbox", "visits", "lost_entries", "handed_over"})
+       {"repeats", "resident", "lease", "turn", "inbox", "visits", "lost_entries", "handed_over"})
     RETURN_IF_ERROR(GrantAlike(sql, "outcomes", table));
   // New tables have no state yet.
   ASSIGN_OR_RETURN(const Value json, sql.One("SELECT schema FROM " + sql.Own("state")));
@@ -258,13 +265,14 @@ Status WriteMoves(Sql& sql, const WantedMoves& moves) {
   return batch.Send();
 }
 
-StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most) {
-  return ReadOutcomesOf(sql, "outcomes", after_seq, most);
+StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most,
+                                                 bool has_old_format) {
+  return ReadOutcomesOf(sql, "outcomes", after_seq, most, has_old_format);
 }
 
 StatusOr<std::vector<Remembered>> ReadRepeats(Sql& sql) {
   constexpr size_t kRepeatsAtOnce = 20'000;
-  return ReadOutcomesOf(sql, "repeats", 0, kRepeatsAtOnce);
+  return ReadOutcomesOf(sql, "repeats", 0, kRepeatsAtOnce, false);
 }
 
 }  // namespace cellsync

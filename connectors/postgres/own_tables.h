@@ -27,7 +27,8 @@ StatusOr<WantedMoves> ReadMoves(Sql& sql);
 // Replaces those that were wanted before.
 Status WriteMoves(Sql& sql, const WantedMoves& moves);
 
-StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most);
+StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, size_t most,
+                                                 bool has_old_format = false);
 StatusOr<std::vector<Remembered>> ReadRepeats(Sql& sql);
 
 }  // namespace cellsync

@@ -24,6 +24,7 @@ Status ReadInto(Sql& sql, const Model& model, const std::string& query,
   ASSIGN_OR_RETURN(const auto rows, sql.Rows(query, parameters));
   for (const Row& row : rows) {
     const Table* table = model.FindTable(row[kTable].value_or(""));
+    if (model.held_up.contains(row[kTable].value_or(""))) continue;
     if (table == nullptr)
       return Unsafe("a row is parked for {}, which is not cached", row[kTable].value_or(""));
     ParkedRow& added = parked[{table->id, row[kKey].value_or("")}];
@@ -106,7 +107,10 @@ StatusOr<ParkedRows> ReadParkedPage(Sql& sql, const Model& model, const ParkedFi
 }
 
 StatusOr<ParkedRows> ReadLongestWaiting(Sql& sql, const Model& model) {
-  return ReadFirst(sql, model, "true", "tried_at, id");
+  ArrayLiteralBuilder held_up;
+  for (const auto& [table, problem] : model.held_up) held_up.Add(table);
+  return ReadFirst(sql, model, "table_name <> ALL ($1)", "tried_at, id",
+                   {std::move(held_up).Finish()});
 }
 
 StatusOr<ParkedRows> ReadParkedAmong(Sql& sql, const Model& model,

@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kHooks = R"sql(
 SELECT jsonb_agg(DISTINCT hook) FROM (
   SELECT jsonb_build_object('name', tgname, 'on_insert', tgtype & 4 > 0, 'on_delete', tgtype & 8 > 0, 'on_update', tgtype & 16 > 0,
-    'per_statement', tgtype & 1 = 0,
+    'per_statement', tgtype & 1 = 0, 'may_change_row', tgtype & 3 = 3 AND tgtype & 20 > 0,
     'assigned', (SELECT jsonb_agg(attname ORDER BY attnum) FROM pg_attribute WHERE attrelid = tgrelid AND attnum = ANY (tgattr)),
     'condition', CASE WHEN tgqual IS NOT NULL THEN
       substring(pg_get_triggerdef(oid) FROM ' FOR EACH (?:ROW|STATEMENT) WHEN \((.*)\) EXECUTE FUNCTION ') END)
@@ -121,7 +121,7 @@ Status MarkUnsealed(Sql& sql, schema::Schema& described) {
   ASSIGN_OR_RETURN(const auto oids, sql.Rows(fmt::format("SELECT {}()", sql.Own("unsealed"))));
   for (schema::Table& table : *described.mutable_tables()) {
     if (std::ranges::count(oids, Row{std::to_string(table.oid())}) > 0)
-      table.mutable_particulars()->set_lacks_capture(true);
+      table.mutable_particulars()->set_has_strayed(true);
   }
   return OkStatus();
 }

@@ -12,7 +12,7 @@ namespace cellsync {
 // that query's array of indexes, to be completed by a condition.
 std::string ParticularsSql(const std::string& indexes);
 
-// Sets `lacks_capture` for the tables that the last turn may have written past their triggers.
+// Sets `has_strayed` for the tables that a turn or a flush may have written past their triggers.
 Status MarkUnsealed(Sql& sql, schema::Schema& described);
 
 // Sets `may_write_cache` for the triggers that are listed as `unenforced`.

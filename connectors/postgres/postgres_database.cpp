@@ -5,14 +5,18 @@
 #include "connectors/postgres/catalog.h"
 #include "connectors/postgres/cold_rows.h"
 #include "connectors/postgres/inbox.h"
+#include "connectors/postgres/lease.h"
+#include "connectors/postgres/model_change.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/parking.h"
 #include "connectors/postgres/progress.h"
+#include "connectors/postgres/retarget.h"
 #include "connectors/postgres/run_events.h"
 #include "connectors/postgres/sequences.h"
 #include "connectors/postgres/settle_turn.h"
 #include "connectors/postgres/snapshot.h"
 #include "connectors/postgres/statements.h"
+#include "connectors/postgres/stored_facts.h"
 #include "connectors/postgres/time_zone.h"
 #include "connectors/postgres/turn_table.h"
 #include "core/flush/condense.h"
@@ -61,6 +65,20 @@ Status WriteRows(Sql& sql, const Writing& writing, Care care) {
   return parking.Save();
 }
 
+// The tables may have been altered a moment ago, and then no row is to blame.
+Status WriteRefused(Sql& sql, const Writing& writing) {
+  Model current = writing.model;
+  RETURN_IF_ERROR(Retarget(sql, current));
+  const Writing again{.model = current,
+                      .writes = writing.writes,
+                      .statements = writing.statements,
+                      .keeps_failing = writing.keeps_failing};
+  Status written = WriteRows(sql, again, Care::kParkRefused);
+  if (!MayBeOfRow(sql, written, writing.keeps_failing)) return written;
+  RETURN_IF_ERROR(sql.Do("ROLLBACK TO rows"));
+  return WriteRows(sql, again, Care::kParkRefusedAtOnce);
+}
+
 Status StoreFlush(Sql& sql, const Model& model, const Flush& flush, bool keeps_failing) {
   // Before the transaction, which must not stand idle for as long as this can take.
   const auto condensed = Condensed(model, flush.writes);
@@ -78,11 +96,10 @@ Status StoreFlush(Sql& sql, const Model& model, const Flush& flush, bool keeps_f
                     flush.from.offset);
   RETURN_IF_ERROR(SettleTurn(sql, model, flush));
   RETURN_IF_ERROR(sql.Do("SAVEPOINT rows"));
-  Status written;
-  for (const Care care : {Care::kAllOrNothing, Care::kParkRefused, Care::kParkRefusedAtOnce}) {
-    written = WriteRows(sql, writing, care);
-    if (!MayBeOfRow(sql, written, keeps_failing)) break;
+  Status written = WriteRows(sql, writing, Care::kAllOrNothing);
+  if (MayBeOfRow(sql, written, keeps_failing)) {
     RETURN_IF_ERROR(sql.Do("ROLLBACK TO rows"));
+    written = WriteRefused(sql, writing);
   }
   RETURN_IF_ERROR(written);
   RETURN_IF_ERROR(WriteProgress(sql, model, flush));
@@ -180,6 +197,43 @@ Task<StatusOr<ColdAnswer>> PostgresDatabase::ReadCold(const Model& model,
                                                       const ColdQuestion& question) {
   return Run<StatusOr<ColdAnswer>>(
       [&model, &question](Sql& sql) { return ReadColdRows(sql, model, question); });
+}
+
+Task<StatusOr<StoredFacts>> PostgresDatabase::ReadFacts(const Model& model,
+                                                        const std::vector<Read>& reads) {
+  return Run<StatusOr<StoredFacts>>(
+      [&model, &reads](Sql& sql) { return ReadStoredFacts(sql, model, reads); });
+}
+
+Task<StatusOr<WalkedRows>> PostgresDatabase::Walk(const Model& model, const RowWalk& walk) {
+  return Run<StatusOr<WalkedRows>>(
+      [&model, &walk](Sql& sql) { return WalkRows(sql, model, walk); });
+}
+
+Task<StatusOr<Lease>> PostgresDatabase::ReadLease() {
+  return Run<StatusOr<Lease>>(cellsync::ReadLease);
+}
+
+Task<StatusOr<bool>> PostgresDatabase::TakeLease(const Lease& seen, const Lease& own) {
+  return Run<StatusOr<bool>>(
+      [&seen, &own](Sql& sql) { return cellsync::TakeLease(sql, seen, own); });
+}
+
+Task<StatusOr<Lease>> PostgresDatabase::RenewLease(uint64_t holder, bool gives_up) {
+  return Run<StatusOr<Lease>>(
+      [=](Sql& sql) { return cellsync::RenewLease(sql, holder, gives_up); });
+}
+
+Task<Status> PostgresDatabase::Retarget(Model& model) {
+  return Run<Status>([&model](Sql& sql) { return cellsync::Retarget(sql, model); });
+}
+
+Task<StatusOr<Leftovers>> PostgresDatabase::ReadLeftovers(const schema::Schema& next) {
+  return Run<StatusOr<Leftovers>>([&next](Sql& sql) { return cellsync::ReadLeftovers(sql, next); });
+}
+
+Task<Status> PostgresDatabase::ChangeModel(const ModelChange& change) {
+  return Run<Status>([&change](Sql& sql) { return cellsync::ChangeModel(sql, change); });
 }
 
 Task<Status> PostgresDatabase::Store(const Model& model, const Flush& flush) {

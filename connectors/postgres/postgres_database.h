@@ -22,6 +22,15 @@ class PostgresDatabase final : public Database {
   Task<StatusOr<std::vector<Remembered>>> ReadOwed() override;
   Task<StatusOr<WantedMoves>> ReadWantedMoves() override;
   Task<StatusOr<ColdAnswer>> ReadCold(const Model& model, const ColdQuestion& question) override;
+  Task<StatusOr<StoredFacts>> ReadFacts(const Model& model,
+                                        const std::vector<Read>& reads) override;
+  Task<StatusOr<WalkedRows>> Walk(const Model& model, const RowWalk& walk) override;
+  Task<StatusOr<Lease>> ReadLease() override;
+  Task<StatusOr<bool>> TakeLease(const Lease& seen, const Lease& own) override;
+  Task<StatusOr<Lease>> RenewLease(uint64_t holder, bool gives_up) override;
+  Task<Status> Retarget(Model& model) override;
+  Task<StatusOr<Leftovers>> ReadLeftovers(const schema::Schema& next) override;
+  Task<Status> ChangeModel(const ModelChange& change) override;
   Task<Status> Store(const Model& model, const Flush& flush) override;
   Task<StatusOr<HandedOver>> HandOver(const Model& model, const HandOverRequest& request) override;
   Task<Status> OpenTurn(const Model& model, const TurnStart& start, absl::Duration limit) override;

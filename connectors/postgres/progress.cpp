@@ -31,12 +31,12 @@ Status WriteRepeats(Sql& sql, const Flush& flush) {
 }
 
 Status WriteOutcomes(Sql& sql, const Flush& flush) {
-  Batch<4> batch(sql, fmt::format("INSERT INTO {} SELECT unnest($1::bigint[]), unnest($2::text[]), "
-                                  "unnest($3::bigint[]), unnest($4::text[])",
+  Batch<5> batch(sql, fmt::format("INSERT INTO {} SELECT unnest($1::bigint[]), unnest($2::text[]), "
+                                  "unnest($3::bigint[]), unnest($4::text[]), unnest($5::bigint[])",
                                   sql.Own("outcomes")));
   for (const Remembered& item : flush.outcomes) {
-    RETURN_IF_ERROR(batch.Add(
-        {std::to_string(item.seq), item.id, std::to_string(item.decided_ms), item.outcome}));
+    RETURN_IF_ERROR(batch.Add({std::to_string(item.seq), item.id, std::to_string(item.decided_ms),
+                               item.outcome, std::to_string(static_cast<int64_t>(item.cells))}));
   }
   RETURN_IF_ERROR(batch.Send());
   RETURN_IF_ERROR(WriteRepeats(sql, flush));

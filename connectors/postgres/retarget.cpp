@@ -5,7 +5,7 @@
 namespace cellsync {
 namespace {
 
-enum Field : uint8_t { kNumber, kName, kType };
+enum Field : uint8_t { kNumber, kName, kType, kOlderRowsValue };
 
 // The guard goes with a table through a rename. A restored dump has the names, with other numbers.
 StatusOr<std::vector<Row>> FindTable(Sql& sql, const Table& table) {
@@ -23,7 +23,8 @@ Status RetargetTable(Sql& sql, Table& table) {
   if (found.empty()) return OkStatus();
 
   ASSIGN_OR_RETURN(const auto live, sql.Rows(R"(
-    SELECT attnum, attname, format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1)
+    SELECT attnum, attname, format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1),
+      CASE WHEN atthasmissing AND NOT atthasdef THEN format('(%L::%s[])[1]', attmissingval, format_type(atttypid, -1)) END
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped)",
                                              {found[0][0].value_or("")}));
   // A restored dump can get the same oid, but only it closes the gaps between the columns' numbers.
@@ -48,6 +49,15 @@ Status RetargetTable(Sql& sql, Table& table) {
       column.stored_name.clear();
     }
     // Otherwise it may have been renamed. If an entry needs it, the flush stops and names it.
+  }
+  // Migration tools add a column with a default, and drop that at once. An insert that was decided
+  // before that is an older row too.
+  for (const Row& column : live) {
+    const std::string name = column[kName].value_or("");
+    if (column[kOlderRowsValue] &&
+        std::ranges::count(table.columns, name, &Column::stored_name) == 0 &&
+        std::ranges::count(table.excluded, name) == 0)
+      table.later_columns[name] = *column[kOlderRowsValue];
   }
   return OkStatus();
 }

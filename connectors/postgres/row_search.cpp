@@ -28,6 +28,22 @@ std::string Limit(std::optional<size_t> rows) {
   return rows ? fmt::format("LIMIT {}", *rows) : "OFFSET 0";
 }
 
+std::string WithinBytes(const Table& table, const std::string& query, std::optional<size_t> bytes) {
+  if (!bytes || !table.CanHaveLargeRows()) return query;
+  std::vector<std::string> names;
+  std::vector<std::string> sizes;
+  for (const Column& column : table.columns) {
+    names.push_back(fmt::format("c{}", names.size()));
+    if (!IsOfFixedSize(column.type))
+      sizes.push_back(fmt::format("coalesce(octet_length({}::text), 0)", names.back()));
+  }
+  return fmt::format(
+      "SELECT {0}, place FROM (SELECT *, sum({1}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 "
+      "PRECEDING) AS before "
+      "FROM ({2}) found({0}, place)) sized WHERE coalesce(before, 0) <= {3}",
+      fmt::join(names, ", "), fmt::join(sizes, " + "), query, *bytes);
+}
+
 }  // namespace
 
 RowSearch::RowSearch(const Table& table, const Columns& columns) : table_(&table) {
@@ -48,6 +64,7 @@ RowSearch RowSearch::ByFamily(const Table& table) {
 RowSearch RowSearch::Like(const Model& model, const FactId& id) {
   const Table& table = model.tables[id.table];
   if (id.kind == FactId::Kind::kRow) return ByKey(table);
+  if (id.kind == FactId::Kind::kMembers) return {table, table.indexes[id.part].by};
   RowSearch search(table, {});
   if (id.kind == FactId::Kind::kUniqueOwner) {
     const Unique& unique = table.uniques[id.part];
@@ -124,20 +141,26 @@ std::string RowSearch::Query(std::span<const std::string> texts, const SearchLim
       "{}",
       only_keys_ ? KeyAsText(*table_) : AllAsText(*table_), Arrays(texts), table_->sql_name,
       fmt::join(tests, " AND "), Limit(limits.rows_of_each), Limit(limits.rows));
-  if (!limits.bytes || !table_->CanHaveLargeRows()) return query;
+  return WithinBytes(*table_, query, limits.bytes);
+}
 
+std::string RowSearch::After(const Table& table, const Row& last, const SearchLimits& limits) {
   std::vector<std::string> names;
-  std::vector<std::string> sizes;
-  for (const Column& column : table_->columns) {
-    names.push_back(fmt::format("c{}", names.size()));
-    if (!IsOfFixedSize(column.type))
-      sizes.push_back(fmt::format("coalesce(octet_length({}::text), 0)", names.back()));
+  std::vector<std::string> values;
+  for (const size_t index : table.key) {
+    const Column& column = table.columns[index];
+    names.push_back("t." + QuoteIdentifier(column.stored_name));
+    if (!last.empty())
+      values.push_back(
+          FromText(column, QuoteLiteral(SqlText(column.type, last[index].value_or("")))));
   }
-  return fmt::format(
-      "SELECT {0}, place FROM (SELECT *, sum({1}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 "
-      "PRECEDING) AS before "
-      "FROM ({2}) found({0}, place)) sized WHERE coalesce(before, 0) <= {3}",
-      fmt::join(names, ", "), fmt::join(sizes, " + "), query, *limits.bytes);
+  const std::string key = fmt::format("{}", fmt::join(names, ", "));
+  const std::string test =
+      last.empty() ? "true" : fmt::format("({}) > ({})", key, fmt::join(values, ", "));
+  const std::string query =
+      fmt::format("SELECT {}, 0 FROM {} t WHERE {} ORDER BY {} {}", AllAsText(table),
+                  table.sql_name, test, key, Limit(limits.rows));
+  return WithinBytes(table, query, limits.bytes);
 }
 
 size_t TakePlace(Row& row) {

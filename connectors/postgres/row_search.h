@@ -18,13 +18,16 @@ class RowSearch {
  public:
   static RowSearch ByKey(const Table& table);
   static RowSearch ByFamily(const Table& table);
-  // For a row, a unique value, or the referrers of a foreign key.
+  // For a row, a unique value, the referrers of a foreign key, or an index's group and perhaps
+  // more.
   static RowSearch Like(const Model& model, const FactId& id);
 
   // `texts` are spelt as row keys are, and one that the type cannot hold finds nothing. The query
   // gives the columns in the text that cellsync keeps them in, and then the place of the text that
   // found the row, from 0. Its rows are in that order. It needs UTC.
   std::string Query(std::span<const std::string> texts, const SearchLimits& limits = {}) const;
+  // The rows that follow `last` in the order of the key, or the first ones, each with a place of 0.
+  static std::string After(const Table& table, const Row& last, const SearchLimits& limits);
   // The same with NULL in all columns but the key's.
   RowSearch ForKeys() const;
 

@@ -76,8 +76,9 @@ class PostgresSnapshot final : public Snapshot {
   }
 
   Task<StatusOr<std::vector<Remembered>>> ReadOutcomes(uint64_t after_seq, size_t most) override {
-    return connection_->Run<StatusOr<std::vector<Remembered>>>(
-        [=](Sql& sql) { return ReadRemembered(sql, after_seq, most); });
+    return connection_->Run<StatusOr<std::vector<Remembered>>>([this, after_seq, most](Sql& sql) {
+      return ReadRemembered(sql, after_seq, most, state_.has_old_format);
+    });
   }
 
  private:

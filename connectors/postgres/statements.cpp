@@ -156,6 +156,10 @@ std::string Compose(const Table& table, const Statement& statement, Source& sour
       names.push_back(source.Name(index));
       values.push_back(source.Add(index, &RowWrite::after));
     }
+    for (const auto& [name, value] : table.later_columns) {
+      names.push_back(QuoteIdentifier(name));
+      values.push_back(value);
+    }
     return fmt::format("INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}",
                        table.sql_name, fmt::join(names, ", "), fmt::join(values, ", "),
                        source.Unnest());

@@ -15,7 +15,7 @@ StatusOr<std::vector<FoundTable>> ListTables(Sql& sql) {
     WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
       AND NOT (relname IN ('state', 'offsets', 'moves', 'outcomes', 'repeats', 'rejected', 'dead_letters', 'parked',
-      'resident', 'turn', 'inbox', 'visits', 'lost_entries', 'handed_over')
+      'resident', 'lease', 'turn', 'inbox', 'visits', 'lost_entries', 'handed_over')
                AND EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'guard'))
     ORDER BY 4 DESC, 1, 2)"));
   std::vector<FoundTable> tables;

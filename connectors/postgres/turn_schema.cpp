@@ -15,7 +15,7 @@ constexpr std::string_view kTables = R"sql(
 CREATE TABLE @.turn (
   single boolean PRIMARY KEY DEFAULT true CHECK (single), id bigint NOT NULL DEFAULT 0, phase text, server text,
   digest bigint NOT NULL DEFAULT 0, elsewhere text[] NOT NULL DEFAULT '{}', absorbed_through bigint, events bytea, seals jsonb,
-  usual_limit interval NOT NULL DEFAULT '5s', strangers int[] NOT NULL DEFAULT '{}',
+  strayed oid[] NOT NULL DEFAULT '{}', usual_limit interval NOT NULL DEFAULT '5s', strangers int[] NOT NULL DEFAULT '{}',
   secret text NOT NULL DEFAULT md5(concat(random(), clock_timestamp(), random())),
   began timestamptz, taken bigint NOT NULL DEFAULT 0, took interval NOT NULL DEFAULT '0', counted_from bigint NOT NULL DEFAULT 0);
 ALTER TABLE @.turn ALTER events SET STORAGE EXTERNAL;
@@ -81,7 +81,8 @@ CREATE FUNCTION @.seals() RETURNS TABLE (name text, relation oid, is_weak boolea
 CREATE FUNCTION @.unsealed() RETURNS SETOF oid LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
   SELECT coalesce(pg_partition_root(relation), relation) FROM @.turn, @.seals(), LATERAL (SELECT seals -> name) at_open(was)
   WHERE seals IS NOT NULL AND (is_weak AND was -> 'trigger' <> seal -> 'trigger'
-    OR was -> 'file' <> seal -> 'file' AND EXISTS (SELECT FROM jsonb_each(was -> 'columns') WHERE value <> seal -> 'columns' -> key)) $$)sql";
+    OR was -> 'file' <> seal -> 'file' AND EXISTS (SELECT FROM jsonb_each(was -> 'columns') WHERE value <> seal -> 'columns' -> key))
+  UNION ALL SELECT coalesce(pg_partition_root(relation), relation) FROM @.turn, unnest(strayed) relation $$)sql";
 
 constexpr std::string_view kEntering = R"sql(
 CREATE FUNCTION @.check_limit(turn_limit interval) RETURNS void LANGUAGE plpgsql AS $$
@@ -203,6 +204,7 @@ constexpr std::string_view kGuard = R"sql(
 CREATE OR REPLACE FUNCTION @.guard() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   context text;
+  is_action boolean := false;  -- Of a foreign key.
 BEGIN
   IF current_setting('cellsync.turn', true) <> '' THEN
     IF date_part('epoch', clock_timestamp()) > nullif(current_setting('cellsync.turn_ends', true), '')::float8 THEN
@@ -210,13 +212,18 @@ BEGIN
     END IF;
     RETURN NULL;
   END IF;
+  IF pg_trigger_depth() > 1 THEN
+    GET DIAGNOSTICS context = PG_CONTEXT;
+    is_action := split_part(context, E'\n', 2) ~ '(DELETE FROM|UPDATE) (ONLY )?".* WHERE \$\d+(::.*)? OPERATOR\(';
+  END IF;
   IF lower(current_setting('cellsync.unguarded', true)) IN ('on', 'true', 'yes', '1') THEN
+    -- A flush has set off a trigger that is newer than its events.
+    IF pg_trigger_depth() > 1 AND NOT is_action AND current_setting('application_name') = 'cellsync flush' THEN
+      UPDATE @.turn SET strayed = strayed || TG_RELID WHERE TG_RELID <> ALL (strayed);
+    END IF;
     RETURN NULL;
   END IF;
-  GET DIAGNOSTICS context = PG_CONTEXT;
-  IF lower(current_setting('cellsync.turns', true)) = 'auto'
-    -- A foreign key's action.
-    OR pg_trigger_depth() > 1 AND split_part(context, E'\n', 2) ~ '(DELETE FROM|UPDATE) (ONLY )?".* WHERE \$\d+(::.*)? OPERATOR\('
+  IF is_action OR lower(current_setting('cellsync.turns', true)) = 'auto'
     -- A session of the command that `cellsync turn` runs.
     OR EXISTS (SELECT FROM @.visitors(), @.turn WHERE is_host AND ms_left > 0 AND pg_backend_pid() <> ALL (strangers))
   THEN

@@ -2,9 +2,12 @@
 
 #include <netdb.h>
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/base/text.h"
+#include "core/resp/tagging.h"
 
 namespace cellsync {
 namespace {
@@ -54,6 +57,12 @@ Status ServerTrouble(const Replies& replies) {
   return OkStatus();
 }
 
+// A SCAN comes alone, or first in a MULTI.
+std::optional<size_t> FindScan(const Commands& commands) {
+  const size_t place = commands.Count() > 1 ? 1 : 0;
+  return commands.Words(place)[0] == "SCAN" ? std::optional(place) : std::nullopt;
+}
+
 }  // namespace
 
 RedisClient::RedisClient(Loop& loop, Scope& scope, RedisAddress address, TlsFiles tls_files,
@@ -64,6 +73,7 @@ RedisClient::RedisClient(Loop& loop, Scope& scope, RedisAddress address, TlsFile
       tls_files_(std::move(tls_files)),
       name_(std::move(name)),
       on_end_(scope.OnEnd([this] { CloseLinks(); })) {
+  nodes_ = address_.seeds;
   if (!address_.sentinels.empty()) scope.Spawn(FollowFailovers());
 }
 
@@ -87,6 +97,23 @@ Task<StatusOr<Replies>> RedisClient::Send(const Commands& commands) {
 }
 
 Task<StatusOr<Replies>> RedisClient::Continue(const Commands& commands) {
+  if (!IsInCluster() || commands.Count() == 0) {
+    auto replies = co_await SendAsGiven(commands);
+    co_return replies;
+  }
+  Commands tagged = Tagged(commands, Tag());
+  const std::optional<size_t> scan = FindScan(commands);
+  // By itself it names no key, and so would not show that the slot is leaving this node.
+  if (scan == 0) tagged.Add({"GET", Tag() + address_.absent_key});
+  CO_ASSIGN_OR_RETURN(Replies replies, co_await SendAsGiven(tagged));
+  if (!scan) co_return replies;
+  if (scan == 0) replies.pop_back();
+  Reply& page = scan == 0 ? replies[0] : replies.back().elements.at(0);
+  for (Reply& key : page.elements.at(1).elements) key.text.erase(0, Tag().size());
+  co_return replies;
+}
+
+Task<StatusOr<Replies>> RedisClient::SendAsGiven(const Commands& commands) {
   const std::shared_ptr<Link> link = link_;
   if (!link) co_return Unavailable("{}: not connected", name_);
   const auto sent = link->Send(commands);
@@ -99,14 +126,15 @@ Task<StatusOr<Replies>> RedisClient::Continue(const Commands& commands) {
 }
 
 Task<StatusOr<std::shared_ptr<Link>>> RedisClient::TakeLink() {
+  // No redirect tells a subscriber that the slot has moved.
+  if (IsInCluster() && !std::exchange(follows_failovers_, true)) scope_.Spawn(FollowFailovers());
   CO_RETURN_IF_ERROR(co_await Connect());
   co_return link_;
 }
 
 Task<Status> RedisClient::Connect() {
   link_.reset();
-  StatusOr<RedisAddress> server = address_;
-  if (!address_.sentinels.empty()) server = co_await AskSentinels();
+  const auto server = co_await FindMaster();
   if (!server.ok()) co_return Within(name_, server.status());
   auto link = co_await Open(*server, kTimeout);
   if (!link.ok()) co_return Within(name_, link.status());
@@ -116,10 +144,13 @@ Task<Status> RedisClient::Connect() {
   CO_RETURN_IF_ERROR(Within(name_, replies.ok() ? ServerTrouble(*replies) : replies.status()));
   const std::string& info = replies->front().text;
   if (InfoField(info, "role") != "master") co_return Unavailable("{} is a replica", name_);
-  if (InfoField(info, "cluster_enabled") == "1")
-    co_return Unsafe("{} is in a Redis Cluster; cells are plain servers", name_);
+  const bool is_node = InfoField(info, "cluster_enabled") == "1";
+  if (is_node && !IsInCluster())
+    co_return Unsafe("{} is in a Redis Cluster; list its nodes in redis.cluster", name_);
+  if (!is_node && IsInCluster())
+    co_return Unsafe("{} is a plain server, though redis.cluster lists it", name_);
   CO_RETURN_IF_ERROR(CheckEviction(name_, info));
-  identity_ = fmt::format("{}/{}", InfoField(info, "run_id"), server->database);
+  identity_ = fmt::format("{}/{}{}", InfoField(info, "run_id"), server->database, Tag());
   master_ = server->Text();
   link_ = *std::move(link);
   co_return OkStatus();
@@ -154,6 +185,49 @@ Task<StatusOr<std::shared_ptr<Link>>> RedisClient::Open(const RedisAddress& serv
   co_return failure;
 }
 
+Task<StatusOr<RedisAddress>> RedisClient::FindMaster() {
+  if (!IsInCluster() && address_.sentinels.empty()) co_return address_;
+  Task<StatusOr<RedisAddress>> asking = IsInCluster() ? AskCluster() : AskSentinels();
+  auto master = co_await asking;
+  co_return master;
+}
+
+// Every master that it has met is remembered, so the seeds need not outlive the process.
+Task<StatusOr<RedisAddress>> RedisClient::AskCluster() {
+  Status failure;
+  for (const std::vector<RedisAddress> nodes = nodes_; const RedisAddress& node : nodes) {
+    auto master = co_await AskNode(node);
+    failure = Within(node.Text(), master.status());
+    if (!master.ok()) continue;
+    std::ranges::stable_partition(
+        nodes_, [&](const RedisAddress& one) { return one.Text() == node.Text(); });
+    if (std::ranges::count(nodes_, master->Text(), &RedisAddress::Text) == 0)
+      nodes_.push_back(*master);
+    co_return master;
+  }
+  co_return failure;
+}
+
+Task<StatusOr<RedisAddress>> RedisClient::AskNode(const RedisAddress& node) {
+  CO_ASSIGN_OR_RETURN(const auto link, co_await Open(node, kSentinelTimeout));
+  const Commands probe{"GET", Tag() + address_.absent_key};
+  const auto sent = link->Send(probe);
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await sent);
+  const std::string& text = replies[0].text;
+  if (text.starts_with("ASK ")) co_return Unavailable("the slot is being moved");
+  if (!text.starts_with("MOVED ")) {
+    CO_RETURN_IF_ERROR(ServerTrouble(replies));
+    co_return node;
+  }
+  // "MOVED 3999 host:7000", where no host means the same one.
+  const size_t start = text.rfind(' ') + 1;
+  const size_t colon = text.rfind(':');
+  RedisAddress master = node;
+  if (colon > start) master.host = text.substr(start, colon - start);
+  master.port = ToNumber<int>(text.substr(colon + 1)).value_or(0);
+  co_return master;
+}
+
 Task<StatusOr<RedisAddress>> RedisClient::AskSentinels() {
   const Commands question{"SENTINEL", "get-master-addr-by-name", address_.host};
   Status failure;
@@ -178,7 +252,7 @@ Task<StatusOr<RedisAddress>> RedisClient::AskSentinels() {
 Task<Status> RedisClient::FollowFailovers() {
   for (;;) {
     CO_RETURN_IF_ERROR(co_await scope_.Sleep(absl::Seconds(1)));
-    const auto master = co_await AskSentinels();
+    const auto master = co_await FindMaster();
     if (link_ && master.ok() && master->Text() != master_)
       link_->Close(Unavailable("its master is now {}", master->Text()));
   }

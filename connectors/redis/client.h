@@ -21,12 +21,20 @@ class RedisClient final : public Redis {
   const std::string& Name() const { return name_; }
   // Connects anew, for a caller that subscribes. The link closes at a failover.
   Task<StatusOr<std::shared_ptr<Link>>> TakeLink();
+  // What its keys and channels start with in a Cluster. Send and Continue see to that.
+  const std::string& Tag() const { return address_.tag; }
   std::string Identity() const override { return identity_; }
 
  private:
   Task<Status> Connect();
   Task<StatusOr<std::shared_ptr<Link>>> Open(const RedisAddress& server, absl::Duration timeout);
+  bool IsInCluster() const { return !address_.seeds.empty(); }
+  Task<StatusOr<Replies>> SendAsGiven(const Commands& commands);
+  Task<StatusOr<RedisAddress>> FindMaster();
   Task<StatusOr<RedisAddress>> AskSentinels();
+  Task<StatusOr<RedisAddress>> AskCluster();
+  // The node that `node` takes for the master of the role's slot.
+  Task<StatusOr<RedisAddress>> AskNode(const RedisAddress& node);
   Task<Status> FollowFailovers();
   void CloseLinks();
 
@@ -40,6 +48,8 @@ class RedisClient final : public Redis {
   std::vector<std::weak_ptr<Link>> opened_;
   std::string master_;
   std::string identity_;
+  std::vector<RedisAddress> nodes_;  // The one that answered last comes first.
+  bool follows_failovers_ = false;
   bool connecting_ = false;
   Signal connected_;
   std::shared_ptr<void> on_end_;

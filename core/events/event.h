@@ -92,8 +92,9 @@ struct Event {
   std::string digest{};
   std::optional<int64_t> expires_ms{};  // From `within`.
   std::vector<Op> ops{};
-  Fault fault{};     // Found without looking at any row.
-  size_t bytes = 0;  // The memory that it takes, roughly.
+  Fault fault{};            // Found without looking at any row.
+  bool is_held_up = false;  // It names a table that is, so it cannot be decided.
+  size_t bytes = 0;         // The memory that it takes, roughly.
   // For random(). It stays the same however often the event is tried, and whoever decides it.
   // Otherwise the draws that lead to a miss or a hand-over would be drawn again, and so be rarer
   // than they should be.

@@ -255,6 +255,8 @@ class EventReader {
     if (!Matters(Code::kMalformed)) return;
     if (op.verb == Verb::kCall) return ReadCall(fields, op);
     op.table = model_.FindTable(fields[kTable]->text);
+    if (op.table == nullptr && model_.held_up.contains(std::string(fields[kTable]->text)))
+      event_.is_held_up = Allows(limits_.tables, std::string(fields[kTable]->text));
     if (op.table == nullptr)
       return Note(Reject(Code::kUnknownTable, "{}", model_.NoSuchTable(fields[kTable]->text)));
     if (!Allows(limits_.tables, op.table->name))

@@ -36,9 +36,10 @@ std::map<size_t, ColumnSet> PartialRows(const Model& model, const Entry& entry,
     const Change& change = entry.changes[i];
     first[i] = change.previous ? first[*change.previous] : i;
     // If PostgreSQL loses a turn, its rows are written again whole. A notice has the whole row too.
+    const Table& table = model.tables[change.table];
     if (first[i] == i && !entry.absorbed && change.before &&
-        change.before.Bytes() > whole_row_bytes && !model.tables[change.table].notifies)
-      partial.emplace(i, ColumnsInUse(model, model.tables[change.table]));
+        change.before.Bytes() > whole_row_bytes && !table.notifies && !table.has_unbuilt_values)
+      partial.emplace(i, ColumnsInUse(model, table));
     const auto row = partial.find(first[i]);
     if (row == partial.end()) continue;
     if (!change.after) {
@@ -119,6 +120,7 @@ void Encode(const Remembered& remembered, journal::Remembered& out) {
   out.set_part(remembered.part);
   out.set_decided_ms(remembered.decided_ms);
   out.set_outcome(remembered.outcome);
+  out.set_cells(remembered.cells);
 }
 
 void Encode(const Rejected& rejected, journal::Rejected& out) {
@@ -228,6 +230,7 @@ std::vector<Remembered> Decode(const google::protobuf::RepeatedPtrField<journal:
                        .seq = in.seq(),
                        .decided_ms = in.decided_ms(),
                        .outcome = in.outcome(),
+                       .cells = in.cells(),
                        .part = in.part()});
   }
   return decoded;
@@ -338,6 +341,26 @@ StatusOr<Absorbed> Decode(const Model& model, const journal::Absorbed& in) {
   return absorbed;
 }
 
+void EncodeBuilding(const Entry& entry, journal::Entry& out) {
+  for (const std::string& key : entry.swept) out.add_swept(key);
+  for (const Change& row : entry.refreshed) Encode(row, nullptr, *out.add_refreshed());
+  for (const auto& [table, rows] : entry.counted) {
+    journal::Counted& added = *out.add_counted();
+    added.set_table(static_cast<uint32_t>(table));
+    added.set_rows(rows);
+  }
+}
+
+Status DecodeBuilding(const Model& model, const journal::Entry& in, Entry& entry) {
+  entry.swept.assign(in.swept().begin(), in.swept().end());
+  ASSIGN_OR_RETURN(entry.refreshed, DecodeRows(model, in.refreshed()));
+  for (const journal::Counted& counted : in.counted()) {
+    if (counted.table() >= model.tables.size()) return Damaged();
+    entry.counted[counted.table()] = counted.rows();
+  }
+  return OkStatus();
+}
+
 Rejected Decode(const journal::Rejected& in) {
   return {.partition = {.topic = in.topic(), .number = in.partition()},
           .offset = in.offset(),
@@ -369,6 +392,7 @@ std::string EncodeEntry(const Model& model, const Entry& entry, size_t whole_row
     added.set_sequence(static_cast<uint32_t>(sequence));
     added.set_last(last);
   }
+  EncodeBuilding(entry, out);
   out.set_flushed(entry.flushed);
   out.set_forgotten_through(entry.forgotten_through);
   out.mutable_owed()->Assign(entry.owed.begin(), entry.owed.end());
@@ -422,6 +446,7 @@ StatusOr<Entry> DecodeEntry(const Model& model, const std::string& bytes) {
   if (in.has_move()) RETURN_IF_ERROR(Decode(model, in.move(), entry));
   ASSIGN_OR_RETURN(entry.loaded, Decode(model, in.loaded()));
   ASSIGN_OR_RETURN(entry.evicted, Decode(model, in.evicted()));
+  RETURN_IF_ERROR(DecodeBuilding(model, in, entry));
   entry.flushed = in.flushed();
   entry.forgotten = Decode(in.forgotten());
   for (const std::string& id : in.forgotten_in_format_1()) entry.forgotten.push_back({.id = id});

@@ -58,6 +58,7 @@ struct Remembered {
   uint64_t seq = 0;
   int64_t decided_ms = 0;
   std::string outcome{};
+  CellSet cells = 0;  // It may be shown only once these have its entry.
   uint32_t part = 0;
 };
 
@@ -128,7 +129,12 @@ struct Entry {
   std::vector<Family> loaded;
   std::vector<Family> evicted;
   int64_t flushed = 0;  // With `evicted`: from this offset on, PostgreSQL is right about them.
-  uint64_t seq = 0;     // Of the last event so far.
+  // Nor does one that builds: it deletes keys from every server, gives rows as they stand to what
+  // is unbuilt, or adds to totals and to the tables' counts.
+  std::vector<std::string> swept;
+  std::vector<Change> refreshed;
+  std::map<size_t, int64_t> counted;
+  uint64_t seq = 0;  // Of the last event so far.
   Cursors cursors;
   // Redis takes it in this many transactions. What has a `part` is written in that one.
   uint32_t parts = 1;

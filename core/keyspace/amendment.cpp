@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/keyspace/row_format.h"
 #include "core/model/build.h"
@@ -21,6 +22,7 @@ std::string Signature(const Table& table, const Columns& columns, bool numbered)
     text +=
         fmt::format("{} {} {} {}", JsonString(column.name), column.type.Name(),
                     numbered ? column.number : 0, static_cast<int>(column.collation.case_rules));
+    if (column.stored_name.empty()) text += " in doubt";
     if (column.type.labels) text += fmt::format("{}", fmt::join(*column.type.labels, "\n"));
     text += ';';
   }
@@ -43,6 +45,7 @@ struct Part {
   std::string definition;
   bool has_groups = false;
   std::string second_stem{};
+  bool is_unbuilt = false;
 };
 
 // By the name of its key, or the start of its keys' names.
@@ -63,19 +66,22 @@ std::map<std::string, Part> PartsOf(const Model& model, const Table& table, bool
                                            .has_groups = true,
                                            .second_stem = index.IsRanking()
                                                               ? keys.Places(table, index)
-                                                              : keys.Unordered(table, index, "")};
+                                                              : keys.Unordered(table, index, ""),
+                                           .is_unbuilt = index.is_unbuilt};
   }
   for (const Grouping& counter : table.counters) {
     parts[keys.Counter(table, counter)] = {.description = "counter " + counter.name,
                                            .definition = define(counter),
-                                           .second_stem = keys.CounterParts(table, counter)};
+                                           .second_stem = keys.CounterParts(table, counter),
+                                           .is_unbuilt = counter.is_unbuilt};
   }
   for (const Unique& unique : table.uniques) {
     parts[keys.KeyFinder(table, unique)] = {
         .description = "the finder of " + unique.label,
         .definition =
             fmt::format("{} {} {}", Signature(table, unique.inputs, numbered), unique.nulls_equal,
-                        unique.predicate ? Meaning(*unique.predicate, table) : "")};
+                        unique.predicate ? Meaning(*unique.predicate, table) : ""),
+        .is_unbuilt = unique.is_unbuilt};
   }
   for (const size_t id : table.foreign_keys) {
     const ForeignKey& key = model.foreign_keys[id];
@@ -84,13 +90,38 @@ std::map<std::string, Part> PartsOf(const Model& model, const Table& table, bool
         .description = "the reverse index of " + key.name,
         .definition = Signature(table, key.columns, numbered) +
                       Signature(model.tables[key.parent], key.parent_columns, false),
-        .has_groups = true};
+        .has_groups = true,
+        .is_unbuilt = key.is_unbuilt};
   }
   if (std::ranges::any_of(
           table.key, [&](size_t column) { return table.columns[column].sequence.has_value(); })) {
     parts[keys.MaxKey(table)] = {.description = "the last id", .definition = ""};
   }
   return parts;
+}
+
+void AddStems(const std::string& stem, const Part& part, std::map<std::string, bool>& stems) {
+  stems[stem] = part.has_groups;
+  if (!part.second_stem.empty()) stems[part.second_stem] = part.has_groups;
+}
+
+bool HasStem(const std::map<std::string, bool>& stems, const std::string& key) {
+  return std::ranges::any_of(stems, [&](const auto& item) {
+    const auto& [stem, has_groups] = item;
+    return key.starts_with(stem) &&
+           (key.size() == stem.size() || (has_groups && key[stem.size()] == ':'));
+  });
+}
+
+// False if its key is among them. Signature then tells them from the columns that they are now.
+bool CastDoubt(const Doubts& doubts, Table& table) {
+  const auto names = doubts.columns.find(table.name);
+  for (size_t i = 0; names != doubts.columns.end() && i < table.columns.size(); ++i) {
+    if (!names->second.contains(table.columns[i].name)) continue;
+    if (table.IsKey(i)) return false;
+    table.columns[i].stored_name.clear();
+  }
+  return true;
 }
 
 }  // namespace
@@ -126,30 +157,40 @@ std::vector<TableWork> TableWork::Passes() const {
 }
 
 StatusOr<Amendment> Amendment::Between(const schema::Schema& before, const schema::Schema& after,
-                                       const std::vector<std::string>& unguarded) {
+                                       const Doubts& doubts) {
   Amendment amendment;
   ASSIGN_OR_RETURN(amendment.before_, BuildModel(before));
-  ASSIGN_OR_RETURN(const Model model, BuildModel(after));
+  ASSIGN_OR_RETURN(amendment.after_, BuildModel(after));
+  const Model& model = amendment.after_;
+  amendment.keeps_readers_ = !before.withholds_ready();
+  const auto was_open = [&](const std::string& name) {
+    return std::ranges::count(doubts.tables, name) > 0;
+  };
+  const auto columns_of = [](const Table& table) {
+    return Signature(table, table.key, false) + Signature(table, table.others, false);
+  };
+  std::set<std::string> sure;
+  for (Table& old : amendment.before_.tables) {
+    const Table* table = model.FindTable(old.name);
+    if (table == nullptr) continue;
+    if (columns_of(old) != columns_of(*table)) amendment.reshaped_.insert(old.name);
+    const auto& partitions = FindTable(after, old.name)->partitions();
+    if (CastDoubt(doubts, old) && !old.is_unbuilt && before.prefix() == after.prefix() &&
+        std::ranges::equal(FindTable(before, old.name)->partitions(), partitions) &&
+        !was_open(table->sql_name) && std::ranges::none_of(partitions, was_open))
+      sure.insert(old.name);
+  }
   for (const Table& table : model.tables) {
     const Table* old = amendment.before_.FindTable(table.name);
-    const auto& partitions = after.tables(static_cast<int>(table.id)).partitions();
-    const auto was_open = [&](const std::string& name) {
-      return std::ranges::count(unguarded, name) > 0;
-    };
-    const bool numbered = old != nullptr && KeepsNumbers(before.tables(static_cast<int>(old->id)),
-                                                         after.tables(static_cast<int>(table.id)));
-    const bool is_sure =
-        old != nullptr && before.prefix() == after.prefix() &&
-        std::ranges::equal(before.tables(static_cast<int>(old->id)).partitions(), partitions) &&
-        !was_open(table.sql_name) && std::ranges::none_of(partitions, was_open);
-    if (old != nullptr &&
-        Signature(*old, old->key, false) + Signature(*old, old->others, false) !=
-            Signature(table, table.key, false) + Signature(table, table.others, false)) {
-      amendment.reshaped_.insert(table.name);
-    }
+    const bool numbered = old != nullptr && KeepsNumbers(*FindTable(before, table.name),
+                                                         *FindTable(after, table.name));
+    // A family comes and goes together.
+    const bool is_sure = sure.contains(table.name) &&
+                         sure.contains(model.tables[table.family.value_or(table.id)].name);
     amendment.AddTable(model, table, old, numbered, is_sure);
   }
   for (const Table& old : amendment.before_.tables) {
+    if (model.held_up.contains(old.name)) continue;
     if (model.FindTable(old.name) != nullptr) continue;
     amendment.stale_tables_.insert(old.name);
     amendment.reshaped_.insert(old.name);
@@ -180,15 +221,15 @@ void Amendment::AddTable(const Model& after, const Table& table, const Table* ol
   steps_.push_back(fmt::format("load table {}{}", table.name, was_in_redis ? " anew" : ""));
   if (!was_in_redis) return;
   stale_tables_.insert(table.name);
-  keeps_readers_ = false;
+  keeps_readers_ = keeps_readers_ && old->is_unbuilt;
 }
 
 void Amendment::AmendTable(const Model& after, const Table& old, const Table& table,
                            bool numbered) {
   TableWork work = TableWork::Whole(table);
-  work.rows = Signature(old, old.others, numbered) == Signature(table, table.others, numbered)
-                  ? TableWork::Rows::kKeep
-                  : TableWork::Rows::kRewrite;
+  const bool has_values = !old.has_unbuilt_values && Signature(old, old.others, numbered) ==
+                                                         Signature(table, table.others, numbered);
+  work.rows = has_values ? TableWork::Rows::kKeep : TableWork::Rows::kRewrite;
   if (work.rows == TableWork::Rows::kRewrite)
     steps_.push_back(fmt::format("rewrite the rows of {}", table.name));
 
@@ -196,13 +237,13 @@ void Amendment::AmendTable(const Model& after, const Table& old, const Table& ta
   std::map<std::string, Part> to_build = PartsOf(after, table, numbered);
   for (const auto& [stem, part] : old_parts) {
     const auto successor = to_build.find(stem);
-    if (successor != to_build.end() && successor->second.definition == part.definition) {
+    if (successor != to_build.end() && successor->second.definition == part.definition &&
+        !part.is_unbuilt) {
       to_build.erase(successor);
       continue;
     }
-    keeps_readers_ = keeps_readers_ && successor == to_build.end();
-    stale_stems_[stem] = part.has_groups;
-    if (!part.second_stem.empty()) stale_stems_[part.second_stem] = part.has_groups;
+    keeps_readers_ = keeps_readers_ && (successor == to_build.end() || part.is_unbuilt);
+    AddStems(stem, part, stale_stems_);
     steps_.push_back(fmt::format("delete {} of {}", part.description, table.name));
   }
   for (const auto& [stem, part] : to_build)
@@ -227,10 +268,59 @@ void Amendment::AmendTable(const Model& after, const Table& old, const Table& ta
 bool Amendment::IsStale(const std::string& key) const {
   const Table* holder = stale_tables_.empty() ? nullptr : Keys(before_).Holder(key);
   if (holder != nullptr && stale_tables_.contains(holder->name)) return true;
-  return std::ranges::any_of(stale_stems_, [&](const auto& stale) {
-    const auto& [stem, has_groups] = stale;
-    return key.starts_with(stem) &&
-           (key.size() == stem.size() || (has_groups && key[stem.size()] == ':'));
+  return HasStem(stale_stems_, key);
+}
+
+schema::Schema Amendment::AsUnbuilt(schema::Schema after) const {
+  const bool changes_held_up =
+      !std::ranges::includes(after_.held_up | std::views::keys, before_.held_up | std::views::keys);
+  if (DeletesKeys() || changes_held_up || before_.stage == Stage::kSweeping) {
+    after.set_stage(schema::Schema::SWEEPING);
+  } else if (!steps_.empty()) {
+    after.set_stage(schema::Schema::FILLING);
+  }
+  after.set_withholds_ready(!keeps_readers_);
+  for (const TableWork& work : work_) {
+    if (!work.Any()) continue;
+    const Table& derived = work.derived;
+    schema::Unbuilt& unbuilt =
+        *after.mutable_tables(static_cast<int>(derived.id))->mutable_unbuilt();
+    unbuilt.set_everything(work.rows == TableWork::Rows::kLoad);
+    unbuilt.set_values(work.rows == TableWork::Rows::kRewrite);
+    for (const Grouping& index : derived.indexes) unbuilt.add_indexes(index.name);
+    for (const size_t counter : work.counters) unbuilt.add_counters(derived.counters[counter].name);
+    for (const Unique& unique : derived.uniques) unbuilt.add_uniques(unique.label);
+    for (const size_t key : derived.foreign_keys)
+      unbuilt.add_foreign_keys(after_.foreign_keys[key].name);
+    if (unbuilt.everything() && before_.held_up.contains(derived.name))
+      after.set_withholds_ready(true);
+  }
+  return after;
+}
+
+StaleKeys::StaleKeys(const Model& model, std::vector<Model> former)
+    : model_(model), former_(std::move(former)) {
+  const Keys keys(model);
+  for (const Table& table : model.tables) {
+    for (const auto& [stem, part] : PartsOf(model, table, false)) {
+      if (!part.is_unbuilt) AddStems(stem, part, whole_stems_);
+    }
+    whole_stems_[keys.KeySet(table)] = false;
+    whole_stems_[keys.Count(table)] = false;
+    whole_stems_[keys.Finder(table, "")] = true;
+  }
+}
+
+bool StaleKeys::Contains(const std::string& key) const {
+  if (const Table* table = Keys(model_).Holder(key)) {
+    // No walk through the rows would bring these back, so they are kept up all along.
+    if (table->HeadsFamily() && key == Keys(model_).Tombstones(*table)) return false;
+    const bool is_row = !key.starts_with(model_.prefix + table->name + "::");
+    return table->is_unbuilt || (!is_row && !HasStem(whole_stems_, key));
+  }
+  return std::ranges::any_of(former_, [&](const Model& former) {
+    const Table* table = Keys(former).Holder(key);
+    return table != nullptr && !model_.held_up.contains(table->name);
   });
 }
 

@@ -28,11 +28,19 @@ struct TableWork {
   bool only_resident = false;  // Then loading leaves the count and the declared indexes out.
 };
 
+// What may have changed in PostgreSQL without Redis, beyond what two schemas show.
+struct Doubts {
+  std::vector<std::string> tables{};                       // Or partitions, by their names in SQL.
+  std::map<std::string, std::set<std::string>> columns{};  // By table.
+};
+
 class Amendment {
  public:
-  // `unguarded` lists tables and partitions that others may have written.
   static StatusOr<Amendment> Between(const schema::Schema& before, const schema::Schema& after,
-                                     const std::vector<std::string>& unguarded);
+                                     const Doubts& doubts);
+
+  // The later schema, with all this marked as still to be built.
+  schema::Schema AsUnbuilt(schema::Schema after) const;
 
   const std::vector<std::string>& Steps() const { return steps_; }
   // False if something that readers use has to be deleted and built again under the same name.
@@ -52,6 +60,7 @@ class Amendment {
   void AmendTable(const Model& after, const Table& old, const Table& table, bool numbered);
 
   Model before_;
+  Model after_;
   std::vector<TableWork> work_;
   std::set<std::string> stale_tables_;
   std::set<std::string> reshaped_;
@@ -60,6 +69,19 @@ class Amendment {
   std::vector<std::string> kept_resident_;
   std::vector<std::string> steps_;
   bool keeps_readers_ = true;
+};
+
+// Tells which keys have to go before a model's unbuilt parts can be filled.
+class StaleKeys {
+ public:
+  StaleKeys(const Model& model, std::vector<Model> former);
+
+  bool Contains(const std::string& key) const;
+
+ private:
+  const Model& model_;
+  const std::vector<Model> former_;
+  std::map<std::string, bool> whole_stems_;  // As Amendment's stale ones.
 };
 
 }  // namespace cellsync

@@ -16,6 +16,10 @@ class OwnKeys {
   std::string Position() const { return start_ + "position"; }
   // Also the channel on which a server says that it may have skipped changes.
   std::string Ready() const { return start_ + "ready"; }
+  // In its place while some keys are being built again. cellsync's readers know which.
+  std::string PartlyReady() const { return start_ + "partlyReady"; }
+  // Which outcomes wait for a cell: see outcome_writer.h.
+  std::string Withheld() const { return start_ + "withheld"; }
   std::string Cells() const { return start_ + "cells"; }
   std::string Schema() const { return start_ + "schema"; }
   std::string Buckets() const { return start_ + "buckets"; }

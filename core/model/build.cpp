@@ -30,6 +30,23 @@ void CheckUnenforcedNames(Draft& draft) {
   }
 }
 
+void MarkUnbuilt(const schema::Unbuilt& unbuilt, Table& table, Model& model) {
+  const auto is_among = [&](const auto& names, const std::string& name) {
+    return unbuilt.everything() || std::ranges::count(names, name) > 0;
+  };
+  table.is_unbuilt = unbuilt.everything();
+  table.has_unbuilt_values = unbuilt.everything() || unbuilt.values();
+  for (Grouping& index : table.indexes) index.is_unbuilt = is_among(unbuilt.indexes(), index.name);
+  for (Grouping& counter : table.counters)
+    counter.is_unbuilt = is_among(unbuilt.counters(), counter.name);
+  for (Unique& unique : table.uniques)
+    unique.is_unbuilt = is_among(unbuilt.uniques(), unique.label);
+  for (const size_t id : table.foreign_keys) {
+    ForeignKey& key = model.foreign_keys[id];
+    key.is_unbuilt = is_among(unbuilt.foreign_keys(), key.name);
+  }
+}
+
 std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
   model.prefix = schema.prefix();
   model.time_zone = schema.time_zone();
@@ -55,6 +72,9 @@ std::vector<Draft> DraftAll(const schema::Schema& schema, Model& model) {
   ApplySettings(drafts, model);
   AddResidence(drafts, model);
   AddFunctions(schema.functions(), model);
+  model.stage = static_cast<Stage>(schema.stage());
+  for (const schema::Table& table : schema.held_up()) model.held_up[table.name()] = table.problem();
+  for (const Draft& draft : drafts) MarkUnbuilt(draft.source.unbuilt(), draft.table, model);
   return drafts;
 }
 

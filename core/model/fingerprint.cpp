@@ -37,6 +37,7 @@ schema::Table Essentials(schema::Table table, bool numbered) {
   }
   table.clear_oid();
   table.clear_particulars();
+  table.clear_unbuilt();
   return table;
 }
 
@@ -129,6 +130,18 @@ StatusOr<schema::Schema> SchemaFromJson(const std::string& json) {
   return schema;
 }
 
+const schema::Table* FindTable(const schema::Schema& schema, const std::string& name) {
+  const schema::Table* table = Find(schema.tables(), name);
+  return table != nullptr ? table : Find(schema.held_up(), name);
+}
+
+std::string HeldUpText(const schema::Table& table) {
+  return fmt::format(
+      "table {} is held up, and its events wait: {}. Undo the change, or mend the configuration "
+      "and run `cellsync migrate`",
+      table.name(), table.problem());
+}
+
 bool KeepsNumbers(const schema::Table& stored, const schema::Table& current) {
   const auto has_moved_up = [&](const schema::Column& column) {
     const schema::Column* old = Find(stored.columns(), column.name());
@@ -151,7 +164,7 @@ schema::Schema WithStoredIndexes(const schema::Schema& stored, schema::Schema cu
 
 bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& current,
                       const std::string& table) {
-  const schema::Table* old = Find(stored.tables(), table);
+  const schema::Table* old = FindTable(stored, table);
   const schema::Table* now = Find(current.tables(), table);
   if (old == nullptr || now == nullptr ||
       !std::ranges::includes(now->settings().exclude(), old->settings().exclude()))
@@ -162,33 +175,26 @@ bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& curren
   return MessageDifferencer::Equals(versions.stored, versions.current);
 }
 
-schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current) {
-  for (schema::Table& table : *current.mutable_tables()) {
-    const schema::Table* old = Find(stored.tables(), table.name());
-    auto& columns = *table.mutable_columns();
-    const auto matters = [&](const schema::Column& column) {
-      const bool fills_itself =
-          !column.not_null() || !column.default_sql().empty() || column.has_sequence();
-      return old == nullptr || Find(old->columns(), column.name()) != nullptr || !fills_itself;
-    };
-    columns.erase(std::stable_partition(columns.begin(), columns.end(), matters), columns.end());
-  }
-  return current;
-}
-
 std::vector<std::string> Differences(const schema::Schema& stored, const schema::Schema& current) {
   Sentences out;
   for (const schema::Table& table : current.tables()) {
     if (const schema::Table* old = Find(stored.tables(), table.name())) {
       const Versions versions(*old, table);
       CompareTables(versions.stored, versions.current, out);
+    } else if (Find(stored.held_up(), table.name()) != nullptr) {
+      out.push_back(fmt::format("table {} is no longer held up", table.name()));
     } else {
       out.push_back(fmt::format("table {} is new in the configuration", table.name()));
     }
   }
-  for (const schema::Table& table : stored.tables()) {
-    if (Find(current.tables(), table.name()) == nullptr)
-      out.push_back(fmt::format("table {} is no longer in the configuration", table.name()));
+  for (const schema::Table& table : current.held_up()) {
+    if (Find(stored.held_up(), table.name()) == nullptr) out.push_back(HeldUpText(table));
+  }
+  for (const auto* tables : {&stored.tables(), &stored.held_up()}) {
+    for (const schema::Table& table : *tables) {
+      if (FindTable(current, table.name()) == nullptr)
+        out.push_back(fmt::format("table {} is no longer in the configuration", table.name()));
+    }
   }
   if (stored.prefix() != current.prefix())
     out.push_back(fmt::format("the key prefix was {}", Quoted(stored.prefix())));

@@ -27,7 +27,9 @@ bool KeepsNumbers(const schema::Table& stored, const schema::Table& current);
 bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& current,
                       const std::string& table);
 
-// `current` without the new columns that writes can leave out.
-schema::Schema WithoutHarmlessColumns(const schema::Schema& stored, schema::Schema current);
+// Also one that is held up.
+const schema::Table* FindTable(const schema::Schema& schema, const std::string& name);
+// With what the operator can do.
+std::string HeldUpText(const schema::Table& table);
 
 }  // namespace cellsync

@@ -82,7 +82,17 @@ const Table* Model::FindTable(std::string_view name) const {
   return found != tables.end() && found->name == name ? &*found : nullptr;
 }
 
+bool Model::HasUnbuiltPart(const Table& table) const {
+  const auto is_unbuilt = [&](size_t key) { return foreign_keys[key].is_unbuilt; };
+  return std::ranges::any_of(table.indexes, &Grouping::is_unbuilt) ||
+         std::ranges::any_of(table.counters, &Grouping::is_unbuilt) ||
+         std::ranges::any_of(table.uniques, &Unique::is_unbuilt) ||
+         std::ranges::any_of(table.foreign_keys, is_unbuilt);
+}
+
 std::string Model::NoSuchTable(std::string_view name) const {
+  if (held_up.contains(std::string(name)))
+    return fmt::format("table {} is held up by a change; see `cellsync status`", name);
   return fmt::format("table {} is not in the configuration{}", Quoted(name),
                      Suggestion(name, NamesOf(tables)));
 }

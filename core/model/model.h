@@ -89,6 +89,7 @@ struct Unique {
   bool deferred = false;
   Columns inputs{};  // Every column that the value depends on.
   std::string predicate_sql{};
+  bool is_unbuilt = false;  // Its keys in Redis are not whole yet.
 };
 
 // A unique index by which an op can name its row, though only PostgreSQL can search it.
@@ -126,6 +127,7 @@ struct ForeignKey {
   bool is_ownership = false;
   // The owner's map or set lists the referring rows, so no reverse index is kept.
   bool is_collection = false;
+  bool is_unbuilt = false;
 };
 
 struct SortKey {
@@ -144,6 +146,7 @@ struct Grouping {
   std::vector<SortKey> ranking{};
   std::optional<Expression> predicate{};
   Columns inputs{};  // Every column that a row's place in it depends on.
+  bool is_unbuilt = false;
 
   bool IsRanking() const { return !ranking.empty(); }
   bool IsSorted() const { return column || IsRanking(); }
@@ -196,6 +199,11 @@ struct Table {
   std::vector<Grouping> counters{};
   std::vector<std::string> excluded{};
   std::map<std::string, Type> own_types{};  // The enums and domains of its columns.
+  // Redis may have its rows in an earlier shape, or even none of its keys.
+  bool has_unbuilt_values = false;
+  bool is_unbuilt = false;
+  // The columns that the table has gained since, with the SQL for what its older rows got.
+  std::map<std::string, std::string> later_columns{};
 
   std::optional<size_t> FindColumn(std::string_view column) const;
   // "table x has no column y", with a suggestion.
@@ -227,6 +235,9 @@ constexpr int kFirstWithInfiniteNumerics = 14;
 constexpr int kFirstWithInfiniteIntervals = 17;
 constexpr int kFirstWithRestrictSqlstate = 18;
 
+// How far Redis has followed the last change of the model.
+enum class Stage : uint8_t { kWhole, kSweeping, kFilling };
+
 struct Model {
   std::vector<Table> tables;
   std::vector<ForeignKey> foreign_keys;
@@ -239,6 +250,12 @@ struct Model {
   std::vector<std::string> cells;
   std::string time_zone;
   int postgres_version = 0;  // As server_version_num. 0: not known.
+  Stage stage = Stage::kWhole;
+  std::map<std::string, std::string> held_up;  // Tables, each with its problem.
+
+  // Whether nothing may be written to something that `is_unbuilt`.
+  bool Omits(bool is_unbuilt) const { return is_unbuilt && stage == Stage::kSweeping; }
+  bool HasUnbuiltPart(const Table& table) const;
 
   bool PostgresIsOlderThan(int major_version) const {
     return postgres_version != 0 && postgres_version < major_version * 10'000;

@@ -10,6 +10,31 @@
 
 namespace cellsync {
 
+namespace {
+
+uint64_t Checksum(std::string_view text) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size());
+}
+
+// Part of the stored format.
+CellSet BitOf(const std::string& cell) {
+  constexpr uint64_t kBits = 64;
+  const std::optional<uint64_t> number = ToNumber<uint64_t>(cell);
+  return CellSet{1} << ((number ? *number : Checksum(cell)) % kBits);
+}
+
+}  // namespace
+
+CellSet Topology::CellsOn(size_t server) const {
+  CellSet set = 0;
+  for (const auto& [name, cell] : cells) set |= cell.server == server ? BitOf(name) : 0;
+  return set;
+}
+
+CellSet Placement::CellSetOf(const Table& table, std::string_view row_key) const {
+  return table.on_common || table.is_only_in_postgres ? 0 : BitOf(CellOf(table, row_key));
+}
+
 std::string Topology::RolesOf(size_t server) const {
   std::vector<std::string> roles;
   if (server == common) roles.emplace_back("common");
@@ -31,7 +56,7 @@ std::vector<std::vector<size_t>> Topology::Phases(const std::optional<Move>& mov
     return phases;
   }
   for (size_t server = 0; server < servers; ++server) {
-    if (server != common && server != finder) phases[0].push_back(server);
+    if (HasOnlyCells(server)) phases[0].push_back(server);
   }
   if (finder != common) phases.push_back({finder});
   phases.push_back({common});
@@ -85,8 +110,7 @@ Buckets DealBuckets(const std::vector<std::string>& cells) {
 // unevenly.
 size_t BucketOf(const Table& table, std::string_view row_key) {
   if (table.owner) row_key = OwnerKey(row_key);
-  const uint64_t sum = crc32_z(0, reinterpret_cast<const Bytef*>(row_key.data()), row_key.size());
-  return ((sum * 0x9E3779B97F4A7C15U) >> 32U) % kBuckets;
+  return ((Checksum(row_key) * 0x9E3779B97F4A7C15U) >> 32U) % kBuckets;
 }
 
 Placement::Placement(const Topology& topology, Buckets buckets)

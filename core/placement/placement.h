@@ -18,6 +18,10 @@ struct Move {
   std::string to;
 };
 
+// A bit for each cell. Several can share one, which only makes more outcomes wait.
+using CellSet = uint64_t;
+constexpr CellSet kAllCells = ~CellSet{0};
+
 // Which roles share a server. Servers are numbered from 0, and each is one follower.
 struct Topology {
   struct Cell {
@@ -35,6 +39,9 @@ struct Topology {
   // The groups in which an entry is applied: cells, then the finder, then common. For a move, the
   // new cell and then the finder come first, so a reader who asks the finder again never misses.
   std::vector<std::vector<size_t>> Phases(const std::optional<Move>& move = {}) const;
+  // Events can go on without such a server.
+  bool HasOnlyCells(size_t server) const { return server != common && server != finder; }
+  CellSet CellsOn(size_t server) const;
   // Whether it has every cell that is named.
   bool Knows(const std::vector<std::string>& names) const;
   bool CanApply(const std::optional<Move>& move) const {
@@ -72,6 +79,7 @@ class Placement {
   size_t ServerOf(const Table& table, std::string_view row_key) const {
     return table.on_common ? topology_.common : servers_[BucketOf(table, row_key)];
   }
+  CellSet CellSetOf(const Table& table, std::string_view row_key) const;
 
  private:
   const Topology& topology_;

@@ -65,6 +65,11 @@ PackedRow Facts::Get(const FactRef& ref) {
   return table_[place].value;
 }
 
+std::optional<PackedRow> Facts::Peek(const FactRef& ref) {
+  const Fact* fact = table_.Peek(ref);
+  return fact != nullptr && fact->known ? std::optional(fact->value) : std::nullopt;
+}
+
 Value Facts::GetText(const FactRef& ref) {
   const PackedRow fact = Get(ref);
   return fact ? Value(fact[0]) : std::nullopt;

@@ -47,7 +47,7 @@ class Facts {
 
   Facts(const Model& model, size_t cache_bytes);
 
-  // Entries are numbered from 1 in a term, and `applied` of them are in every Redis follower.
+  // Entries are numbered from 1 in a term, and `applied` of them are in every store that is read.
   void BeginEntry(uint64_t applied);
 
   // For an entry that has changed nothing, and is not made after all.
@@ -103,6 +103,10 @@ class Facts {
   std::vector<Read> TakeReads();
   // `reply_bytes` is what the answer took, also where it was too large to be kept.
   void Learn(const Read& read, PackedRow value, size_t reply_bytes = 0);
+  // For a read that will not be answered. It is asked for again if it is still needed.
+  void Forget(const Read& read);
+  // The fact if it is known, with no miss.
+  std::optional<PackedRow> Peek(const FactRef& ref);
   void LearnTombstone(const FactId& head, bool has_one);
   void LearnOnlySize(const Read& read, size_t reply_bytes);
   void LearnReferrers(const Read& read, std::vector<std::string> children, bool complete);
@@ -167,7 +171,6 @@ class Facts {
 
   void AskIfUnknown(const FactRef& ref, uint32_t place);
   void AskForReferrers(const FactId& id, Referring& referring, size_t limit);
-  void Forget(const Read& read);
   ReadPace& PaceOf(const FactId& id);
   void AskBeyondRedis(const FactId& id, Fact& fact);
   void AskForColdReferrers(const FactId& id);

@@ -18,11 +18,17 @@ Value KnownIds::FirstOutcome(const std::string& id, uint64_t seq) {
   return facts_.GetText({FactId::Kind::kOutcome, 0, seq, id});
 }
 
+CellSet KnownIds::FirstCells(const std::string& id) {
+  const PackedRow fact = facts_.Get(FactRef::OfId(id));
+  return fact.Size() > 2 ? ToNumber<CellSet>(fact[2].value_or("")).value_or(kAllCells) : 0;
+}
+
 // This also ties the events of one id together.
 void KnownIds::Know(const Remembered& outcome, FactHint hint) {
   const std::string seq = std::to_string(outcome.seq);
+  const std::string cells = std::to_string(outcome.cells);
   facts_.Put(FactRef::OfId(outcome.id, hint),
-             PackedRow(std::array<ValueView, 2>{seq, outcome.outcome}));
+             PackedRow(std::array<ValueView, 3>{seq, outcome.outcome, cells}));
 }
 
 void KnownIds::Remember(uint64_t key_hash, FactHint hint, Remembered outcome) {

@@ -26,6 +26,9 @@ class KnownIds {
   // Nullopt once it is only in PostgreSQL.
   Value FirstOutcome(const std::string& id, uint64_t seq);
 
+  // None for an outcome that Redis gave, since that has been shown.
+  CellSet FirstCells(const std::string& id);
+
   void AskForOutcome(const std::string& id, uint64_t seq) { std::ignore = FirstOutcome(id, seq); }
 
   // Each adds an event to the entry, with what the ledger has recorded for it.

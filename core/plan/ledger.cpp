@@ -62,16 +62,20 @@ void Ledger::Regroup(const Table& table, const Change& change) {
 void Ledger::Count(const Table& table, const Change& change) {
   for (size_t index = 0; index < table.counters.size(); ++index) {
     const Grouping& counter = table.counters[index];
+    if (counter.is_unbuilt && !counts_unbuilt_) continue;
     std::map<std::string, std::string> differences;
     AddDifferences(table, counter, change.before, change.after, differences);
-    for (const auto& [group, difference] : differences) {
-      if (IsZeroTotal(difference)) continue;
-      const FactId id = FactId::Of(FactKind::kTotal, table.id, index, group);
-      const std::string total =
-          AddTotals(table, counter, facts_.GetText(id).value_or("0"), difference);
-      totals_.emplace_back(id, facts_.Put(id, TextFact(total)));
-    }
+    for (const auto& [group, difference] : differences)
+      AddToTotal(FactId::Of(FactKind::kTotal, table.id, index, group), difference);
   }
+}
+
+void Ledger::AddToTotal(const FactId& id, const std::string& amount) {
+  if (IsZeroTotal(amount)) return;
+  const Table& table = model_.tables[id.table];
+  const std::string total =
+      AddTotals(table, table.counters[id.part], facts_.GetText(id).value_or("0"), amount);
+  totals_.emplace_back(id, facts_.Put(id, TextFact(total)));
 }
 
 void Ledger::NoteEmptiedCollections(size_t first) {

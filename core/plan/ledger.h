@@ -26,6 +26,9 @@ class Ledger {
       : model_(model), facts_(facts), sequences_(std::move(sequences)) {}
 
   void Record(Change change);
+  // Until then their totals are void, and are left alone.
+  void StartUnbuiltCounters() { counts_unbuilt_ = true; }
+  void AddToTotal(const FactId& id, const std::string& amount);
   // Notes which of the deletes from `first` on left an owner's map or set empty.
   void NoteEmptiedCollections(size_t first);
 
@@ -74,6 +77,7 @@ class Ledger {
   std::vector<std::pair<size_t, int64_t>> sequence_moves_;  // With the value before.
   size_t bytes_ = 0;
   size_t work_ = 0;
+  bool counts_unbuilt_ = false;
 };
 
 }  // namespace cellsync

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/model/row_keys.h"
 #include "core/plan/absorb.h"
 #include "core/plan/event_runner.h"
 #include "core/plan/foresight.h"
@@ -163,6 +164,48 @@ void Planner::Evict(std::vector<Family> families, int64_t flushed) {
   builder_.Draft().flushed = flushed;
 }
 
+std::vector<Read> Planner::Build(const BuildStep& step) {
+  const uint64_t misses = facts_.Misses();
+  facts_.BeginEvent();
+  std::vector<Change> rows;
+  for (const PackedRow& stored : step.rows) {
+    const Table& table = model_.tables[step.table];
+    Change row{.table = table.id, .key = RowKey(table, stored)};
+    row.is_cold = table.family && !facts_.IsResident(table, row.key);
+    row.after = row.is_cold ? stored : facts_.Peek(FactRef::OfRow(table, row.key)).value_or(stored);
+    if (row.after) rows.push_back(std::move(row));
+  }
+  for (const auto& [id, amount] : step.additions) facts_.Ask(id);
+  if (facts_.Misses() > misses) return facts_.TakeReads();
+
+  for (const auto& [id, amount] : step.additions) ledger_.AddToTotal(id, amount);
+  if (step.starts_filling) {
+    ledger_.StartUnbuiltCounters();
+    // A new table's last id has yet to reach Redis.
+    for (size_t i = 0; i < Sequences().size(); ++i) ledger_.Set(i, Sequences()[i]);
+  }
+  builder_.AddEvent(0, ledger_);
+  Entry& entry = builder_.Draft();
+  entry.swept = step.swept;
+  entry.counted = step.counted;
+  entry.refreshed = std::move(rows);
+  return {};
+}
+
+// An op that changes nothing still tells its producer that the row can be read.
+CellSet Planner::CellsOf(const std::vector<Change>& changes, std::span<const Op> ops) const {
+  const Placement* placement = settings_.placement;
+  if (placement == nullptr) return 0;
+  CellSet cells = 0;
+  for (const Change& change : changes)
+    cells |= placement->CellSetOf(model_.tables[change.table], change.key);
+  for (const Op& op : ops) {
+    if (op.table != nullptr && !op.address.unique && !op.address.text.empty())
+      cells |= placement->CellSetOf(*op.table, op.address.text);
+  }
+  return cells;
+}
+
 std::vector<Read> Planner::FindRepeats(std::vector<Handed>& events) {
   TextSet seen;
   for (Handed& handed : events) {
@@ -202,21 +245,27 @@ std::vector<Read> Planner::Absorb(const Turn& turn, const InboxPage& page) {
   builder_.Draft().absorbed = std::move(absorbed);
   // Nothing says which rows belong to one transaction, so Redis takes them all together.
   part_weight_ = std::numeric_limits<size_t>::max();
-  for (const Verdict& verdict : verdicts) AbsorbVerdict(verdict);
+  const CellSet cells =
+      turn.absorbed_through == kBeforeAllPlaces ? CellsOf(page.changes) : kAllCells;
+  for (const Verdict& verdict : verdicts) AbsorbVerdict(verdict, cells);
   if (!page.is_last) return {};
   builder_.Draft().cursors = turn.events.cursors;
   for (const auto& [partition, cursor] : turn.events.cursors) cursors_[partition] = cursor;
   return {};
 }
 
-void Planner::AbsorbVerdict(const Verdict& verdict) {
+void Planner::AbsorbVerdict(const Verdict& verdict, CellSet cells) {
   if (verdict.is_repeat) {
     const std::string id = verdict.id.value_or("");
     if (const auto first_seq = ids_.FirstSeq(id)) DecideRepeat(id, 0, *first_seq);
     return;
   }
   ++seq_;
-  if (verdict.id) ids_.Remember(0, {}, verdict.AsRemembered(seq_));
+  if (verdict.id) {
+    Remembered outcome = verdict.AsRemembered(seq_);
+    outcome.cells = verdict.fault ? 0 : cells;
+    ids_.Remember(0, {}, std::move(outcome));
+  }
   if (verdict.fault) builder_.Draft().rejected.push_back(verdict.AsRejected(seq_));
 }
 
@@ -327,7 +376,9 @@ Planner::Result Planner::DecideRepeat(const std::string& id, uint64_t key_hash,
   if (facts_.Misses() > misses) return Result::kNeedsFacts;
   ++builder_.Draft().repeats;
   if (outcome) {
-    ids_.Repeat(key_hash, {.id = id, .seq = first_seq, .outcome = *std::move(outcome)});
+    ids_.Repeat(
+        key_hash,
+        {.id = id, .seq = first_seq, .outcome = *std::move(outcome), .cells = ids_.FirstCells(id)});
   } else {
     builder_.Draft().owed.push_back(first_seq);
   }
@@ -344,7 +395,8 @@ void Planner::Conclude(Event& event, Fault fault, const Effects& effects) {
          .seq = seq_,
          .decided_ms = now_ms_,
          .outcome = WithDigest(
-             fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, effects), event.digest)});
+             fault ? RejectedOutcome(seq_, *fault) : AppliedOutcome(seq_, effects), event.digest),
+         .cells = fault ? 0 : CellsOf(ledger_.Changes(), event.ops)});
   } else {
     builder_.AddEvent(record.key_hash, ledger_);
   }

@@ -34,6 +34,17 @@ struct Progress {
   std::vector<int64_t> sequences;
 };
 
+// What one entry does for the keys that are being built.
+struct BuildStep {
+  std::vector<std::string> swept{};
+  std::map<size_t, int64_t> counted{};
+  std::vector<std::pair<FactId, std::string>> additions{};  // To totals.
+  bool starts_filling = false;
+  // Rows of one table, as PostgreSQL has given them since the entry began.
+  size_t table = 0;
+  std::vector<PackedRow> rows{};
+};
+
 class Planner {
  public:
   // Of rows and outcomes. Encoding more would hold the loop up.
@@ -52,6 +63,7 @@ class Planner {
     // Both or neither.
     CallCounts* call_counts = nullptr;
     std::function<absl::Duration()> stopwatch{};
+    const Placement* placement = nullptr;  // Without it, no outcome waits for a cell.
   };
 
   Planner(const Model& model, Settings settings, Progress progress);
@@ -68,8 +80,8 @@ class Planner {
   bool HasWholePart() const { return waiting_ops_ >= std::min(part_weight_, window_ops_); }
   KnownIds& Ids() { return ids_; }
 
-  // `applied` is how many of this planner's entries every Redis follower has. `most_bytes` can end
-  // the entry before `batch_bytes` does.
+  // `applied` is how many of this planner's entries are in every store that is read. `most_bytes`
+  // can end the entry before `batch_bytes` does.
   void Begin(uint64_t applied, size_t part_weight, size_t most_bytes = SIZE_MAX);
   // For the events that are waiting.
   void SetTime(absl::Time now);
@@ -93,6 +105,9 @@ class Planner {
   // In place of Advance.
   void Evict(std::vector<Family> families, int64_t flushed);
 
+  // In place of Advance. Returns the reads that it needs first.
+  std::vector<Read> Build(const BuildStep& step);
+
   // The events that wait for a turn.
   HeldEvents& Held() { return held_; }
   const HeldEvents& Held() const { return held_; }
@@ -107,6 +122,7 @@ class Planner {
 
   Facts& Known() { return facts_; }
   const std::vector<int64_t>& Sequences() const { return ledger_.Sequences(); }
+  uint64_t Seq() const { return seq_; }
   const Cursors& Consumed() const { return cursors_; }
 
  private:
@@ -122,7 +138,8 @@ class Planner {
   bool HasWorkedEnough() const;
   Result DecideFirst();
   Result DecideRepeat(const std::string& id, uint64_t key_hash, uint64_t first_seq);
-  void AbsorbVerdict(const Verdict& verdict);
+  void AbsorbVerdict(const Verdict& verdict, CellSet cells);
+  CellSet CellsOf(const std::vector<Change>& changes, std::span<const Op> ops = {}) const;
   void Conclude(Event& event, Fault fault, const Effects& effects);
   void PrepareCalls(Event& event) const;
   Result AwaitRows(bool has_new_wants);

@@ -49,6 +49,9 @@ class AccessChooser {
       : model_(model), plan_(plan), select_(plan.select), equal_(EqualColumns(select_)) {}
 
   Status Plan() {
+    for (const Select::From& from : select_.from) {
+      if (from.table->is_unbuilt) return StillBuilding(*from.table);
+    }
     ASSIGN_OR_RETURN(const size_t child, FindJoin());
     std::optional<Access> best;
     for (size_t side = 0; side < select_.from.size(); ++side) {
@@ -207,7 +210,7 @@ class AccessChooser {
     }
     for (const Unique& unique : table.uniques) {
       const auto rows = known.Pinned(unique);
-      if (!can_look_up(rows)) continue;
+      if (unique.is_unbuilt || !can_look_up(rows)) continue;
       accesses.push_back(
           {.by = By::kUnique,
            .values =
@@ -217,14 +220,14 @@ class AccessChooser {
     for (const size_t id : table.foreign_keys) {
       const ForeignKey& key = model_.foreign_keys[id];
       const auto rows = known.Pinned(key.columns, false);
-      if (!can_look_up(rows)) continue;
+      if (key.is_unbuilt || !can_look_up(rows)) continue;
       accesses.push_back(
           {.by = By::kReference,
            .values = Spelt(*rows, [&](const Row& row) { return Reference(model_, key, row); }),
            .foreign_key = &key});
     }
     for (const Grouping& index : table.indexes) {
-      if (index.predicate && !known.Requires(*index.predicate)) continue;
+      if (index.is_unbuilt || (index.predicate && !known.Requires(*index.predicate))) continue;
       const auto rows = known.Pinned(index.by, true);
       if (!can_look_up(rows)) continue;
       Access access = ThroughIndex(from, known, index, *rows);
@@ -253,7 +256,7 @@ class AccessChooser {
     for (const Grouping& counter : table.counters) {
       const auto rows = known.Pinned(counter.by, true);
       if (counter.column != (counts ? std::nullopt : std::optional(output.column)) ||
-          counter.by.size() != select_.conditions.size())
+          counter.by.size() != select_.conditions.size() || counter.is_unbuilt)
         continue;
       if (rows && rows->Count() == 1)
         return Tallied{.counter = &counter,
@@ -274,6 +277,7 @@ class AccessChooser {
 
   Status Refusal() const {
     for (const Select::From& from : select_.from) {
+      if (model_.HasUnbuiltPart(*from.table)) return StillBuilding(*from.table);
       if (const auto setting = Restrictions(select_, from).IndexToAdd()) {
         return Invalid(
             "no index answers this query; put this under [tables.{}] and run `cellsync migrate`:\n "
@@ -293,6 +297,11 @@ class AccessChooser {
 };
 
 }  // namespace
+
+Status StillBuilding(const Table& table) {
+  return Unavailable("keys of table {} are being built after a change; try again shortly",
+                     table.name);
+}
 
 StatusOr<QueryPlan> PlanQuery(const Model& model, const SqlSyntax& syntax,
                               const QueryInput& input) {

@@ -56,4 +56,7 @@ struct QueryPlan {
 StatusOr<QueryPlan> PlanQuery(const Model& model, const SqlSyntax& syntax,
                               const QueryInput& input = {});
 
+// For a read that needs keys which are not whole yet.
+Status StillBuilding(const Table& table);
+
 }  // namespace cellsync

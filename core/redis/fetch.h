@@ -22,6 +22,7 @@ class Fetch {
 
   Fetch(const Model& model, const Placement& placement, std::vector<Read> reads, IdCounts ids = {});
 
+  const std::vector<Read>& Reads() const { return reads_; }
   const std::vector<Request>& Requests() const { return requests_; }
   // Takes the replies by request. A fact whose answer did not fit stays unknown. Returns the
   // request that found something else in place of a row, if one did.

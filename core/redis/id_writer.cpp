@@ -5,10 +5,6 @@
 namespace cellsync {
 namespace {
 
-std::string MillisText(absl::Duration duration) {
-  return std::to_string(std::max<int64_t>(absl::ToInt64Milliseconds(duration), 1));
-}
-
 bool ForgetsInFormat1(const Entry& entry) {
   const bool has_seqs = !entry.forgotten.empty() && entry.forgotten.front().seq != 0;
   return entry.forgotten_through != 0 && !has_seqs;
@@ -23,28 +19,11 @@ void IdWriter::WritePart(const Part& part, Commands& commands) {
   Forget(part.forgotten, commands);
   Recount(count_ + part.outcomes.size(), commands);
   for (const Remembered* outcome : part.outcomes) AddRecord(*outcome, commands);
-  const std::string keep = MillisText(keep_outcome_);
-  // Repeats first: an id that is answered late may have been forgotten and used again.
-  for (const auto* outcomes : {&part.repeated, &part.outcomes}) {
-    for (const Remembered* outcome : *outcomes) {
-      const std::string key = keys_.Outcome(outcome->id);
-      commands.Add({"SET", key, outcome->outcome, "PX", keep});
-      commands.Add({"PUBLISH", key, outcome->outcome});
-    }
-  }
 }
 
-void IdWriter::Load(std::span<const Remembered> outcomes, std::optional<absl::Time> now,
-                    Commands& commands) {
+void IdWriter::Load(std::span<const Remembered> outcomes, Commands& commands) {
   Recount(count_ + outcomes.size(), commands);
-  for (const Remembered& outcome : outcomes) {
-    AddRecord(outcome, commands);
-    const absl::Duration age =
-        now ? *now - absl::FromUnixMillis(outcome.decided_ms) : absl::ZeroDuration();
-    if (age >= keep_outcome_) continue;
-    const absl::Duration left = keep_outcome_ - std::max(age, absl::ZeroDuration());
-    commands.Add({"SET", keys_.Outcome(outcome.id), outcome.outcome, "PX", MillisText(left)});
-  }
+  for (const Remembered& outcome : outcomes) AddRecord(outcome, commands);
 }
 
 // An outcome's key goes too, or it would be taken for that of the id's next event.

@@ -1,7 +1,5 @@
-// The commands for common's remembered ids and outcomes. It follows one server, in order.
+// The commands for common's remembered ids. It follows one server, in order.
 #pragma once
-
-#include <absl/time/time.h>
 
 #include <span>
 
@@ -15,14 +13,11 @@ namespace cellsync {
 class IdWriter {
  public:
   // `count` is how many ids the server has.
-  IdWriter(const Model& model, uint64_t count, absl::Duration keep_outcome)
-      : keys_(model.prefix), count_(count), keep_outcome_(keep_outcome) {}
+  IdWriter(const Model& model, uint64_t count) : keys_(model.prefix), count_(count) {}
 
   void WritePart(const Part& part, Commands& commands);
-  // For a rebuild. An outcome gets its key for what is left of its time at `now`; without that, for
-  // all of it.
-  void Load(std::span<const Remembered> outcomes, std::optional<absl::Time> now,
-            Commands& commands);
+  // For a rebuild.
+  void Load(std::span<const Remembered> outcomes, Commands& commands);
   uint64_t Count() const { return count_; }
 
  private:
@@ -32,7 +27,6 @@ class IdWriter {
 
   const OwnKeys keys_;
   uint64_t count_;
-  const absl::Duration keep_outcome_;
 };
 
 }  // namespace cellsync

@@ -47,6 +47,7 @@ void Writer::WritePart(const Part& part) {
     if (!entry.evicted.empty()) WriteFlushed(entry.flushed);
     for (const auto& [sequence, value] : entry.sequences) WriteSequence(sequence, value);
     if (entry.absorbed) WriteKeptValues(*entry.absorbed);
+    WriteBuilding(entry);
   }
   for (size_t i = 0; i < part.rows.size(); ++i) {
     PrefetchAhead(i, part.rows.size(),
@@ -62,6 +63,28 @@ void Writer::WritePart(const Part& part) {
       owners_[{table.id, std::string(OwnerKey(change->key))}] = !change->empties_collection;
   }
   for (const Tally* tally : part.tallies) WriteTally(*tally);
+}
+
+void Writer::WriteBuilding(const Entry& entry) {
+  for (WriteSet& server : servers_) {
+    if (!entry.swept.empty()) server.Single().Add({"UNLINK"}, entry.swept);
+  }
+  for (const auto& [table, rows] : entry.counted) WriteCount(model_.tables[table], rows);
+  is_refreshing_ = true;
+  for (const Change& row : entry.refreshed) Refresh(row);
+  is_refreshing_ = false;
+}
+
+// Some of this may be there already, from a change since the filling began.
+void Writer::Refresh(const Change& row) {
+  const Table& table = model_.tables[row.table];
+  const RowChange change = ChangeOf(table, row.key, {}, row.after);
+  WriteIndexes(change);
+  if (row.is_cold) return;
+  if (table.has_unbuilt_values) WriteValue(change);
+  if (table.is_unbuilt) WriteExistence(change);
+  WriteReferences(change);
+  WriteUniqueValues(change);
 }
 
 void Writer::WriteChange(const Change& first, const Change& last) {
@@ -120,6 +143,7 @@ void Writer::WriteLasting(const Table& table, const std::string& key, RowView be
 }
 
 void Writer::WriteResident(const RowChange& change) {
+  if (model_.Omits(change.table.is_unbuilt)) return;
   WriteValue(change);
   WriteReferences(change);
   if (!change.before || !change.after) WriteExistence(change);
@@ -187,6 +211,9 @@ void Writer::WriteValue(const RowChange& change) {
     home.Delete(keys_.Row(table, key));
   } else if (table.layout == Layout::kJson) {
     home.Set(keys_.Row(table, key), StoredRowJson(table, after));
+  } else if (table.has_unbuilt_values) {
+    home.Delete(keys_.Row(table, key));
+    WriteHash({.table = table, .key = key, .before = {}, .after = after, .home = home});
   } else {
     WriteHash(change);
   }
@@ -194,7 +221,7 @@ void Writer::WriteValue(const RowChange& change) {
 
 void Writer::WriteIndexes(const RowChange& change) {
   for (const Grouping& index : change.table.indexes) {
-    if (!Touches(change.before, change.after, index.inputs)) continue;
+    if (Skips(index.is_unbuilt) || !Touches(change.before, change.after, index.inputs)) continue;
     if (index.IsRanking()) {
       WriteRanking(change, index);
     } else if (index.column) {
@@ -235,7 +262,7 @@ void Writer::WriteField(const RowChange& change) {
   if (!change.after) return change.home.Add(Verb::kHdel, key, field);
   const size_t column = table.others[0];
   const auto amount =
-      change.before && HoldsBareValue(table)
+      change.before && HoldsBareValue(table) && !table.has_unbuilt_values
           ? Increment(table.columns[column].type, change.before[column], change.after[column])
           : std::nullopt;
   if (amount) return AddIncrement(key, field, *amount, change.home);
@@ -261,7 +288,7 @@ void Writer::WriteExistence(const RowChange& change) {
 
 void Writer::WriteUniqueValues(const RowChange& change) {
   for (const Unique& unique : change.table.uniques) {
-    if (!Touches(change.before, change.after, unique.inputs)) continue;
+    if (Skips(unique.is_unbuilt) || !Touches(change.before, change.after, unique.inputs)) continue;
     const auto from =
         change.before ? UniqueValue(change.table, unique, change.before) : std::nullopt;
     const auto to = change.after ? UniqueValue(change.table, unique, change.after) : std::nullopt;
@@ -275,6 +302,7 @@ void Writer::WriteUniqueValues(const RowChange& change) {
 void Writer::WriteKeptValues(const Absorbed& absorbed) {
   for (const auto& [table_id, unique, value, owner] : absorbed.kept_values) {
     const Table& table = model_.tables[table_id];
+    if (Skips(table.uniques[unique].is_unbuilt)) continue;
     Common().Add(Verb::kHset, keys_.KeyFinder(table, table.uniques[unique]), AsField(value), owner);
   }
 }
@@ -282,7 +310,9 @@ void Writer::WriteKeptValues(const Absorbed& absorbed) {
 void Writer::WriteReferences(const RowChange& change) {
   for (const size_t id : change.table.foreign_keys) {
     const ForeignKey& key = model_.foreign_keys[id];
-    if (key.is_collection || !Touches(change.before, change.after, key.columns)) continue;
+    if (key.is_collection || Skips(key.is_unbuilt) ||
+        !Touches(change.before, change.after, key.columns))
+      continue;
     for (const auto& [row, verb] :
          {std::pair(change.before, Verb::kSrem), std::pair(change.after, Verb::kSadd)}) {
       const auto parent = row ? Reference(model_, key, row) : std::nullopt;
@@ -362,6 +392,7 @@ void Writer::WriteSortedIndex(const RowChange& change, const Grouping& index, si
 void Writer::WriteTally(const Tally& tally) {
   const Table& table = model_.tables[tally.table];
   const Grouping& counter = table.counters[tally.counter];
+  if (Skips(counter.is_unbuilt)) return;
   const std::string key = keys_.Counter(table, counter);
   const std::string number = TotalAsNumber(tally.total);
   if (counter.by.empty()) {
@@ -404,6 +435,7 @@ void Writer::WriteDescription(const std::string& schema_json) {
 std::vector<Commands> Writer::Finish() {
   for (const auto& [owner, has_rows] : owners_) {
     const Table& table = model_.tables[owner.first];
+    if (model_.Omits(table.is_unbuilt)) continue;
     servers_[placement_.ServerOf(table, owner.second)].Add(has_rows ? Verb::kSadd : Verb::kSrem,
                                                            keys_.KeySet(table), owner.second);
   }

@@ -63,6 +63,12 @@ class Writer {
   }
   void WriteChange(const Change& first, const Change& last);
   void WriteFamily(const Family& family, bool arrives);
+  void WriteBuilding(const Entry& entry);
+  void Refresh(const Change& row);
+  // Whether an index, a unique constraint or a foreign key is left out.
+  bool Skips(bool is_unbuilt) const {
+    return model_.Omits(is_unbuilt) || (is_refreshing_ && !is_unbuilt);
+  }
   void WriteResident(const RowChange& change);
   void WriteLasting(const RowChange& change);
   void WriteMove(const Move& move, const Entry& entry);
@@ -86,6 +92,7 @@ class Writer {
   // Kept between rows for their buffers.
   Arguments fields_;
   std::string row_name_;
+  bool is_refreshing_ = false;
   // The names of the indexes without `by`, which every row of a table would spell again.
   std::map<const Grouping*, std::string> whole_indexes_;
   std::map<size_t, int64_t> added_rows_;

@@ -13,6 +13,7 @@ std::string HostAndPort(const RedisAddress& address) {
 }  // namespace
 
 std::string RedisAddress::Text() const {
+  if (!seeds.empty()) return seeds[0].Text() + "#" + tag;
   const std::string scheme = tls ? "rediss" : "redis";
   const std::string path = database == 0 ? "" : fmt::format("/{}", database);
   if (sentinels.empty()) return fmt::format("{}://{}{}", scheme, HostAndPort(*this), path);

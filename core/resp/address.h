@@ -14,6 +14,12 @@ struct RedisAddress {
   bool tls = false;
   std::vector<RedisAddress> sentinels{};
 
+  // In a Redis Cluster: the nodes to ask first, the role's hash tag with its braces, and a key that
+  // never exists, with which to ask.
+  std::vector<RedisAddress> seeds{};
+  std::string tag{};
+  std::string absent_key{};
+
   // A URL without credentials.
   std::string Text() const;
 };

@@ -77,6 +77,19 @@ void Commands::Add(std::initializer_list<std::string_view> words, const Argument
   ends_.push_back(text_.View().size());
 }
 
+void Commands::AddWords(std::span<const std::string_view> words) {
+  text_.AddCount(words.size());
+  for (const std::string_view word : words) text_.AddWord(word);
+  ends_.push_back(text_.View().size());
+}
+
+Commands Commands::EmptyCopy() const {
+  Commands copy;
+  copy.reply_limit_ = reply_limit_;
+  copy.skips_plain_results_ = skips_plain_results_;
+  return copy;
+}
+
 void Commands::Append(const Commands& others) {
   const size_t start = text_.View().size();
   for (const size_t end : others.ends_) ends_.push_back(start + end);

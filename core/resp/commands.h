@@ -61,6 +61,9 @@ class Commands {
   void Add(std::initializer_list<std::string_view> words, std::span<const std::string> more = {});
   void Add(std::initializer_list<std::string_view> words, const Arguments& more);
   void Append(const Commands& others);
+  void AddWords(std::span<const std::string_view> words);
+  // No commands, but the same wishes for the replies.
+  Commands EmptyCopy() const;
 
   // Once the replies have taken this much, each long text in them comes as kDropped.
   void LimitReplies(size_t bytes) { reply_limit_ = bytes; }

@@ -30,7 +30,7 @@ Channels::Channels(Context& context)
 
 void Channels::Request(std::string_view verb, const std::string& channel) {
   if (!link_) return;
-  unsent_.Add({verb, channel});
+  unsent_.Add({verb, redis_.Tag() + channel});
   has_unsent_.Notify();
 }
 
@@ -54,7 +54,7 @@ Task<Status> Channels::Run() {
 Task<Status> Channels::Listen() {
   CO_ASSIGN_OR_RETURN(link_, co_await redis_.TakeLink());
   link_->Listen([this](std::string_view channel, std::string_view message) {
-    const auto all = subscriptions_.find(channel);
+    const auto all = subscriptions_.find(channel.substr(redis_.Tag().size()));
     if (all == subscriptions_.end()) return;
     for (const Subscription* one : all->second) one->listener_.on_message(message);
   });

@@ -7,6 +7,7 @@
 namespace cellsync {
 namespace {
 
+constexpr int kAttempts = 10;
 constexpr size_t kMostBytesOfOne = size_t{64} << 20U;
 constexpr size_t kMostBytesOfAll = size_t{256} << 20U;
 
@@ -33,12 +34,19 @@ Task<StatusOr<HttpAnswer>> Readers::Run(const Work& work) {
     const Status current = co_await reader.CheckDescription();
     if (!IsSurprise(answer.status()) && !IsSurprise(current)) co_return answer;
   }
-  CacheReader reader(context_);
-  reader.SetMeter(meter);
-  CO_RETURN_IF_ERROR(co_await reader.Open());
-  description_ = reader.Described();
-  auto answer = co_await work(reader);
-  co_return answer;
+  // The servers move to a new model one after another.
+  for (int attempt = 1;; ++attempt) {
+    CacheReader reader(context_);
+    CO_RETURN_IF_ERROR(co_await reader.Open());
+    description_ = reader.Described();
+    if (description_->is_file_older) WarnRarely(OlderFileText(context_.config));
+    reader.HoldToEpoch();
+    reader.SetMeter(meter);
+    auto answer = co_await work(reader);
+    if (!IsSurprise(answer.status())) co_return answer;
+    if (attempt == kAttempts) co_return Unavailable("{}", Message(answer.status()));
+    CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(CacheReader::kPoll * attempt));
+  }
 }
 
 Task<StatusOr<PackedRow>> Readers::Row(CacheReader& reader, const Table& table, std::string key) {
@@ -60,8 +68,9 @@ Task<StatusOr<PackedRow>> Readers::Join(CacheReader& reader, const Table& table,
       status = co_await context_.scope.Wait(cold_lane_free_);
     const Batch batch = std::move(batches_.extract(open).mapped());
     if (lane == Lane::kCold) is_reading_cold_ = true;
-    Task<Status> reading = table.family && lane == Lane::kFirst ? ReadResident(reader, table, batch)
-                                                                : ReadAll(reader, table, batch);
+    Task<Status> reading = table.family && !table.has_unbuilt_values && lane == Lane::kFirst
+                               ? ReadResident(reader, table, batch)
+                               : ReadAll(reader, table, batch);
     if (status.ok()) status = co_await reading;
     if (lane == Lane::kCold) {
       is_reading_cold_ = false;

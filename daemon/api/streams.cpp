@@ -77,6 +77,10 @@ Task<StatusOr<HttpAnswer>> Streams::ReadStart(Stream& stream, CacheReader& reade
   stream.subscription.emplace(channels_, Keys(model).Channel(root, named.address.text), listener);
   CO_RETURN_IF_ERROR(co_await channels_.CatchUp());
 
+  // A cell that has been out can lack changes whose notices have gone by.
+  const size_t common = reader.Servers().common;
+  const size_t home = reader.HomeOf(root, named.address.text);
+  CO_RETURN_IF_ERROR(co_await reader.AwaitServer(home, common));
   CO_ASSIGN_OR_RETURN(const PackedRow head,
                       co_await readers_.Row(reader, root, named.address.text));
   std::vector<std::string> notices = {
@@ -87,7 +91,7 @@ Task<StatusOr<HttpAnswer>> Streams::ReadStart(Stream& stream, CacheReader& reade
     CO_ASSIGN_OR_RETURN(const auto rows, co_await OwnedRows(reader, table, named.address.text));
     for (const PackedRow& row : rows) notices.push_back(Notice(table, row, 0, row));
   }
-  CO_RETURN_IF_ERROR(co_await reader.AwaitCommon(root));
+  CO_RETURN_IF_ERROR(co_await reader.AwaitServer(common, home));
   CO_RETURN_IF_ERROR(co_await channels_.CatchUp());
   if (stream.is_over) co_return Unavailable("the stream was interrupted as it started");
 

@@ -70,18 +70,24 @@ Status CheckTakeover(Checkup& checkup, Sql& sql, const schema::Schema& schema) {
   }
   const std::vector<std::string> differences = Differences(stored->schema, schema);
   checkup.Judge("fingerprint",
-                differences.empty() ? OkStatus()
-                                    : Unsafe("{}; stop the daemons and run `cellsync migrate`",
-                                             fmt::join(differences, "; ")),
+                differences.empty()
+                    ? OkStatus()
+                    : Unsafe("{}; run `cellsync migrate`", fmt::join(differences, "; ")),
                 "the tables and the configuration are as `migrate` left them");
   ASSIGN_OR_RETURN(const auto unguarded, FindUnguarded(sql, schema));
   checkup.Judge("guards",
-                unguarded.empty()
-                    ? OkStatus()
-                    : AnswerIsNo("anyone can write {}; stop the daemons and run `cellsync migrate`",
-                                 fmt::join(unguarded, ", ")),
+                unguarded.empty() ? OkStatus()
+                                  : AnswerIsNo("anyone can write {}; run `cellsync migrate`",
+                                               fmt::join(unguarded, ", ")),
                 "every table refuses other writers");
-  checkup.Fail("guards", CheckCaptured(schema));
+  for (const schema::Table& table : schema.tables()) {
+    if (!table.particulars().lacks_capture() && !table.particulars().has_strayed()) continue;
+    checkup.Fail(
+        "guards",
+        Unsafe("table {} may have changes that Redis lacks: one of cellsync's triggers on it was "
+               "disabled or dropped, or ALTER TABLE has rewritten it. Run `cellsync migrate`",
+               table.name()));
+  }
   RETURN_IF_ERROR(CheckTurns(checkup, sql));
   ASSIGN_OR_RETURN(const auto weak_guards, FindWeakGuards(sql));
   for (const WeakGuard& guard : weak_guards) {

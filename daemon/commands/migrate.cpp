@@ -12,6 +12,7 @@
 #include "core/model/fingerprint.h"
 #include "daemon/commands/commands.h"
 #include "daemon/recovery/catch_up.h"
+#include "daemon/recovery/change.h"
 #include "daemon/recovery/recovery.h"
 #include "daemon/takeover/lease.h"
 #include "daemon/takeover/preflight.h"
@@ -19,6 +20,8 @@
 
 namespace cellsync {
 namespace {
+
+constexpr int kClaims = 5;
 
 class Migration {
  public:
@@ -57,12 +60,12 @@ class Migration {
     }
     CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
     CO_RETURN_IF_ERROR(co_await RefuseUsedJournal(stores_));
-    CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context_));
+    CO_ASSIGN_OR_RETURN(const auto journal, context_.connectors.NewJournalProducer(context_.scope));
     Runtime& chance = context_.loop;
     const Position start{
         .installation = chance.Random(), .epoch = chance.Random(), .entry = chance.Random()};
     Stored& stored = next_.stored;
-    CO_ASSIGN_OR_RETURN(stored.position, co_await AppendClaim(stores_, *lease.journal, start));
+    CO_ASSIGN_OR_RETURN(stored.position, co_await AppendClaim(stores_, *journal, start));
     stored.schema = schema_;
     stored.buckets = DealBuckets(next_.model.cells);
     CO_RETURN_IF_ERROR(co_await AddNewTopics());
@@ -73,6 +76,7 @@ class Migration {
       RETURN_IF_ERROR(WriteStored(sql, stored));
       return sql.Commit();
     }));
+    CO_RETURN_IF_ERROR((co_await TakeLease(context_)).status());
     const Status status = co_await Load();
     co_return status;
   }
@@ -82,12 +86,15 @@ class Migration {
     CO_ASSIGN_OR_RETURN(auto unguarded, co_await context_.WithSql(
                                             [&](Sql& sql) { return FindUnguarded(sql, schema_); }));
     for (const schema::Table& table : schema_.tables()) {
-      if (table.particulars().lacks_capture()) unguarded.push_back(table.sql_name());
+      if (table.particulars().lacks_capture() || table.particulars().has_strayed())
+        unguarded.push_back(table.sql_name());
     }
     CO_ASSIGN_OR_RETURN(const auto standings,
                         co_await LookAtFollowers(stores_, stored.position.installation));
     if (!dry_run_) CO_RETURN_IF_ERROR(co_await CreateTopics(context_));
-    const bool changes = !differences.empty() || !unguarded.empty();
+    const bool is_new = !differences.empty() || !unguarded.empty();
+    const bool is_unfinished = stored.schema.stage() != schema::Schema::WHOLE;
+    const bool changes = is_new || is_unfinished;
     CO_ASSIGN_OR_RETURN(const bool strengthens, co_await StrengthenWeakGuards());
     std::vector<std::string> steps;
     if (stored.has_old_format) steps.emplace_back("upgrade cellsync's tables");
@@ -115,12 +122,19 @@ class Migration {
     }
     if (dry_run_) co_return OkStatus();
 
-    CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context_));
+    // No daemon could follow these.
+    const bool needs_stop = accepts_lost_writes_ || stored.schema.prefix() != schema_.prefix();
+    CO_ASSIGN_OR_RETURN(const auto journal,
+                        co_await TakeLease(context_, needs_stop ? Tenure::Manner::kRefuse
+                                                                : Tenure::Manner::kReplaceDaemon));
+    if (context_.tenure.HasReplacedDaemon()) {
+      const Status status = co_await ChangeBesideDaemons(*journal, unguarded);
+      co_return status;
+    }
     CO_ASSIGN_OR_RETURN(Installation current, co_await ReadInstallationAsStored(context_));
     if (current.stored.position.epoch != stored.position.epoch)
       co_return Surprise("another `migrate` or `reset` has run meanwhile");
-    CO_RETURN_IF_ERROR(
-        co_await ClaimAndFlush(stores_, *lease.journal, current, accepts_lost_writes_));
+    CO_RETURN_IF_ERROR(co_await ClaimAndFlush(stores_, *journal, current, accepts_lost_writes_));
     // The flush may have stored moves.
     CO_RETURN_IF_ERROR(CheckCells(current.stored));
     next_.stored = current.stored;
@@ -132,6 +146,34 @@ class Migration {
     }
     const Status status = co_await Load();
     co_return status;
+  }
+
+  // Events wait only until the new model is stored. The daemon then builds its keys.
+  Task<Status> ChangeBesideDaemons(Producer& journal, const std::vector<std::string>& unguarded) {
+    Installation current;
+    // The daemon may go on flushing for a moment.
+    for (int attempt = 1;; ++attempt) {
+      CO_ASSIGN_OR_RETURN(current, co_await ReadInstallationAsStored(context_));
+      const Status flushed = co_await ClaimAndFlush(stores_, journal, current);
+      if (flushed.ok()) break;
+      if (!IsSurprise(flushed) || attempt == kClaims) co_return flushed;
+    }
+    CO_RETURN_IF_ERROR(CheckCells(current.stored));
+    CO_RETURN_IF_ERROR(co_await LeaveOutSlowCells(stores_, current));
+    const RebuildOptions rebuilding;
+    CO_RETURN_IF_ERROR(co_await MendFollowers(stores_, current, rebuilding));
+    if (!unguarded.empty() || !Differences(current.stored.schema, schema_).empty()) {
+      next_.stored = current.stored;
+      CO_RETURN_IF_ERROR(co_await AddNewTopics());
+      const ChangeOptions options{
+          .is_by_owner = true, .doubts = {.tables = unguarded}, .new_topics = next_.stored.cursors};
+      CO_RETURN_IF_ERROR(co_await ChangeModel(stores_, current, schema_, options));
+    }
+    CO_RETURN_IF_ERROR(co_await context_.tenure.GiveUp());
+    PrintNote("The active daemon does the rest, also if this command is stopped.");
+    CO_RETURN_IF_ERROR(co_await AwaitBuilt(context_));
+    Say("Migrated {} beside the daemons.", Counted(std::ssize(next_.model.tables), "table"));
+    co_return OkStatus();
   }
 
   // A new epoch absorbs no turn, whose rows may be of any shape between the old and the new. So the
@@ -147,7 +189,7 @@ class Migration {
         if (written.contains(table.name())) unsure.push_back(table.sql_name());
       }
     }
-    co_return Amendment::Between(stored.schema, schema_, unsure);
+    co_return Amendment::Between(stored.schema, schema_, {.tables = std::move(unsure)});
   }
 
   // This needs no term, so it also works beside a daemon. False if there is none to strengthen.
@@ -178,7 +220,8 @@ class Migration {
     std::vector<RebuildTarget> sound;
     // No amendment adds ids.
     const bool has_new_ids = current.stored.turn && !current.stored.turn->events.verdicts.empty();
-    if (current.model.prefix == next_.model.prefix && !has_new_ids) {
+    const bool is_whole = current.model.stage == Stage::kWhole && current.model.held_up.empty();
+    if (current.model.prefix == next_.model.prefix && !has_new_ids && is_whole) {
       CO_ASSIGN_OR_RETURN(const auto unsound, co_await CatchUpSound(stores_, current));
       for (Follower* follower : InOrderOfApplying(stores_)) {
         if (std::ranges::count(unsound, follower, &RebuildTarget::follower) > 0) continue;

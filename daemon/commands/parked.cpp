@@ -227,7 +227,8 @@ class ParkedTool {
 
 Task<Status> ParkedCommand(Context& context, const ParkedOptions& options) {
   // Dropping the trigger or constraint that parked a row is one way to let it in.
-  CO_ASSIGN_OR_RETURN(const Installation installation, co_await ReadInstallationAsStored(context));
+  CO_ASSIGN_OR_RETURN(const Installation installation,
+                      co_await ReadInstallationAsStored(context, true));
   if (!options.table.empty() && installation.model.FindTable(options.table) == nullptr)
     co_return Invalid("{}", installation.model.NoSuchTable(options.table));
   ParkedTool tool(context, installation, options);

@@ -15,8 +15,8 @@ Task<Status> ReleaseCommand(Context& context, bool yes) {
   CO_ASSIGN_OR_RETURN(Installation installation, co_await ReadInstallationAsStored(context));
   Stored& stored = installation.stored;
   CO_RETURN_IF_ERROR((co_await LookAtFollowers(*stores, stored.position.installation)).status());
-  CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context));
-  CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores, *lease.journal, installation));
+  CO_ASSIGN_OR_RETURN(const auto journal, co_await TakeLease(context));
+  CO_RETURN_IF_ERROR(co_await ClaimAndFlush(*stores, *journal, installation));
   stored.cursors = stored.CursorsPastTurn();
   CO_ASSIGN_OR_RETURN(const Cursors ends, co_await ReadTopicEnds(*stores));
   CO_ASSIGN_OR_RETURN(const int64_t parked, co_await context.WithSql(&CountParked));
@@ -30,6 +30,7 @@ Task<Status> ReleaseCommand(Context& context, bool yes) {
   const Position before = stored.position;
   if (!stored.schema.tables().empty()) stored.former.push_back(stored.schema);
   stored.schema.clear_tables();
+  stored.schema.clear_held_up();
   const std::function<Status(Sql&)> hand_back = [&](Sql& sql) {
     RETURN_IF_ERROR(SetGuards(sql, stored.schema));
     return sql.Do("DELETE FROM " + sql.Own("parked"));

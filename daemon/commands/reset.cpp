@@ -63,8 +63,8 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
       Counted(OffsetsBetween(cursors, stored.cursors), "event"));
   CO_RETURN_IF_ERROR(NeedYes(yes, "this would " + loss));
 
-  CO_ASSIGN_OR_RETURN(const Lease lease, co_await TakeLease(context));
-  CO_ASSIGN_OR_RETURN(stored.position, co_await AppendClaim(*stores, *lease.journal, before));
+  CO_ASSIGN_OR_RETURN(const auto journal, co_await TakeLease(context));
+  CO_ASSIGN_OR_RETURN(stored.position, co_await AppendClaim(*stores, *journal, before));
   stored.cursors = std::move(cursors);
   stored.seq = tail.seq;
   const std::function<Status(Sql&)> drop_parked = [](Sql& sql) {
@@ -75,7 +75,8 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
     CO_RETURN_IF_ERROR(co_await follower->Seize(std::nullopt));
 
   const auto current = co_await stores->database->Describe(context.config.wanted);
-  if (!current.ok() || !Differences(stored.schema, *current).empty()) {
+  if (!current.ok() || !Differences(stored.schema, *current).empty() ||
+      stored.schema.stage() != schema::Schema::WHOLE) {
     Say("Reset. The tables or the configuration have changed, so `cellsync migrate` has to load "
         "Redis.");
     co_return OkStatus();

@@ -31,6 +31,7 @@ class Service : public Pinned {
 
   Task<Status> Run(const std::optional<Endpoint>& listen) {
     Scope& scope = context_.scope;
+    daemon_.RereadWith([this] { return LoadConfig(context_.config.path); });
     std::unique_ptr<HttpServer> http;
     if (listen) {
       auto server = ServePages(context_.loop, listen->host, listen->port, Routes());

@@ -3,6 +3,7 @@
 #include "connectors/postgres/parked_rows.h"
 #include "daemon/commands/commands.h"
 #include "daemon/recovery/replay.h"
+#include "daemon/takeover/lease.h"
 #include "daemon/terminal/output.h"
 #include "daemon/verifying/verifier.h"
 
@@ -70,6 +71,7 @@ Task<StatusOr<Findings>> Compare(Context& context, Stores& stores,
 
 Task<Status> VerifyCommand(Context& context, bool repair) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
+  CO_RETURN_IF_ERROR(co_await AwaitBuilt(context));
   CO_ASSIGN_OR_RETURN(const Installation installation, co_await ReadInstallation(*stores));
   CO_ASSIGN_OR_RETURN(Findings findings, co_await Compare(context, *stores, installation));
   if (repair && findings.differences > 0) {

@@ -1,3 +1,4 @@
+#include "connectors/postgres/lease.h"
 #include "core/model/row_keys.h"
 #include "daemon/commands/commands.h"
 #include "daemon/reading/cache_reader.h"
@@ -169,9 +170,11 @@ Task<Status> WarmAlone(Context& context, Warming& warming) {
 Task<Status> WarmCommand(Context& context, const WarmOptions& options) {
   Warming warming(context, options);
   CO_RETURN_IF_ERROR(co_await warming.Open());
-  CO_ASSIGN_OR_RETURN(KafkaAdmin* const kafka, context.Kafka());
-  CO_ASSIGN_OR_RETURN(const auto daemons, co_await kafka->Members(context.config.group));
-  Task<Status> work = daemons.empty() ? WarmAlone(context, warming) : warming.Run();
+  const absl::Duration silence = context.config.silence;
+  CO_ASSIGN_OR_RETURN(const Value active, co_await context.WithSql([silence](Sql& sql) {
+    return ReadActiveDaemon(sql, silence);
+  }));
+  Task<Status> work = !active ? WarmAlone(context, warming) : warming.Run();
   CO_RETURN_IF_ERROR(co_await work);
   co_return warming.Report();
 }

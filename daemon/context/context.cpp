@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "connectors/postgres/blockers.h"
+#include "connectors/postgres/own_tables.h"
 #include "core/model/build.h"
+#include "core/model/following.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
@@ -37,7 +39,13 @@ Followers& Context::RedisServers() {
 
 Task<StatusOr<Model>> Context::ModelInCatalog() {
   CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, Postgres());
-  CO_ASSIGN_OR_RETURN(const schema::Schema schema, co_await postgres->Describe(config.wanted));
+  CO_ASSIGN_OR_RETURN(const std::optional<Stored> stored, co_await WithSql(&FindStored));
+  const bool is_stored = stored && !stored->schema.tables().empty();
+  const schema::Schema wanted =
+      is_stored ? WantedAsStored(stored->schema, config.wanted) : config.wanted;
+  auto describing =
+      is_stored ? DescribeAsStored(*postgres, stored->schema, wanted) : postgres->Describe(wanted);
+  CO_ASSIGN_OR_RETURN(const schema::Schema schema, co_await describing);
   co_return BuildModel(schema);
 }
 

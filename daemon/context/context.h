@@ -6,6 +6,7 @@
 
 #include "daemon/context/live_connectors.h"
 #include "daemon/stores/stores.h"
+#include "daemon/stores/tenure.h"
 
 namespace cellsync {
 
@@ -16,6 +17,7 @@ class Context : public Pinned {
         scope(the_loop),
         config(the_config),
         connectors(the_loop, the_config),
+        tenure(the_loop, connectors, the_config.silence, ""),
         json(as_json) {}
 
   // How long those who have to answer in any case wait for a lock in PostgreSQL.
@@ -27,7 +29,7 @@ class Context : public Pinned {
   StatusOr<KafkaAdmin*> Kafka();
   Followers& RedisServers();
 
-  // As `migrate` would find the tables and functions now.
+  // The tables and functions as they are now: by the stored settings, or else by the file's.
   Task<StatusOr<Model>> ModelInCatalog();
 
   // What keeps a session of cellsync's waiting in PostgreSQL, if anything does. It has a connection
@@ -50,6 +52,9 @@ class Context : public Pinned {
   Scope scope;
   const Config& config;
   LiveConnectors connectors;
+  // For a command that takes the lease. It is given up when the command ends.
+  Tenure tenure;
+  std::unique_ptr<Database> lease_database;
   const bool json;
   int exit_status = 0;  // For a command that passes on another program's.
 

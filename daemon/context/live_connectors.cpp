@@ -5,9 +5,9 @@
 
 namespace cellsync {
 
-std::unique_ptr<Redis> LiveConnectors::NewRedis(Scope& scope, size_t server) {
-  return std::make_unique<RedisClient>(loop_, scope, config_.servers[server], config_.redis_tls,
-                                       ServerName(config_, server));
+std::unique_ptr<Redis> LiveConnectors::NewRedis(Scope& scope, const Config& config, size_t server) {
+  return std::make_unique<RedisClient>(loop_, scope, config.servers[server], config.redis_tls,
+                                       ServerName(config, server));
 }
 
 StatusOr<std::unique_ptr<PostgresDatabase>> LiveConnectors::NewPostgres(
@@ -56,6 +56,12 @@ StatusOr<std::unique_ptr<Producer>> LiveConnectors::NewJournalProducer(Scope& sc
 StatusOr<std::unique_ptr<Consumer>> LiveConnectors::NewConsumer(std::vector<std::string> topics) {
   ASSIGN_OR_RETURN(const KafkaSettings settings, Kafka());
   return NewKafkaConsumer(loop_, settings, std::move(topics));
+}
+
+// The same as in the group.
+std::string LiveConnectors::DaemonName() const {
+  const auto id = config_.kafka_options.find("client.id");
+  return id != config_.kafka_options.end() && !id->second.empty() ? id->second : ProcessName();
 }
 
 StatusOr<std::unique_ptr<Membership>> LiveConnectors::JoinGroup() {

@@ -12,7 +12,7 @@ class LiveConnectors final : public Connectors {
  public:
   LiveConnectors(Loop& loop, const Config& config) : loop_(loop), config_(config) {}
 
-  std::unique_ptr<Redis> NewRedis(Scope& scope, size_t server) override;
+  std::unique_ptr<Redis> NewRedis(Scope& scope, const Config& config, size_t server) override;
   StatusOr<std::unique_ptr<Database>> NewDatabase(Scope& scope) override {
     return NewPostgres(scope, database_patience);
   }
@@ -20,6 +20,7 @@ class LiveConnectors final : public Connectors {
   StatusOr<std::unique_ptr<Producer>> NewJournalProducer(Scope& scope) override;
   StatusOr<std::unique_ptr<Consumer>> NewConsumer(std::vector<std::string> topics) override;
   StatusOr<std::unique_ptr<Membership>> JoinGroup() override;
+  std::string DaemonName() const override;
 
   StatusOr<std::unique_ptr<PostgresDatabase>> NewPostgres(Scope& scope,
                                                           std::optional<absl::Duration> patience);

@@ -23,8 +23,9 @@ Task<Status> Mover::Run() {
       return placement_.AllBuckets().at(move.first) == move.second ||
              !stores_.config.topology.cells.contains(move.second);
     });
-    Task<Status> next =
-        wanted.cells.empty() ? stores_.scope.Sleep(kLookInterval) : MoveSome(wanted);
+    Task<Status> next = wanted.cells.empty() || !stores_.out.empty()
+                            ? stores_.scope.Sleep(kLookInterval)
+                            : MoveSome(wanted);
     CO_RETURN_IF_ERROR(co_await next);
   }
 }

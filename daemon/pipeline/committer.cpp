@@ -18,25 +18,25 @@ bool HasCommands(const Follower::PartWrites& part) { return part.commands.Count(
 }  // namespace
 
 Committer::Committer(Stores& stores, const Installation& installation, Placement& placement,
-                     uint64_t id_count, Producer& journal, Flusher& flusher, Signal& progress)
+                     const IdState& ids, Producer& journal, Flusher& flusher, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
       journal_(journal),
       flusher_(flusher),
       progress_(progress),
-      ids_(model_, id_count, stores.config.keep_outcome),
-      applied_id_count_(id_count),
+      ids_(model_, ids.count),
+      outcomes_(model_, stores.config.keep_outcome, ids.withheld),
+      applied_id_count_(ids.count),
       part_size_(stores.followers.size(), stores.config.exec_time),
       head_(installation.stored.position),
       applied_(head_),
       committed_seq_(installation.stored.seq),
-      entries_on_(stores.followers.size()) {}
+      servers_(stores.followers.size()) {}
 
 void Committer::Start() {
   stores_.scope.Spawn(AwaitReports());
-  for (size_t server = 0; server < entries_on_.size(); ++server)
-    stores_.scope.Spawn(ApplyTo(server));
+  for (size_t server = 0; server < servers_.size(); ++server) stores_.scope.Spawn(ApplyTo(server));
 }
 
 bool Committer::IsFull() const {
@@ -57,7 +57,8 @@ IdCounts Committer::PossibleIdCounts() const {
 }
 
 Task<Status> Committer::Submit(const std::shared_ptr<const Entry>& entry) {
-  CO_ASSIGN_OR_RETURN(EntryWrites writes, co_await MakeWrites(*entry));
+  std::vector<Part> parts = PartsOf(*entry);
+  CO_ASSIGN_OR_RETURN(EntryWrites writes, co_await MakeWrites(parts));
   if (closed_) co_return OkStatus();
   Framed framed = FrameEntry(model_, *entry, stores_.scope.Clock().Random(), head_,
                              stores_.config.journal_sizes);
@@ -68,19 +69,19 @@ Task<Status> Committer::Submit(const std::shared_ptr<const Entry>& entry) {
                         .dirty_bytes = Dirty::MostBytesFor(*step.entry),
                         .id_count = ids_.Count(),
                         .records = std::move(framed.records),
-                        .writes = std::move(writes),
+                        .parts = std::move(parts),
+                        .writes = std::make_shared<EntryWrites>(std::move(writes)),
                         .phases = stores_.config.topology.Phases(step.entry->move)});
   coming_bytes_ += in_flight_.back().dirty_bytes;
   in_flight_bytes_ += in_flight_.back().dirty_bytes;
   co_return OkStatus();
 }
 
-Task<StatusOr<EntryWrites>> Committer::MakeWrites(const Entry& entry) {
-  EntryWrites writes(entries_on_.size(), std::vector<Follower::PartWrites>(entry.parts));
-  const std::vector<Part> parts = PartsOf(entry);
+Task<StatusOr<EntryWrites>> Committer::MakeWrites(const std::vector<Part>& parts) {
+  EntryWrites writes(servers_.size(), std::vector<Follower::PartWrites>(parts.size()));
   for (const Part& part : parts) {
     AddPartWrites(model_, placement_, part, &ids_, writes);
-    if (part_size_.IsWorthTiming(entry.part_weights[part.number])) {
+    if (part_size_.IsWorthTiming(part.entry->part_weights[part.number])) {
       const bool is_timed = parts_worth_timing_++ % kPartsForOneTimed == 0;
       for (auto& of_server : writes) of_server[part.number].is_timed = is_timed;
     }
@@ -90,10 +91,11 @@ Task<StatusOr<EntryWrites>> Committer::MakeWrites(const Entry& entry) {
   co_return writes;
 }
 
-void Committer::NoteTimes(size_t server, const Submitted& applied) {
-  const std::vector<size_t>& weights = applied.step.entry->part_weights;
+void Committer::NoteTimes(size_t server, const Entry& entry,
+                          std::span<const Follower::PartWrites> parts) {
+  const std::vector<size_t>& weights = entry.part_weights;
   for (size_t number = 0; number < weights.size(); ++number) {
-    const Follower::PartWrites& part = applied.writes[server][number];
+    const Follower::PartWrites& part = parts[number];
     // It is negative if someone has reset the server's statistics.
     if (part.is_timed && part.took >= absl::ZeroDuration())
       part_size_.Saw(server, weights[number], part.took);
@@ -115,8 +117,47 @@ void Committer::Close() {
 }
 
 int64_t Committer::OffsetOf(size_t server) const {
-  const uint64_t ahead = entries_on_[server] - applied_entries_;
+  if (!IsAwaited(server)) return servers_[server].offset_when_out;
+  const uint64_t ahead = servers_[server].entries - applied_entries_;
   return ahead == 0 ? applied_.offset : in_flight_[ahead - 1].step.to.offset;
+}
+
+bool Committer::PutOut(size_t server) {
+  for (uint64_t number = servers_[server].entries; number < applied_entries_ + in_flight_.size();
+       ++number) {
+    const Submitted& submitted = Numbered(number);
+    // Otherwise the finder would send readers to a cell that lacks the rows.
+    if (submitted.step.entry->move && submitted.phases[0][0] == server) return false;
+  }
+  servers_[server].offset_when_out = OffsetOf(server);
+  servers_[server].is_returning = false;
+  ++servers_[server].outages;
+  ++outages_;
+  stores_.out.insert(server);
+  settles_withheld_ = false;
+  turn_changed_.Notify();
+  RetireApplied();
+  progress_.Notify();
+  return true;
+}
+
+Position Committer::AwaitReturn(size_t server) {
+  servers_[server].is_returning = true;
+  servers_[server].entries = applied_entries_;
+  return applied_;
+}
+
+bool Committer::TakeBack(size_t server) {
+  if (!std::exchange(servers_[server].is_returning, false)) return false;
+  stores_.out.erase(server);
+  turn_changed_.Notify();
+  progress_.Notify();
+  return true;
+}
+
+void Committer::SettleWithheld() {
+  settles_withheld_ = true;
+  turn_changed_.Notify();
 }
 
 // A record counts if it and all before it landed right behind the claim. Any other report, a
@@ -147,33 +188,84 @@ Task<Status> Committer::AwaitReports() {
 // Each server goes at its own pace, so a cell can be several entries ahead of common.
 Task<Status> Committer::ApplyTo(size_t server) {
   for (;;) {
-    while (!IsTurnOf(server)) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(turn_changed_));
-    Submitted& next = Numbered(entries_on_[server]);
-    CO_RETURN_IF_ERROR(co_await stores_.followers[server]->Apply(next.step, next.writes[server]));
-    NoteTimes(server, next);
-    ++entries_on_[server];
-    turn_changed_.Notify();
-    RetireApplied();
+    if (settles_withheld_ && server == placement_.Servers().common) {
+      CO_RETURN_IF_ERROR(co_await WriteSettled());
+    } else if (IsTurnOf(server)) {
+      CO_RETURN_IF_ERROR(co_await ApplyNext(server));
+    } else {
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(turn_changed_));
+    }
   }
+}
+
+// It keeps what it needs, since the entry is retired if the server is put out meanwhile.
+Task<Status> Committer::ApplyNext(size_t server) {
+  Server& own = servers_[server];
+  const Submitted& next = Numbered(own.entries);
+  const Step step = next.step;
+  const std::shared_ptr<EntryWrites> of_all = next.writes;
+  std::vector<Follower::PartWrites>& writes = (*of_all)[server];
+  if (server == placement_.Servers().common) {
+    const CellSet lacking = CellsLacking(own.entries);
+    for (const Part& part : next.parts)
+      outcomes_.WritePart(part, lacking, writes[part.number].commands);
+  }
+  const uint64_t outages = own.outages;
+  const Status status = co_await stores_.followers[server]->Apply(step, writes);
+  if (own.outages != outages) co_return stores_.scope.Alive();
+  CO_RETURN_IF_ERROR(status);
+  NoteTimes(server, *step.entry, writes);
+  ++own.entries;
+  turn_changed_.Notify();
+  RetireApplied();
+  co_return OkStatus();
+}
+
+Task<Status> Committer::WriteSettled() {
+  settles_withheld_ = false;
+  Follower& common = *stores_.followers[placement_.Servers().common];
+  const uint64_t ahead = servers_[common.Server()].entries - applied_entries_;
+  const std::string position =
+      common.PositionText(ahead == 0 ? applied_ : in_flight_[ahead - 1].step.to);
+  Commands writes;
+  outcomes_.Settle(writes);
+  const Status status = co_await common.Swap(position, position, writes);
+  co_return status;
+}
+
+CellSet Committer::CellsLacking(uint64_t number) const {
+  CellSet cells = 0;
+  for (const size_t server : stores_.out) {
+    if (servers_[server].entries <= number) cells |= placement_.Servers().CellsOn(server);
+  }
+  return cells;
 }
 
 // An entry goes through its phases in order, so that once an outcome can be read, its rows can too.
 // A server that gets only its new position need not wait for that.
 bool Committer::IsTurnOf(size_t server) {
-  const uint64_t number = entries_on_[server];
-  if (number == committed_entries_) return false;
+  const uint64_t number = servers_[server].entries;
+  if (number == committed_entries_ || stores_.out.contains(server)) return false;
   const Submitted& next = Numbered(number);
-  if (std::ranges::none_of(next.writes[server], HasCommands)) return true;
+  const bool shows_outcomes =
+      server == placement_.Servers().common && !next.step.entry->repeated.empty();
+  if (!shows_outcomes && std::ranges::none_of((*next.writes)[server], HasCommands)) return true;
+  const auto lacks_it = [&](size_t other) {
+    return servers_[other].entries <= number && !stores_.out.contains(other);
+  };
   for (const std::vector<size_t>& phase : next.phases) {
     if (std::ranges::count(phase, server) > 0) break;
-    if (std::ranges::any_of(phase, [&](size_t earlier) { return entries_on_[earlier] <= number; }))
-      return false;
+    if (std::ranges::any_of(phase, lacks_it)) return false;
   }
   return true;
 }
 
 void Committer::RetireApplied() {
-  for (; applied_entries_ < std::ranges::min(entries_on_); ++applied_entries_) {
+  uint64_t least = committed_entries_;
+  for (size_t server = 0; server < servers_.size(); ++server) {
+    if (IsAwaited(server)) least = std::min(least, servers_[server].entries);
+  }
+  for (; applied_entries_ < least; ++applied_entries_) {
     const Submitted& oldest = in_flight_.front();
     placement_.Advance(oldest.step.entry->move);
     applied_ = oldest.step.to;

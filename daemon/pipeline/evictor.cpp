@@ -23,13 +23,21 @@ int64_t LeastIdleSeconds(absl::Duration evict_after) {
 }  // namespace
 
 void Evictor::Start() {
+  stores_.scope.Spawn(ServeWishes());
+  // The keys that say what is resident may be incomplete.
+  if (model_.stage != Stage::kWhole) return memory_.SetHopeless(true);
   for (const Table& table : model_.tables) {
     if (!table.HeadsFamily()) continue;
     stores_.scope.Spawn(Sweep(table));
     stores_.scope.Spawn(TendTombstones(table));
   }
   stores_.scope.Spawn(Relieve());
-  stores_.scope.Spawn(ServeWishes());
+}
+
+std::vector<size_t> Evictor::HomesOf(const Table& head) const {
+  std::vector<size_t> servers = ServersOf(stores_.config.topology, head);
+  std::erase_if(servers, [this](size_t server) { return stores_.out.contains(server); });
+  return servers;
 }
 
 // What these reads say is never trusted for more than a choice, so they need no position.
@@ -40,12 +48,12 @@ Task<StatusOr<Replies>> Evictor::Ask(size_t server, const Commands& commands) {
 }
 
 Task<Status> Evictor::Sweep(const Table& head) {
-  const absl::Duration evict_after = stores_.config.evict_after.at(head.name);
+  const absl::Duration evict_after = stores_.config.EvictAfter(head.name);
   const absl::Duration pause =
       std::clamp(evict_after / kSweepsInEvictAfter, kTick, kLongestPauseOfSweeps);
   for (;;) {
     CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(pause));
-    for (const size_t server : ServersOf(stores_.config.topology, head))
+    for (const size_t server : HomesOf(head))
       CO_RETURN_IF_ERROR(co_await SweepServer(head, server, LeastIdleSeconds(evict_after)));
   }
 }
@@ -78,7 +86,7 @@ Task<Status> Evictor::TendTombstones(const Table& head) {
   for (;;) {
     int64_t resident = 0;
     size_t evicted = 0;
-    for (const size_t server : ServersOf(stores_.config.topology, head)) {
+    for (const size_t server : HomesOf(head)) {
       CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(server, ask));
       resident += replies[0].integer;
       Candidates gone;
@@ -242,8 +250,7 @@ Task<StatusOr<size_t>> Evictor::EvictIdlest(size_t server) {
 
   Candidates sample;
   for (const Table& table : model_.tables) {
-    for (const size_t home :
-         table.HeadsFamily() ? ServersOf(stores_.config.topology, table) : Columns()) {
+    for (const size_t home : table.HeadsFamily() ? HomesOf(table) : Columns()) {
       if (home != server && !TakesMemoryOn(table, server)) continue;
       const Commands draw{"SRANDMEMBER", keys_.KeySet(table), kKeysInSample};
       CO_ASSIGN_OR_RETURN(Replies drawn, co_await Ask(home, draw));

@@ -34,6 +34,8 @@ class Evictor : public Pinned {
   using Candidates = std::vector<Candidate>;
 
   Task<StatusOr<Replies>> Ask(size_t server, const Commands& commands);
+  // Those that are not out.
+  std::vector<size_t> HomesOf(const Table& head) const;
   Task<Status> Sweep(const Table& head);
   Task<Status> SweepServer(const Table& head, size_t server, int64_t least_idle);
   Task<Status> TendTombstones(const Table& head);

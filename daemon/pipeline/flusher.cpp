@@ -11,6 +11,8 @@ constexpr absl::Duration kQuiet = absl::Milliseconds(10);
 constexpr absl::Duration kIntervalForMoves = absl::Seconds(1);
 constexpr absl::Duration kIntervalForRepeats = absl::Milliseconds(100);
 
+constexpr absl::Duration kIntervalForReaders = absl::Milliseconds(20);
+
 }  // namespace
 
 void Flusher::Add(const Step& step) {
@@ -32,7 +34,7 @@ void Flusher::Hurry() {
 }
 
 void Flusher::HurryTo(const Position& position) {
-  hurried_to_ = position.offset;
+  hurried_to_ = std::max(hurried_to_, position.offset);
   due_changed_.Notify();
 }
 
@@ -55,6 +57,7 @@ absl::Duration Flusher::UntilDue() const {
     return absl::ZeroDuration();
   const Config& config = stores_.config;
   absl::Duration due = dirty_since_ + config.flush_interval;
+  if (readers_wait_) due = std::min(due, dirty_since_ + kIntervalForReaders);
   if (dirty_.HasMoves()) due = std::min(due, dirty_since_ + kIntervalForMoves);
   if (dirty_.HasRepeats()) due = std::min(due, dirty_since_ + kIntervalForRepeats);
   if (idle_since_ && config.idle_flushes_per_second > 0) {

@@ -16,7 +16,8 @@ class Flusher : public Pinned {
         membership_(membership),
         progress_(progress),
         dirty_(installation.model, installation.stored.position, stores.config.most_churn),
-        stored_(installation.stored.position) {}
+        stored_(installation.stored.position),
+        readers_wait_(std::ranges::any_of(model_.tables, &Table::has_unbuilt_values)) {}
 
   Task<Status> Run();
   void Add(const Step& step);
@@ -55,6 +56,7 @@ class Flusher : public Pinned {
   Signal& progress_;
   Dirty dirty_;
   Position stored_;
+  const bool readers_wait_;  // They get such a table's rows from PostgreSQL.
   Storing storing_;
   absl::Duration dirty_since_;
   absl::Duration last_began_ = -absl::InfiniteDuration();

@@ -6,7 +6,8 @@ namespace cellsync {
 namespace {
 
 constexpr absl::Duration kLookInterval = absl::Seconds(1);
-constexpr absl::Duration kSchemaInterval = absl::Seconds(2);
+constexpr absl::Duration kSettingsInterval = absl::Seconds(2);
+constexpr absl::Duration kLongestWithoutKafka = absl::Seconds(30);
 constexpr absl::Duration kParkedInterval = absl::Seconds(30);
 // Lets others who share the connection have their turn.
 constexpr absl::Duration kBreather = absl::Milliseconds(20);
@@ -22,11 +23,10 @@ void Housekeeper::Start() {
   Scope& scope = stores_.scope;
   for (const auto& follower : stores_.followers) scope.Spawn(WatchFollower(*follower));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckPostgres));
-  // A function that is replaced must take effect within two seconds.
-  const bool has_functions = stores_.config.wanted.has_functions();
-  scope.Spawn(Repeat(has_functions ? kLookInterval : kSchemaInterval, &Housekeeper::CheckSchema));
+  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckSchema));
+  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckKafkaAnswers));
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
-  scope.Spawn(Repeat(kSchemaInterval, &Housekeeper::CheckTopicSettings));
+  scope.Spawn(Repeat(kSettingsInterval, &Housekeeper::CheckTopicSettings));
   scope.Spawn(AnswerRepeats());
   scope.Spawn(Repeat(kLookInterval, &Housekeeper::ForgetIds));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_journal), &Housekeeper::TrimJournal));
@@ -45,8 +45,11 @@ Task<Status> Housekeeper::WatchFollower(Follower& follower) {
   const Commands ask_memory{"INFO", "memory"};
   for (;;) {
     CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kLookInterval));
+    if (stores_.out.contains(follower.Server())) continue;
     const Position applied = committer_.Applied();
+    const uint64_t outages = committer_.Outages();
     CO_ASSIGN_OR_RETURN(const Standing standing, co_await follower.Look());
+    if (committer_.Outages() != outages) continue;
     if (!standing.position || !standing.position->Covers(applied) || !standing.ready) {
       co_return Surprise("{} is not where it was: its position is {}", follower.Name(),
                          standing.text.value_or("gone"));
@@ -69,12 +72,21 @@ Task<Status> Housekeeper::CheckPostgres() {
 Task<Status> Housekeeper::CheckTopics() {
   const absl::Time now = stores_.scope.Clock().Now();
   CO_ASSIGN_OR_RETURN(ends_, co_await feed_.ReadEnds());
+  heard_kafka_at_ = stores_.scope.Clock().Elapsed();
   if (sightings_.size() < kMaxSightings) sightings_.push_back({.time = now, .ends = ends_});
   for (; !sightings_.empty() && OffsetsBetween(intake_.Consumed(), sightings_.front().ends) == 0;
        sightings_.pop_front()) {
     horizon_ = sightings_.front().time;
   }
   co_return OkStatus();
+}
+
+// Only this daemon may be cut off. Between terms it leaves the lease to one that is not.
+Task<Status> Housekeeper::CheckKafkaAnswers() {
+  const bool is_cut_off = stores_.scope.Clock().Elapsed() > heard_kafka_at_ + kLongestWithoutKafka;
+  co_return is_cut_off
+      ? Surprise("Kafka has not answered for {}", absl::FormatDuration(kLongestWithoutKafka))
+      : OkStatus();
 }
 
 Task<Status> Housekeeper::CheckTopicSettings() {
@@ -129,7 +141,7 @@ Task<Status> Housekeeper::TrimJournal() {
   CO_ASSIGN_OR_RETURN(const auto young, co_await stores_.cluster->OffsetsAt(journal, expiry));
   const int64_t keep_from =
       std::min({young.at(0) - 1, flusher_.Stored().offset, committer_.Applied().offset});
-  if (keep_from <= trimmed_to_) co_return OkStatus();
+  if (keep_from <= trimmed_to_ || absences_.IsCatchingUp()) co_return OkStatus();
   CO_RETURN_IF_ERROR(co_await stores_.cluster->Trim(journal, keep_from));
   trimmed_to_ = keep_from;
   co_return OkStatus();

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "daemon/pipeline/absences.h"
 #include "daemon/pipeline/intake.h"
 #include "daemon/pipeline/schema_watch.h"
 
@@ -13,7 +14,7 @@ class Housekeeper : public Pinned {
  public:
   Housekeeper(Stores& stores, const Installation& installation, Database& database, EventFeed& feed,
               Intake& intake, const Committer& committer, Flusher& flusher,
-              SchemaWatch& schema_watch)
+              SchemaWatch& schema_watch, const Absences& absences)
       : stores_(stores),
         installation_(installation),
         database_(database),
@@ -21,7 +22,9 @@ class Housekeeper : public Pinned {
         intake_(intake),
         committer_(committer),
         flusher_(flusher),
-        schema_watch_(schema_watch) {}
+        schema_watch_(schema_watch),
+        absences_(absences),
+        heard_kafka_at_(stores.scope.Clock().Elapsed()) {}
 
   void Start();
   // The offsets not yet decided, as of the last look at the topics.
@@ -41,6 +44,7 @@ class Housekeeper : public Pinned {
   Task<Status> CheckPostgres();
   Task<Status> CheckSchema() { return schema_watch_.Check(database_); }
   Task<Status> CheckTopics();
+  Task<Status> CheckKafkaAnswers();
   Task<Status> CheckTopicSettings();
   Task<Status> AnswerRepeats();
   Task<Status> ForgetIds();
@@ -56,6 +60,8 @@ class Housekeeper : public Pinned {
   const Committer& committer_;
   Flusher& flusher_;
   SchemaWatch& schema_watch_;
+  const Absences& absences_;
+  absl::Duration heard_kafka_at_;
   Cursors ends_;
   std::deque<Sighting> sightings_;
   // Every event published before this has been decided.

@@ -5,7 +5,6 @@
 #include "core/model/prefetch.h"
 #include "core/plan/residence.h"
 #include "core/redis/growth.h"
-#include "daemon/stores/fetching.h"
 
 namespace cellsync {
 namespace {
@@ -32,7 +31,7 @@ size_t StampsFor(const Config& config, const Model& model) {
 Intake::Intake(Stores& stores, const Installation& installation, SessionRules session,
                const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
                Committer& committer, Flusher& flusher, Turns& turns, ColdReads& cold_reads,
-               MemoryWatch& memory, Signal& progress)
+               MemoryWatch& memory, FactSources& sources, Signal& progress)
     : stores_(stores),
       model_(installation.model),
       placement_(placement),
@@ -42,6 +41,7 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
       turns_(turns),
       cold_reads_(cold_reads),
       memory_(memory),
+      sources_(sources),
       progress_(progress),
       planner_(model_,
                {.topics = stores.config.topics,
@@ -53,7 +53,8 @@ Intake::Intake(Stores& stores, const Installation& installation, SessionRules se
                 .random = [&clock = stores.scope.Clock()] { return clock.Random(); },
                 .held_limits = stores.config.held_limits,
                 .call_counts = &stores.connectors.metrics.calls,
-                .stopwatch = [&clock = stores.scope.Clock()] { return clock.Elapsed(); }},
+                .stopwatch = [&clock = stores.scope.Clock()] { return clock.Elapsed(); },
+                .placement = &placement},
                {.seq = installation.stored.seq,
                 .cursors = installation.stored.cursors,
                 .sequences = std::move(sequences)}),
@@ -68,7 +69,12 @@ Task<Status> Intake::Run() {
       CO_ASSIGN_OR_RETURN(const bool has_served, co_await ServeColdRows());
       if (has_served) continue;
     }
-    if (move_ && !cold_reads_.IsUnderWay() && ColdRowsOfMove().empty()) {
+    if (build_step_ && committer_.InFlight() < kInFlightUnderLoad) {
+      CO_RETURN_IF_ERROR(co_await PlanBuild(*build_step_, build_walk_));
+      build_step_.reset();
+      progress_.Notify();
+    }
+    if (move_ && stores_.out.empty() && !cold_reads_.IsUnderWay() && ColdRowsOfMove().empty()) {
       const ColdAnswer none;
       CO_RETURN_IF_ERROR(co_await PlanMove(none));
       continue;
@@ -82,7 +88,7 @@ Task<Status> Intake::Run() {
     const bool is_idle = planner_.Idle() && committer_.Uncommitted() == 0;
     flusher_.SetIdle(is_idle);
     if (planner_.Idle() || !HasRoom()) {
-      Signal& awaited = is_idle ? feed_.Arrivals() : progress_;
+      Signal& awaited = is_idle && !build_step_ ? feed_.Arrivals() : progress_;
       CO_RETURN_IF_ERROR(co_await Pause(awaited));
       continue;
     }
@@ -110,6 +116,7 @@ Task<Status> Intake::Pause(Signal& signal) {
 void Intake::Wake() {
   feed_.Arrivals().Notify();
   progress_.Notify();
+  sources_.Wake();
 }
 
 Task<Status> Intake::GiveWay() {
@@ -160,35 +167,51 @@ Task<StatusOr<size_t>> Intake::MoveBucket(size_t bucket, std::string cell) {
   co_return rows_moved_;
 }
 
+Task<Status> Intake::Build(BuildStep step, RowWalk* walk) {
+  build_step_ = std::move(step);
+  build_walk_ = walk != nullptr ? std::optional(*walk) : std::nullopt;
+  Wake();
+  while (build_step_) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
+  if (build_walk_) *walk = *build_walk_;
+  co_return OkStatus();
+}
+
+Task<Status> Intake::PlanBuild(BuildStep& step, std::optional<RowWalk>& walk) {
+  BeginEntry();
+  if (walk) {
+    CO_ASSIGN_OR_RETURN(step.rows, co_await sources_.Walk(*walk));
+  }
+  for (;;) {
+    std::vector<Read> reads = planner_.Build(step);
+    if (reads.empty()) break;
+    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
+  }
+  Task<Status> submitting = Submit(planner_.Finish().value_or(Entry()));
+  CO_RETURN_IF_ERROR(co_await submitting);
+  committer_.Append();
+  co_return OkStatus();
+}
+
+// An application may use a new column the moment that its migration has committed.
+Task<Status> Intake::CheckDoubtedSchema() {
+  if (!feed_.TakeDoubtOfSchema() || turns_.IsPostgresOut()) co_return OkStatus();
+  const Status status = co_await turns_.CheckSchema();
+  co_return absl::IsUnavailable(status) ? OkStatus() : status;
+}
+
 Task<Status> Intake::Learn(std::vector<Read> reads) {
-  // The planner remembers what later entries change, so a server may be anywhere from there on.
-  const StandingTest in_step = [this](const Standing& standing) {
-    return standing.position && standing.position->Covers(planned_at_);
-  };
-  const Fetch fetch(model_, placement_, std::move(reads), id_counts_);
-  const Future<Status> fetched =
-      Start(stores_.scope.Clock(), FetchFacts(stores_, fetch, in_step, planner_.Known()));
-  Status status;
-  if (planner_.HasWholePart()) status = co_await feed_.ParseAhead(fetched);
-  const Status of_fetch = co_await fetched;
-  status.Update(of_fetch);
-  CO_RETURN_IF_ERROR(status);
+  CO_RETURN_IF_ERROR(co_await sources_.Learn(std::move(reads), planner_.Known(),
+                                             planner_.HasWholePart() ? &feed_ : nullptr));
   gave_way_at_ = stores_.scope.Clock().Elapsed();
   co_return OkStatus();
 }
 
 void Intake::BeginEntry() {
   ++entries_begun_;
-  PrepareToLearn();
   constexpr size_t kLeastBytes = 4096;
   const size_t room = has_cold_rows_ ? memory_.Room() : SIZE_MAX;
-  planner_.Begin(committer_.AppliedEntries(), committer_.PartWeight(),
+  planner_.Begin(sources_.Prepare(), committer_.PartWeight(),
                  std::max(room / kRedisBytesForOne, kLeastBytes));
-}
-
-void Intake::PrepareToLearn() {
-  planned_at_ = committer_.Applied();
-  id_counts_ = committer_.PossibleIdCounts();
 }
 
 // An entry grows for as long as events come faster than they are decided.
@@ -205,6 +228,7 @@ Task<Status> Intake::PlanEntry() {
     CO_RETURN_IF_ERROR(co_await DecideWaiting());
   }
   CO_RETURN_IF_ERROR(co_await GiveWay());
+  CO_RETURN_IF_ERROR(co_await CheckDoubtedSchema());
   std::optional<Entry> entry = planner_.Finish();
   if (!entry) {
     --entries_begun_;
@@ -233,6 +257,7 @@ Task<Status> Intake::Submit(Entry entry) {
     delete done;
   });
   CO_RETURN_IF_ERROR(co_await committer_.Submit(shared));
+  sources_.NoteSubmitted(*shared);
   NoteInsertsOf(*shared);
   if (has_cold_rows_) {
     stamps_.Note(*shared, committer_.Head().offset);
@@ -274,6 +299,11 @@ Task<Status> Intake::PlanMove(const ColdAnswer& cold) {
     std::vector<Read> reads = planner_.Known().TakeReads();
     if (reads.empty()) break;
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
+  }
+  if (!stores_.out.empty()) {
+    planner_.Abandon();
+    --entries_begun_;
+    co_return OkStatus();
   }
   rows_moved_ = gathered.moved_rows.size();
   Entry entry = planner_.Finish().value_or(Entry());

@@ -8,6 +8,7 @@
 #include "core/plan/planner.h"
 #include "daemon/pipeline/cold_reads.h"
 #include "daemon/pipeline/committer.h"
+#include "daemon/pipeline/fact_sources.h"
 #include "daemon/pipeline/memory_watch.h"
 #include "daemon/pipeline/parsed_feed.h"
 #include "daemon/pipeline/turns.h"
@@ -19,7 +20,7 @@ class Intake : public Pinned {
   Intake(Stores& stores, const Installation& installation, SessionRules session,
          const Placement& placement, std::vector<int64_t> sequences, EventFeed& feed,
          Committer& committer, Flusher& flusher, Turns& turns, ColdReads& cold_reads,
-         MemoryWatch& memory, Signal& progress);
+         MemoryWatch& memory, FactSources& sources, Signal& progress);
 
   // For the turn that the term found, before Run. Returns once every follower has it.
   Task<Status> AbsorbInherited(const Turn& turn);
@@ -47,11 +48,17 @@ class Intake : public Pinned {
   }
   bool TakeWasRead(const FactRef& ref) { return planner_.Known().TakeWasRead(ref); }
 
+  // Makes an entry of the step, between two batches. With `walk`, its rows are the walk's next.
+  Task<Status> Build(BuildStep step, RowWalk* walk);
+  // The same at once, before Run.
+  Task<Status> PlanBuild(BuildStep& step, std::optional<RowWalk>& walk);
+
   void SetLibrary(std::shared_ptr<const routine::Library> library) {
     planner_.SetLibrary(std::move(library));
   }
 
   const Cursors& Consumed() const { return planner_.Consumed(); }
+  uint64_t Seq() const { return planner_.Seq(); }
   size_t HeldCount() const { return planner_.Held().Count(); }
   size_t AwaitingRowsCount() const { return planner_.AwaitingRows().Count(); }
   bool IsInTurn() const { return is_in_turn_; }
@@ -64,7 +71,7 @@ class Intake : public Pinned {
   Task<Status> Pause(Signal& signal);
   Task<Status> Learn(std::vector<Read> reads);
   void BeginEntry();
-  void PrepareToLearn();
+  Task<Status> CheckDoubtedSchema();
   Task<Status> PlanEntry();
   Task<Status> DecideWaiting();
   Task<Status> Submit(Entry entry);
@@ -108,6 +115,7 @@ class Intake : public Pinned {
   Turns& turns_;
   ColdReads& cold_reads_;
   MemoryWatch& memory_;
+  FactSources& sources_;
   Signal& progress_;
   Planner planner_;
 
@@ -124,8 +132,9 @@ class Intake : public Pinned {
   size_t rows_moved_ = 0;
   uint64_t entries_begun_ = 0;
   uint64_t entries_submitted_ = 0;
-  IdCounts id_counts_;
-  Position planned_at_;  // What every Redis follower had when the entry began.
+  std::optional<BuildStep> build_step_;
+  std::optional<RowWalk> build_walk_;
+
   absl::Duration gave_way_at_;
 };
 

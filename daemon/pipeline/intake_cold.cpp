@@ -106,7 +106,7 @@ void Intake::AskForColdRows() {
   if (cold_reads_.IsUnderWay()) return;
   const bool is_turn_of_events =
       cold_reads_.Purpose() == Purpose::kMove && !planner_.AwaitingRows().Empty();
-  if (move_ && !is_turn_of_events)
+  if (move_ && stores_.out.empty() && !is_turn_of_events)
     return cold_reads_.Begin({.purpose = Purpose::kMove, .lookups = ColdRowsOfMove()});
   if ((planner_.AwaitingRows().Empty() && wishes_.empty()) || LacksRoomInRedis()) return;
   std::vector<FactId> lookups = planner_.Known().TakeWanted();

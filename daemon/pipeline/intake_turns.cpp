@@ -117,7 +117,8 @@ Task<Status> Intake::HandOver() {
 }
 
 Task<Status> Intake::RunHeld(HandOverRequest& request, TurnEvents& done) {
-  PrepareToLearn();
+  CO_RETURN_IF_ERROR(co_await CheckDoubtedSchema());
+  sources_.Prepare();
   for (;;) {
     std::vector<Read> reads = planner_.FindRepeats(request.events);
     if (reads.empty()) break;

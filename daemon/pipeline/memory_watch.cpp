@@ -13,7 +13,7 @@ constexpr size_t kRoomWithoutHope = size_t{256} << 10U;
 
 Task<Status> MemoryWatch::Run(std::function<void()> on_look) {
   for (;;) {
-    CO_RETURN_IF_ERROR(co_await Look());
+    CO_RETURN_IF_ERROR(co_await Persist(stores_.scope, [this] { return Look(); }));
     on_look();
     CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kLeastPause));
     if (growth_ <= free_.value_or(SIZE_MAX) / 2)
@@ -22,14 +22,16 @@ Task<Status> MemoryWatch::Run(std::function<void()> on_look) {
 }
 
 Task<Status> MemoryWatch::Look() {
-  ++looks_begun_;
+  const uint64_t look = ++looks_begun_;
   const int64_t applied = committer_.Applied().offset;
   const Commands ask{"INFO", "memory"};
   std::optional<size_t> least_free;
   for (const auto& follower : stores_.followers) {
-    CO_ASSIGN_OR_RETURN(const Replies info, co_await Persist(stores_.scope, [&] {
-                          return follower->Reader().Send(ask);
-                        }));
+    if (stores_.out.contains(follower->Server())) {
+      shares_[follower->Server()] = 0;
+      continue;
+    }
+    CO_ASSIGN_OR_RETURN(const Replies info, co_await follower->Reader().Send(ask));
     const double limit = ToNumber<double>(InfoField(info[0].text, "maxmemory")).value_or(0);
     const double used = ToNumber<double>(InfoField(info[0].text, "used_memory")).value_or(0);
     shares_[follower->Server()] = limit > 0 ? used / limit : 0;
@@ -40,7 +42,7 @@ Task<Status> MemoryWatch::Look() {
   free_ = least_free;
   for (; !growths_.empty() && growths_.front().first <= applied; growths_.pop_front())
     growth_ -= growths_.front().second;
-  ++looks_ended_;
+  looks_ended_ = look;
   looked_.Notify();
   co_return OkStatus();
 }

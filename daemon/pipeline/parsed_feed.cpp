@@ -28,10 +28,17 @@ void ParsedFeed::Rewind(size_t topic, int32_t partition, const Cursor& cursor) {
 }
 
 std::optional<Event> ParsedFeed::Parse() {
-  std::optional<EventRecord> record = records_.Next();
-  if (!record) return std::nullopt;
-  const TopicLimits& limits = stores_.config.LimitsOf(stores_.config.topics[record->topic]);
-  return ParseEvent(model_, parser_, *std::move(record), limits);
+  while (std::optional<EventRecord> record = records_.Next()) {
+    const std::pair source(record->topic, record->partition);
+    const auto held_up = held_up_from_.find(source);
+    if (held_up != held_up_from_.end() && record->offset >= held_up->second) continue;
+    const TopicLimits& limits = stores_.config.LimitsOf(stores_.config.topics[record->topic]);
+    Event event = ParseEvent(model_, parser_, *std::move(record), limits);
+    if (event.fault && event.fault->code == Code::kUnknownColumn) doubts_schema_ = true;
+    if (!event.is_held_up) return event;
+    held_up_from_[source] = event.record.offset;
+  }
+  return std::nullopt;
 }
 
 Task<Status> ParsedFeed::ParseAhead(const Future<Status>& awaited) {

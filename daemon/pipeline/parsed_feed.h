@@ -22,6 +22,8 @@ class ParsedFeed : public Pinned {
   Signal& Arrivals() { return records_.Arrivals(); }
   // Parses a limited amount for Next, for as long as the daemon would only wait for `awaited`.
   Task<Status> ParseAhead(const Future<Status>& awaited);
+  // Whether an event since the last call has named a column that the model lacks.
+  bool TakeDoubtOfSchema() { return std::exchange(doubts_schema_, false); }
 
  private:
   std::optional<Event> Parse();
@@ -32,6 +34,10 @@ class ParsedFeed : public Pinned {
   JsonParser parser_;
   std::deque<Event> ahead_;
   size_t ahead_bytes_ = 0;
+  bool doubts_schema_ = false;
+  // By topic and partition: the first event that needs a table which is held up. It and all after
+  // it are left for a later term.
+  std::map<std::pair<size_t, int32_t>, int64_t> held_up_from_;
 };
 
 }  // namespace cellsync

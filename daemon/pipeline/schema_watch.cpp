@@ -8,9 +8,9 @@
 namespace cellsync {
 
 Task<Status> SchemaWatch::Check(Database& database) {
-  const auto stamp = co_await database.ReadCatalogStamp(config_.wanted);
+  const auto stamp = co_await database.ReadCatalogStamp(wanted_);
   if (stamp.ok() && *stamp == catalog_stamp_) co_return OkStatus();
-  const auto current = co_await database.Describe(config_.wanted);
+  const auto current = co_await DescribeAsStored(database, installation_.stored.schema, wanted_);
   if (absl::IsUnavailable(current.status()) || absl::IsCancelled(current.status()))
     co_return current.status();
   const Status status = current.ok() ? Judge(*current) : current.status();
@@ -23,19 +23,22 @@ Task<Status> SchemaWatch::Check(Database& database) {
   co_return OkStatus();
 }
 
+Task<Status> SchemaWatch::Explain(Database& database, Status error) {
+  if (!IsUnsafe(error) && !absl::IsOutOfRange(error)) co_return error;
+  const Status change = co_await Check(database);
+  co_return change.ok() ? error : change;
+}
+
 Status SchemaWatch::Judge(const schema::Schema& current) const {
   const Model& model = installation_.model;
+  const schema::Schema& stored = installation_.stored.schema;
+  if (const auto alterations = Alterations(stored, current); !alterations.empty())
+    return Surprise("{}", alterations[0]);
   if (current.time_zone() != model.time_zone)
     return Surprise("PostgreSQL's time zone is now {}", current.time_zone());
   if (current.postgres_version() != model.postgres_version)
     return Surprise("PostgreSQL has another version");
-  const schema::Schema& stored = installation_.stored.schema;
-  const std::vector<std::string> differences = Differences(stored, current);
-  const schema::Schema in_use = WithoutHarmlessColumns(stored, current);
-  if (!differences.empty() && !Differences(stored, in_use).empty())
-    return Surprise("{}", differences[0]);
-  RETURN_IF_ERROR(CheckCaptured(current));
-  ASSIGN_OR_RETURN(const Model now, BuildModel(WithStoredIndexes(stored, in_use)));
+  ASSIGN_OR_RETURN(const Model now, BuildModel(InUse(stored, current)));
   for (const Table& table : model.tables) {
     if (HandOverRules(table) != HandOverRules(now.tables[table.id]))
       return Surprise("other events of table {} have to be handed over now", table.name);
@@ -44,11 +47,7 @@ Status SchemaWatch::Judge(const schema::Schema& current) const {
     return Surprise("a function's parameters have changed, or it has come or gone");
   if (!std::ranges::equal(model.function_sources->search_path(), current.functions().search_path()))
     return Surprise("PostgreSQL's search path has changed");
-  if (!differences.empty()) {
-    WarnRarely(fmt::format(
-        "{}. This term goes on without it, but no other starts before `cellsync migrate`",
-        differences[0]));
-  }
+
   return OkStatus();
 }
 

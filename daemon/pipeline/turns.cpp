@@ -103,7 +103,7 @@ Task<StatusOr<std::optional<Turn>>> Turns::ServeSessions() {
   }
   CO_ASSIGN_OR_RETURN(Turn turn,
                       co_await Persist(scope, [&] { return database_->CloseTurn(start.id); }));
-  // A migration may have altered the tables, and then the inbox is for `migrate` to deal with.
+  // A migration may have altered the tables, and then the inbox is for the next term to deal with.
   CO_RETURN_IF_ERROR(co_await Persist(scope, [this] { return schema_watch_.Check(*database_); }));
   sessions_served_at_ = Elapsed();
   events_have_until_ = Elapsed() + std::min(Elapsed() - began, kMostTimeForEvents);

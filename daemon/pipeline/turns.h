@@ -26,6 +26,7 @@ class Turns : public Pinned {
   Task<Status> Watch(std::function<void()> on_look);
   // Whether there is reason to think that a turn could be had without a wait.
   bool CanBegin() const;
+  Task<Status> CheckSchema() { return schema_watch_.Check(*database_); }
   bool IsPostgresOut() const;
   // `has_events` says whether that would hold any up.
   bool AreSessionsDue(bool has_events) const;

@@ -7,6 +7,7 @@
 #include "core/keyspace/row_format.h"
 #include "core/model/build.h"
 #include "core/model/fingerprint.h"
+#include "core/model/following.h"
 #include "core/model/row_keys.h"
 
 namespace cellsync {
@@ -17,6 +18,7 @@ Task<Status> CacheReader::Open() {
   CO_ASSIGN_OR_RETURN(const schema::Schema schema, SchemaFromJson(replies[0].text));
   CO_ASSIGN_OR_RETURN(description_->model, BuildModel(schema));
   description_->epoch = last_epoch_;
+  description_->is_file_older = !HasSameSettings(schema, config_.wanted);
   co_return NotePlacement(buckets_.value_or(""));
 }
 
@@ -36,36 +38,38 @@ Status CacheReader::NotePlacement(const std::string& buckets) {
   return OkStatus();
 }
 
-Task<Status> CacheReader::AwaitCommon(const Table& table) {
-  Position::Reach furthest;
-  for (const size_t server : ServersOf(Servers(), table)) {
-    CO_ASSIGN_OR_RETURN(const Standing standing, co_await servers_[server]->Look());
-    furthest = std::max(furthest, standing.position.value_or(Position()).Reached());
-  }
-  Follower& common = *servers_[Servers().common];
+Task<Status> CacheReader::AwaitServer(size_t server, size_t leader) {
+  CO_ASSIGN_OR_RETURN(const Standing ahead, co_await servers_[leader]->Look());
+  const Position::Reach goal = ahead.position.value_or(Position()).Reached();
   for (const absl::Duration deadline = scope_.Clock().Elapsed() + kPatience;
        scope_.Clock().Elapsed() < deadline;) {
-    CO_ASSIGN_OR_RETURN(const Standing standing, co_await common.Look());
-    if (standing.position && standing.position->Reached() >= furthest) co_return OkStatus();
+    CO_ASSIGN_OR_RETURN(const Standing standing, co_await servers_[server]->Look());
+    if (standing.position && standing.position->Reached() >= goal) co_return OkStatus();
     CO_RETURN_IF_ERROR(co_await scope_.Sleep(kPoll));
   }
-  co_return Unavailable("{} is behind the cells; is a daemon active?", common.Name());
+  co_return Unavailable("{} is behind the other stores; is a daemon active?",
+                        servers_[server]->Name());
+}
+
+Commands CacheReader::AskForMarks() const {
+  const OwnKeys keys(config_.wanted.prefix());
+  return {"MGET",         keys.Ready(),       keys.Buckets(),
+          keys.Flushed(), keys.PartlyReady(), keys.Position()};
 }
 
 Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands) {
   if (explain_) explain_(Servers().RolesOf(server), commands);
   Follower& follower = *servers_[server];
-  const OwnKeys keys(config_.wanted.prefix());
-  Commands bracketed{"MGET", keys.Ready(), keys.Buckets(), keys.Flushed()};
+  const Commands marks_after = AskForMarks();
+  Commands bracketed = marks_after;
   bracketed.Append(commands);
-  const Commands marks_after{"MGET", keys.Ready(), keys.Buckets(), keys.Flushed(), keys.Position()};
   bracketed.Append(marks_after);
   CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Send(bracketed));
   if (!replies.back().IsWhole()) {
     CO_ASSIGN_OR_RETURN(Replies whole, co_await follower.Reader().Continue(marks_after));
     replies.back() = std::move(whole[0]);
   }
-  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(replies.back().elements.at(3)));
+  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(replies.back().elements.back()));
   CO_RETURN_IF_ERROR(NoteMarks(follower, replies.front().elements, standing));
   CO_RETURN_IF_ERROR(NoteMarks(follower, replies.back().elements, standing));
   replies.pop_back();
@@ -77,7 +81,8 @@ Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands
 Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
                               const Standing& standing) {
   // A server that is ready under a token is one that `migrate` is adding to.
-  if (marks.at(0).IsNil() || (!standing.position && !standing.rebuilding)) {
+  if ((marks.at(0).IsNil() && marks.at(3).IsNil()) ||
+      (!standing.position && !standing.rebuilding)) {
     return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
                        follower.Name());
   }
@@ -158,8 +163,9 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::Rows(
     const auto some_hints = hints.first(std::min(hints.size(), some_keys.size()));
     const std::vector<std::string> asked(some_keys.begin(), some_keys.end());
     const std::vector<std::optional<size_t>> places(some_hints.begin(), some_hints.end());
-    auto reading =
-        table.family ? TryFamilyRows(table, asked, pace) : TryRows(table, asked, places, pace);
+    auto reading = table.has_unbuilt_values ? TryStoredRows(table, asked, pace)
+                   : table.family           ? TryFamilyRows(table, asked, pace)
+                                            : TryRows(table, asked, places, pace);
     auto rows = co_await reading;
     pace.Settle();
     if (!rows.ok() || !rows->empty()) co_return rows;
@@ -214,6 +220,7 @@ Task<StatusOr<std::vector<Value>>> CacheReader::Owners(const Table& table, const
                                                        const std::vector<std::string>& values) {
   std::vector<Value> owners;
   if (values.empty()) co_return owners;
+  if (unique.is_unbuilt) CO_RETURN_IF_ERROR(co_await AwaitPostgres());
   std::vector<std::string> fields;
   fields.reserve(values.size());
   for (const std::string& value : values) fields.push_back(AsField(value));
@@ -221,11 +228,11 @@ Task<StatusOr<std::vector<Value>>> CacheReader::Owners(const Table& table, const
   ask.Add({"HMGET", Keys(model_).KeyFinder(table, unique)}, fields);
   CO_ASSIGN_OR_RETURN(Replies replies, co_await Ask(Servers().common, ask));
   for (Reply& owner : replies[0].elements)
-    owners.push_back(owner.IsNil() ? Value() : std::move(owner.text));
+    owners.push_back(owner.IsNil() || unique.is_unbuilt ? Value() : std::move(owner.text));
 
   std::vector<size_t> lacking;
   std::vector<std::string> texts;
-  for (size_t i = 0; table.family && i < owners.size(); ++i) {
+  for (size_t i = 0; (table.family || unique.is_unbuilt) && i < owners.size(); ++i) {
     if (owners[i]) continue;
     lacking.push_back(i);
     texts.push_back(values[i]);

@@ -29,7 +29,8 @@ class CacheReader {
   // What common says of the tables. Readers can share it.
   struct Description {
     Model model;
-    uint64_t epoch = 0;                    // 0 during a migration.
+    uint64_t epoch = 0;  // 0 during a migration.
+    bool is_file_older = false;
     std::shared_ptr<const Placed> placed;  // As the last server that was looked at has them.
   };
 
@@ -46,6 +47,8 @@ class CacheReader {
   // Reads the model from common, so that PostgreSQL is not needed.
   Task<Status> Open();
   const std::shared_ptr<Description>& Described() const { return description_; }
+  // After Open: as if it had been given the description.
+  void HoldToEpoch() { checks_epoch_ = description_->epoch != 0; }
   // Reads nothing else.
   Task<Status> CheckDescription();
   const Model& Tables() const { return model_; }
@@ -84,8 +87,11 @@ class CacheReader {
   Task<StatusOr<std::vector<Value>>> Owners(const Table& table, const Unique& unique,
                                             const std::vector<std::string>& values);
 
-  // Returns once common has every entry that a server of this table has now.
-  Task<Status> AwaitCommon(const Table& table);
+  // Returns once the first server has every entry that the second has now.
+  Task<Status> AwaitServer(size_t server, size_t leader);
+  size_t HomeOf(const Table& table, std::string_view row_key) const {
+    return description_->placed->placement.ServerOf(table, row_key);
+  }
 
   // The rest is for tables with cold rows, and is in cache_reader_cold.cpp.
 
@@ -116,7 +122,14 @@ class CacheReader {
                                                  std::vector<std::optional<size_t>> hints,
                                                  ReadPace& pace);
 
-  // `marks` start with the keys Ready, Buckets and Flushed.
+  // For a table whose rows Redis has in an earlier shape.
+  Task<StatusOr<std::vector<PackedRow>>> TryStoredRows(const Table& table,
+                                                       std::vector<std::string> keys,
+                                                       ReadPace& pace);
+  // Returns once PostgreSQL has every entry that common has now.
+  Task<Status> AwaitPostgres();
+
+  Commands AskForMarks() const;
   Status NoteMarks(const Follower& follower, const Replies& marks, const Standing& standing);
   void NoteBuckets(const std::string& text);
   Status NotePlacement(const std::string& buckets);
@@ -141,7 +154,7 @@ class CacheReader {
   Scope& scope_;
   const Config& config_;
   Followers& servers_;
-  const bool checks_epoch_;
+  bool checks_epoch_;
   const std::shared_ptr<Description> description_;
   const Model& model_;
   const Meter* meter_ = nullptr;

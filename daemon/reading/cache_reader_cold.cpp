@@ -4,6 +4,7 @@
 
 #include "core/keyspace/row_format.h"
 #include "core/model/row_keys.h"
+#include "core/query/query_plan.h"
 #include "daemon/reading/cache_reader.h"
 
 namespace cellsync {
@@ -69,7 +70,7 @@ Task<StatusOr<Standing>> CacheReader::LookOn(size_t server, const Table& table,
     question(keys[i], ask);
   }
   if (explain_) explain_(Servers().RolesOf(server), ask);
-  Commands with_marks{"MGET", names.Ready(), names.Buckets(), names.Flushed()};
+  Commands with_marks = AskForMarks();
   with_marks.Append(ask);
   Follower& follower = *servers_[server];
   Standing standing;
@@ -128,6 +129,35 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::TryFamilyRows(const Table& t
   // The reader's Redis user may have no right to write, and the read is good all the same.
   if (!wishes.empty())
     (co_await WishIfFewAreOpen(model_.tables[table.family.value_or(0)], wishes)).IgnoreError();
+  co_return rows;
+}
+
+Task<Status> CacheReader::AwaitPostgres() {
+  CO_RETURN_IF_ERROR(co_await CheckDescription());
+  CO_ASSIGN_OR_RETURN(const Standing common, co_await servers_[Servers().common]->Look());
+  const Position goal = common.position.value_or(Position());
+  CO_ASSIGN_OR_RETURN(PostgresDatabase* const postgres, context_.Postgres());
+  for (const absl::Duration deadline = scope_.Clock().Elapsed() + kPatience;
+       scope_.Clock().Elapsed() < deadline;) {
+    CO_ASSIGN_OR_RETURN(const Position stored, co_await postgres->ReadPosition());
+    if (stored.offset >= goal.offset + (goal.parts > 0 ? 1 : 0)) co_return OkStatus();
+    CO_RETURN_IF_ERROR(co_await scope_.Sleep(kPoll));
+  }
+  co_return Unavailable("PostgreSQL is behind Redis; is a daemon active?");
+}
+
+Task<StatusOr<std::vector<PackedRow>>> CacheReader::TryStoredRows(const Table& table,
+                                                                  std::vector<std::string> keys,
+                                                                  ReadPace& pace) {
+  CO_RETURN_IF_ERROR(co_await AwaitPostgres());
+  TextMap<PackedRow> found;
+  const auto read = co_await ReadCold(table, keys, found);
+  // The table has been altered again.
+  if (IsUnsafe(read.status())) co_return StillBuilding(table);
+  CO_RETURN_IF_ERROR(read.status());
+  std::vector<PackedRow> rows;
+  for (size_t i = 0; i < keys.size() && found.contains(keys[i]); ++i)
+    pace.Saw(rows.emplace_back(found[keys[i]]).Bytes());
   co_return rows;
 }
 

@@ -1,4 +1,5 @@
 #include "daemon/reading/listing.h"
+#include "core/query/query_plan.h"
 
 namespace cellsync {
 namespace {
@@ -33,6 +34,7 @@ void Listing::AddSet(const std::string& name) {
 
 Task<Status> Listing::AddReferrers(const ForeignKey& key,
                                    const std::vector<std::string>& referents) {
+  if (key.is_unbuilt) co_return StillBuilding(table_);
   if (table_.family) {
     cold_key_ = &key;
     if (key.is_ownership) {

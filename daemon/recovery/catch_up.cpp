@@ -6,6 +6,7 @@
 #include "core/journal/omitted.h"
 #include "core/keyspace/row_format.h"
 #include "core/model/fingerprint.h"
+#include "core/redis/outcome_writer.h"
 #include "core/redis/writer.h"
 #include "daemon/stores/entry_writes.h"
 #include "daemon/stores/journal_reader.h"
@@ -20,12 +21,13 @@ struct Traveller {
   Chain chain;
   Placement placement;
   IdWriter ids;
+  OutcomeWriter outcomes;
   std::optional<Step> step{};
 };
 
 Task<Status> Join(Stores& stores, const Model& model, Lagging& lagging,
                   std::map<size_t, Traveller>& travellers) {
-  const Commands ask{"MGET", Keys(model).Buckets(), Keys(model).IdCount()};
+  const Commands ask{"MGET", Keys(model).Buckets(), Keys(model).IdCount(), Keys(model).Withheld()};
   Standing standing;
   CO_ASSIGN_OR_RETURN(const Replies replies, co_await lagging.follower->Read(ask, standing));
   if (!standing.position || standing.position->epoch != lagging.position.epoch)
@@ -36,11 +38,14 @@ Task<Status> Join(Stores& stores, const Model& model, Lagging& lagging,
   const uint64_t id_count = ToNumber<uint64_t>(replies[0].elements.at(1).text).value_or(0);
   lagging.lost = buckets.size() != kBuckets || !topology.Knows(buckets);
   if (lagging.lost) co_return OkStatus();
-  travellers.emplace(lagging.follower->Server(),
-                     Traveller{.lagging = lagging,
-                               .chain = Chain(model, lagging.position),
-                               .placement = Placement(topology, buckets),
-                               .ids = IdWriter(model, id_count, stores.config.keep_outcome)});
+  travellers.emplace(
+      lagging.follower->Server(),
+      Traveller{.lagging = lagging,
+                .chain = Chain(model, lagging.position),
+                .placement = Placement(topology, buckets),
+                .ids = IdWriter(model, id_count),
+                .outcomes = OutcomeWriter(model, stores.config.keep_outcome,
+                                          Withheld::Parse(replies[0].elements.at(2).text))});
   co_return OkStatus();
 }
 
@@ -85,7 +90,7 @@ Task<Status> FillIn(const Model& model, Traveller& traveller) {
   co_return OkStatus();
 }
 
-Task<Status> TakeStep(const Model& model, Traveller& traveller) {
+Task<Status> TakeStep(const Model& model, CellSet lacking, Traveller& traveller) {
   const Step& step = *traveller.step;
   if (step.entry) CO_RETURN_IF_ERROR(co_await FillIn(model, traveller));
   if (traveller.lagging.lost) co_return OkStatus();
@@ -94,13 +99,22 @@ Task<Status> TakeStep(const Model& model, Traveller& traveller) {
   EntryWrites writes(topology.servers, std::vector<Follower::PartWrites>(step.Parts()));
   IdWriter* const ids = follower.Server() == topology.common ? &traveller.ids : nullptr;
   for (const Part& part : step.entry ? PartsOf(*step.entry) : std::vector<Part>()) {
-    if (part.number >= step.from.parts)
-      AddPartWrites(model, traveller.placement, part, ids, writes);
+    if (part.number < step.from.parts) continue;
+    AddPartWrites(model, traveller.placement, part, ids, writes);
+    if (ids != nullptr)
+      traveller.outcomes.WritePart(part, lacking, writes[topology.common][part.number].commands);
   }
   CO_RETURN_IF_ERROR(co_await follower.Apply(step, writes[follower.Server()]));
   if (step.entry) traveller.placement.Advance(step.entry->move);
   traveller.lagging.position = step.to;
   co_return OkStatus();
+}
+
+CellSet CellsLacking(const Stores& stores, const std::vector<Lagging>& followers) {
+  CellSet cells = stores.CellsOut();
+  for (const Lagging& one : followers)
+    cells |= one.lost ? stores.config.topology.CellsOn(one.follower->Server()) : 0;
+  return cells;
 }
 
 }  // namespace
@@ -129,22 +143,31 @@ Task<Status> CatchUp(Stores& stores, const Model& model, std::vector<Lagging>& f
       for (const size_t server : phase) {
         const auto found = travellers.find(server);
         if (found != travellers.end() && found->second.step)
-          CO_RETURN_IF_ERROR(co_await TakeStep(model, found->second));
+          CO_RETURN_IF_ERROR(
+              co_await TakeStep(model, CellsLacking(stores, followers), found->second));
       }
     }
   }
   co_return OkStatus();
 }
 
-Task<Status> MarkReady(Stores& stores, const Installation& installation, Follower& follower,
-                       Position position) {
+Commands ReadyWrites(const Stores& stores, const Installation& installation, size_t server) {
   // A cell's address can change at any start.
   const Placement placement(stores.config.topology, installation.stored.buckets);
   Writer writer(installation.model, placement);
   writer.WriteDescription(SchemaToJson(installation.stored.schema));
-  Commands writes = writer.Finish()[follower.Server()];
-  writes.Add({"SET", Keys(installation.model).Ready(), "1"});
-  writes.Add({"PUBLISH", Keys(installation.model).Ready(), "1"});
+  Commands writes = writer.Finish()[server];
+  const Keys keys(installation.model);
+  const bool is_partly = installation.stored.schema.withholds_ready();
+  writes.Add({"DEL", is_partly ? keys.Ready() : keys.PartlyReady()});
+  writes.Add({"SET", is_partly ? keys.PartlyReady() : keys.Ready(), "1"});
+  writes.Add({"PUBLISH", keys.Ready(), "1"});
+  return writes;
+}
+
+Task<Status> MarkReady(Stores& stores, const Installation& installation, Follower& follower,
+                       Position position) {
+  const Commands writes = ReadyWrites(stores, installation, follower.Server());
   for (;;) {
     const std::string text = follower.PositionText(position);
     const Status marked = co_await follower.Swap(text, text, writes);
@@ -161,7 +184,9 @@ Task<Status> MarkReady(Stores& stores, const Installation& installation, Followe
 std::vector<Follower*> InOrderOfApplying(const Stores& stores) {
   std::vector<Follower*> followers;
   for (const auto& phase : stores.config.topology.Phases()) {
-    for (const size_t server : phase) followers.push_back(stores.followers[server].get());
+    for (const size_t server : phase) {
+      if (!stores.out.contains(server)) followers.push_back(stores.followers[server].get());
+    }
   }
   return followers;
 }

@@ -9,6 +9,7 @@
 #include "core/model/fingerprint.h"
 #include "core/plan/totals.h"
 #include "core/redis/id_writer.h"
+#include "core/redis/outcome_writer.h"
 #include "core/redis/table_work.h"
 #include "core/redis/writer.h"
 #include "daemon/stores/fetching.h"
@@ -81,7 +82,7 @@ class Rebuilder {
     }
     const bool readers_stay = options_.amendment != nullptr && options_.amendment->KeepsReaders();
     Commands start;
-    if (!readers_stay) start.Add({"DEL", Keys(model_).Ready()});
+    if (!readers_stay) start.Add({"DEL", Keys(model_).Ready(), Keys(model_).PartlyReady()});
     for (RebuildTarget& target : held_) CO_RETURN_IF_ERROR(co_await Write(target, start));
     if (!readers_stay) CO_RETURN_IF_ERROR(co_await WipeAll());
     for (const Table& table : model_.tables) {
@@ -266,8 +267,11 @@ class Rebuilder {
       for (const auto& [id, amount] : additions) facts.Ask(id);
       std::vector<Read> reads = facts.TakeReads();
       if (reads.empty()) break;
-      const Fetch fetch(model_, placement, std::move(reads));
-      CO_RETURN_IF_ERROR(co_await FetchFacts(stores_, fetch, any, facts));
+      const auto round =
+          std::make_shared<Round>(stores_, Fetch(model_, placement, std::move(reads)));
+      Round::Send(round, answered_);
+      while (!round->IsAnswered()) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(answered_));
+      CO_RETURN_IF_ERROR(co_await round->Teach(any, facts));
     }
     for (const auto& [id, amount] : additions) {
       writer.WriteTally({.table = table.id,
@@ -280,14 +284,16 @@ class Rebuilder {
   }
 
   Task<Status> LoadIds(std::optional<absl::Time> now) {
-    IdWriter ids(model_, 0, stores_.config.keep_outcome);
+    IdWriter ids(model_, 0);
+    OutcomeWriter shown(model_, stores_.config.keep_outcome);
     for (uint64_t after = 0;;) {
       CO_ASSIGN_OR_RETURN(const auto outcomes,
                           co_await snapshot_->ReadOutcomes(after, kOutcomesAtOnce));
       if (outcomes.empty()) co_return OkStatus();
       after = outcomes.back().seq;
       Commands writes;
-      ids.Load(outcomes, now, writes);
+      ids.Load(outcomes, writes);
+      shown.Load(outcomes, now, stores_.CellsOut(), writes);
       CO_RETURN_IF_ERROR(co_await Write(Common(), writes));
     }
   }
@@ -311,6 +317,7 @@ class Rebuilder {
   std::vector<RebuildTarget> held_;  // `judged` follows the token.
   std::unique_ptr<Snapshot> snapshot_;
   std::vector<Model> former_;
+  Signal answered_;
   uint64_t step_ = 0;
   int64_t rows_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/keyspace/row_format.h"
 #include "daemon/recovery/catch_up.h"
@@ -15,6 +16,7 @@ namespace {
 // A rebuild whose token has not moved for this long is taken over.
 constexpr absl::Duration kTokenPatience = absl::Seconds(5);
 constexpr absl::Duration kTokenPoll = absl::Milliseconds(200);
+constexpr int64_t kRecordsOfLeeway = 8;
 
 // Before a rebuild or a stop: what looks wrong may only be a later term's work.
 Task<Status> ConfirmTerm(Stores& stores, int64_t claim_offset) {
@@ -85,35 +87,43 @@ Task<Status> AwaitVisitors(Stores& stores, const std::optional<Turn>& turn) {
   co_return IsSurprise(status) ? OkStatus() : status;
 }
 
-// Waits while someone else, such as `cellsync replay`, rebuilds a follower.
-Task<StatusOr<std::vector<Standing>>> AwaitOtherRebuilds(Stores& stores, uint64_t installation) {
-  std::vector<Value> tokens;
-  Waiting waiting(stores.scope);
-  for (absl::Duration still;; still += kTokenPoll) {
-    CO_ASSIGN_OR_RETURN(std::vector<Standing> standings,
-                        co_await LookAtFollowers(stores, installation));
-    std::vector<Value> now;
-    for (const Standing& standing : standings) {
-      if (standing.rebuilding) now.push_back(standing.text);
-    }
-    if (now != tokens) still = absl::ZeroDuration();
-    if (now.empty() || still >= kTokenPatience) co_return standings;
-    if (tokens.empty()) spdlog::info("a rebuild has been started elsewhere; waiting for it");
-    waiting.For(Unavailable("waiting for a rebuild that was started elsewhere"));
-    tokens = std::move(now);
-    CO_RETURN_IF_ERROR(co_await stores.scope.Sleep(kTokenPoll));
-  }
+// Readers are kept off these at once, before common shows outcomes whose rows they lack.
+Task<Status> CondemnInTerm(Stores& stores, int64_t claim_offset, RebuildTarget target,
+                           std::vector<RebuildTarget>& unsound) {
+  CO_RETURN_IF_ERROR(co_await ConfirmTerm(stores, claim_offset));
+  CO_RETURN_IF_ERROR(co_await Condemn(stores, target));
+  unsound.push_back({.follower = target.follower});
+  co_return OkStatus();
 }
 
-// Readers are kept off these at once, before common shows outcomes whose rows they lack.
-Task<Status> Condemn(Stores& stores, int64_t claim_offset, RebuildTarget target,
-                     std::vector<RebuildTarget>& unsound) {
-  CO_RETURN_IF_ERROR(co_await ConfirmTerm(stores, claim_offset));
-  CO_RETURN_IF_ERROR(co_await target.follower->Invalidate(target.judged));
-  spdlog::info("{} {}; rebuilding it from PostgreSQL", target.follower->Name(),
-               target.judged ? "cannot catch up from the journal" : "is empty");
-  ++stores.connectors.metrics.rebuilds[target.follower->Server()];
-  unsound.push_back({.follower = target.follower});
+Task<Status> AwaitInto(Stores& stores, Follower& follower, uint64_t installation,
+                       Standing& standing) {
+  CO_ASSIGN_OR_RETURN(standing, co_await AwaitOtherRebuild(stores, follower, installation));
+  co_return OkStatus();
+}
+
+Task<StatusOr<std::vector<Standing>>> AwaitOtherRebuilds(Stores& stores, uint64_t installation) {
+  std::vector<Standing> standings(stores.followers.size());
+  std::vector<Task<Status>> waits;
+  for (Follower* follower : InOrderOfApplying(stores))
+    waits.push_back(AwaitInto(stores, *follower, installation, standings[follower->Server()]));
+  CO_RETURN_IF_ERROR(co_await stores.scope.All(std::move(waits)));
+  // Whoever has finished may have moved the others on.
+  auto now = co_await LookAtFollowers(stores, installation);
+  co_return now;
+}
+
+// It outlives whoever has given up waiting for it.
+struct Looks {
+  std::map<size_t, Standing> standings;
+  Signal changed;
+};
+
+Task<Status> LookInto(std::shared_ptr<Looks> looks, Stores& stores, Follower& follower,
+                      uint64_t installation) {
+  CO_ASSIGN_OR_RETURN(Standing standing, co_await LookAtFollower(stores, follower, installation));
+  looks->standings[follower.Server()] = std::move(standing);
+  looks->changed.Notify();
   co_return OkStatus();
 }
 
@@ -141,11 +151,71 @@ Task<Status> UpgradeIds(Stores& stores, const Installation& installation) {
 
 }  // namespace
 
-Task<StatusOr<uint64_t>> ReadIdCount(Stores& stores, const Installation& installation) {
-  const Commands ask{"GET", Keys(installation.model).IdCount()};
-  CO_ASSIGN_OR_RETURN(const Reply count,
+Task<StatusOr<IdState>> ReadIdState(Stores& stores, const Installation& installation) {
+  const Keys keys(installation.model);
+  const Commands ask{"MGET", keys.IdCount(), keys.Withheld()};
+  CO_ASSIGN_OR_RETURN(const Reply both,
                       co_await AskCommon(stores, installation.stored.position, ask));
-  co_return ToNumber<uint64_t>(count.text).value_or(0);
+  co_return IdState{.count = ToNumber<uint64_t>(both.elements.at(0).text).value_or(0),
+                    .withheld = Withheld::Parse(both.elements.at(1).text)};
+}
+
+bool IsSound(const Standing& standing, const Position& head, int64_t start) {
+  const auto& at = standing.position;
+  return at && at->epoch == head.epoch && at->offset >= start && at->offset <= head.offset;
+}
+
+Task<Status> LeaveOutSlowCells(Stores& stores, const Installation& installation) {
+  const Topology& topology = stores.config.topology;
+  const Position& head = installation.stored.position;
+  const auto looks = std::make_shared<Looks>();
+  for (const auto& follower : stores.followers)
+    stores.scope.Spawn(LookInto(looks, stores, *follower, head.installation));
+  std::map<size_t, Standing>& standings = looks->standings;
+  while (!standings.contains(topology.common) || !standings.contains(topology.finder))
+    CO_RETURN_IF_ERROR(co_await stores.scope.Wait(looks->changed));
+  Runtime& clock = stores.scope.Clock();
+  const absl::Duration deadline = clock.Elapsed() + stores.config.silence;
+  while (standings.size() < topology.servers && clock.Elapsed() < deadline)
+    CO_RETURN_IF_ERROR(co_await stores.scope.Wait(looks->changed, deadline - clock.Elapsed()));
+  // Then one pass over the tables serves all.
+  const bool waits_anyway = !IsSound(standings[topology.common], head, 0) ||
+                            !IsSound(standings[topology.finder], head, 0);
+  // Common is ahead of a cell only if that has been out, or by an entry that has nothing for
+  // common.
+  const int64_t least_offset =
+      standings[topology.common].position.value_or(Position()).offset - kRecordsOfLeeway;
+  for (size_t server = 0; server < topology.servers; ++server) {
+    const auto found = standings.find(server);
+    const bool is_quick =
+        found != standings.end() && (waits_anyway || found->second.has_old_format ||
+                                     IsSound(found->second, head, least_offset));
+    if (!is_quick && topology.HasOnlyCells(server)) stores.out.insert(server);
+  }
+  co_return OkStatus();
+}
+
+Task<Status> Condemn(Stores& stores, const RebuildTarget& target) {
+  CO_RETURN_IF_ERROR(co_await target.follower->Invalidate(target.judged));
+  spdlog::info("{} {}; rebuilding it from PostgreSQL", target.follower->Name(),
+               target.judged ? "cannot catch up from the journal" : "is empty");
+  ++stores.connectors.metrics.rebuilds[stores.config.topology.RolesOf(target.follower->Server())];
+  co_return OkStatus();
+}
+
+Task<StatusOr<Standing>> AwaitOtherRebuild(Stores& stores, Follower& follower,
+                                           uint64_t installation) {
+  Value token;
+  Waiting waiting(stores.scope);
+  for (absl::Duration still;; still += kTokenPoll) {
+    CO_ASSIGN_OR_RETURN(Standing standing, co_await LookAtFollower(stores, follower, installation));
+    if (standing.text != token) still = absl::ZeroDuration();
+    if (!standing.rebuilding || still >= kTokenPatience) co_return standing;
+    if (!token) spdlog::info("a rebuild has been started elsewhere; waiting for it");
+    waiting.For(Unavailable("waiting for a rebuild that was started elsewhere"));
+    token = std::move(standing.text);
+    CO_RETURN_IF_ERROR(co_await stores.scope.Sleep(kTokenPoll));
+  }
 }
 
 Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Position& stored) {
@@ -196,15 +266,14 @@ Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
     const Standing& standing = standings[follower->Server()];
     const auto& at = standing.position;
     const bool is_legible = reads_format_1 || !standing.has_old_format;
-    if (at && is_legible && at->epoch == head.epoch && at->offset >= start &&
-        at->offset <= head.offset) {
+    if (at && is_legible && IsSound(standing, head, start)) {
       if (standing.has_old_format)
         CO_RETURN_IF_ERROR(
             co_await follower->Swap(standing.text, follower->PositionText(*at), nothing));
       lagging.push_back({.follower = follower, .position = *at});
     } else {
       const RebuildTarget target{.follower = follower, .judged = standing.text};
-      CO_RETURN_IF_ERROR(co_await Condemn(stores, head.offset, target, unsound));
+      CO_RETURN_IF_ERROR(co_await CondemnInTerm(stores, head.offset, target, unsound));
     }
   }
   CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation.model, lagging, head.offset));
@@ -212,7 +281,7 @@ Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
     if (one.position == head && !one.lost) continue;
     const RebuildTarget target{.follower = one.follower,
                                .judged = one.follower->PositionText(one.position)};
-    CO_RETURN_IF_ERROR(co_await Condemn(stores, head.offset, target, unsound));
+    CO_RETURN_IF_ERROR(co_await CondemnInTerm(stores, head.offset, target, unsound));
   }
   co_return unsound;
 }

@@ -1,6 +1,7 @@
 // How a term starts. There is no other way to recover, so every start exercises this one.
 #pragma once
 
+#include "core/redis/outcome_writer.h"
 #include "daemon/recovery/rebuild.h"
 #include "daemon/stores/stores.h"
 
@@ -16,17 +17,32 @@ Task<StatusOr<Position>> AppendClaim(Stores& stores, Producer& journal, const Po
 Task<Status> ClaimAndFlush(Stores& stores, Producer& journal, Installation& installation,
                            bool accepts_lost_writes = false);
 
+// Whether the journal from `start` on may continue the server's position up to `head`.
+bool IsSound(const Standing& standing, const Position& head, int64_t start);
+// Puts out the cells that would keep a term waiting: those that are silent, far behind, or need a
+// rebuild that no other server does.
+Task<Status> LeaveOutSlowCells(Stores& stores, const Installation& installation);
+// Has the server rebuilt, and keeps readers off it until then.
+Task<Status> Condemn(Stores& stores, const RebuildTarget& target);
+// Waits while someone else, such as `cellsync replay`, rebuilds it.
+Task<StatusOr<Standing>> AwaitOtherRebuild(Stores& stores, Follower& follower,
+                                           uint64_t installation);
+
 // Brings the sound followers to PostgreSQL's position, which is a claim. Returns the others, which
 // are left empty of any position and not ready.
 Task<StatusOr<std::vector<RebuildTarget>>> CatchUpSound(Stores& stores,
                                                         const Installation& installation);
 
-// Brings every Redis follower to PostgreSQL's position, which is a claim: the sound ones from the
-// journal, and the others by rebuilding them.
+// Brings every Redis follower that is not out to PostgreSQL's position, which is a claim: the sound
+// ones from the journal, and the others by rebuilding them.
 Task<Status> MendFollowers(Stores& stores, const Installation& installation,
                            const RebuildOptions& options);
 
-// How many ids common remembers, once it has been mended.
-Task<StatusOr<uint64_t>> ReadIdCount(Stores& stores, const Installation& installation);
+// What common knows of the ids, once it has been mended.
+struct IdState {
+  uint64_t count = 0;
+  Withheld withheld{};
+};
+Task<StatusOr<IdState>> ReadIdState(Stores& stores, const Installation& installation);
 
 }  // namespace cellsync

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kAttempts = 5;
 
-// They are caught up along with the rebuilt ones, or common could show an outcome before a cell has
-// its rows.
+// They are caught up along with common, or it could show an outcome before a cell has its rows. The
+// other cells count as out.
 Task<StatusOr<std::vector<Lagging>>> OtherSoundServers(Stores& stores,
                                                        const std::vector<size_t>& rebuilt,
                                                        const Position& snapshot) {
@@ -21,8 +21,12 @@ Task<StatusOr<std::vector<Lagging>>> OtherSoundServers(Stores& stores,
     const Standing& standing = standings[follower->Server()];
     const bool is_sound =
         standing.position && standing.position->epoch == snapshot.epoch && !standing.has_old_format;
-    if (is_sound && std::ranges::count(rebuilt, follower->Server()) == 0)
+    if (std::ranges::count(rebuilt, follower->Server()) > 0) continue;
+    if (is_sound) {
       others.push_back({.follower = follower.get(), .position = *standing.position});
+    } else if (stores.config.topology.HasOnlyCells(follower->Server())) {
+      stores.out.insert(follower->Server());
+    }
   }
   co_return others;
 }
@@ -30,6 +34,7 @@ Task<StatusOr<std::vector<Lagging>>> OtherSoundServers(Stores& stores,
 Task<Status> TryReplay(Stores& stores, const Installation& installation,
                        const std::vector<size_t>& servers, const RebuildOptions& options) {
   const uint64_t id = installation.stored.position.installation;
+  stores.out.clear();
   CO_RETURN_IF_ERROR((co_await LookAtFollowers(stores, id)).status());
   CO_RETURN_IF_ERROR((co_await JournalEnd(stores)).status());
   std::vector<RebuildTarget> targets;
@@ -39,10 +44,15 @@ Task<Status> TryReplay(Stores& stores, const Installation& installation,
     CO_RETURN_IF_ERROR(co_await follower->Seize(token));
     targets.push_back({.follower = follower, .judged = token});
   }
+  std::vector<Lagging> lagging;
+  if (std::ranges::count(servers, stores.config.topology.common) > 0) {
+    CO_ASSIGN_OR_RETURN(lagging,
+                        co_await OtherSoundServers(stores, servers, installation.stored.position));
+    CO_ASSIGN_OR_RETURN(const int64_t end, co_await JournalEnd(stores));
+    CO_RETURN_IF_ERROR(co_await CatchUp(stores, installation.model, lagging, end - 1));
+  }
   CO_ASSIGN_OR_RETURN(const Position snapshot,
                       co_await Rebuild(stores, installation, targets, options));
-  CO_ASSIGN_OR_RETURN(std::vector<Lagging> lagging,
-                      co_await OtherSoundServers(stores, servers, snapshot));
   const size_t others = lagging.size();
   for (const RebuildTarget& target : targets)
     lagging.push_back({.follower = target.follower, .position = snapshot});
@@ -70,6 +80,7 @@ Task<Status> Replay(Stores& stores, const Installation& installation,
     status = co_await TryReplay(stores, installation, servers, options);
     if (!IsSurprise(status)) break;
   }
+  stores.out.clear();
   co_return status;
 }
 

@@ -34,9 +34,12 @@ void AddCounts(const Config& config, const Metrics& metrics, MetricsPage& page) 
   page.Counter("dead_letters_total", "Rejected events sent to the dead-letter topic.")
       .Add(metrics.dead_letters);
   page.Counter("rebuilds_total", "Rebuilds of a Redis server from PostgreSQL.");
+  std::map<std::string, uint64_t> rebuilds = metrics.rebuilds;
   for (size_t server = 0; server < config.servers.size(); ++server)
-    page.Add(metrics.rebuilds.contains(server) ? metrics.rebuilds.at(server) : 0,
-             {{"follower", config.topology.RolesOf(server)}});
+    rebuilds.try_emplace(config.topology.RolesOf(server));
+  for (const auto& [roles, count] : rebuilds) page.Add(count, {{"follower", roles}});
+  page.Counter("model_changes_total", "Changes to the tables that this daemon has followed.")
+      .Add(metrics.model_changes);
 }
 
 void AddTurns(const Metrics& metrics, const Vitals& vitals, MetricsPage& page) {
@@ -98,11 +101,15 @@ void AddBacklog(const Config& config, const Vitals& vitals, MetricsPage& page) {
   for (const auto& [partition, lag] : vitals.lag)
     page.Add(lag, {{"topic", partition.topic}, {"partition", std::to_string(partition.number)}});
   page.Gauge("follower_behind_records", "Journal records that a follower has yet to apply.");
-  for (size_t server = 0; server < vitals.servers_behind.size(); ++server)
-    page.Add(vitals.servers_behind[server],
-             {{"store", "redis"}, {"follower", config.topology.RolesOf(server)}});
+  for (const auto& [roles, behind] : vitals.servers_behind)
+    page.Add(behind, {{"store", "redis"}, {"follower", roles}});
   if (!vitals.servers_behind.empty())
     page.Add(vitals.postgres_behind, {{"store", "postgres"}, {"follower", "postgres"}});
+  page.Gauge("servers_out", "Redis servers that events go on without.").Add(vitals.servers_out);
+  page.Gauge("held_up_tables", "Tables with a change that cannot be followed.")
+      .Add(vitals.held_up_tables);
+  page.Gauge("building", "1 while keys are built in the background.")
+      .Add(vitals.is_building ? 1 : 0);
   page.Gauge("dirty_rows", "Rows whose changes await a flush.").Add(vitals.dirty_rows);
   page.Gauge("dirty_bytes", "Memory that those changes take.").Add(vitals.dirty_bytes);
   page.Gauge("dirty_limit_bytes", "The memory at which intake pauses.").Add(config.dirty_bytes);

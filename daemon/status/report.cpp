@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "connectors/postgres/lease.h"
 #include "connectors/postgres/parked_rows.h"
 #include "core/model/build.h"
+#include "core/model/fingerprint.h"
+#include "core/model/following.h"
 #include "daemon/progress/journal_tail.h"
 #include "daemon/progress/sync.h"
 #include "daemon/terminal/output.h"
@@ -70,7 +73,20 @@ class Gatherer {
         Note(AnswerIsNo("{} is past the limit of its turn; end it with pg_terminate_backend",
                         Described(session)));
     }
-    const auto current = co_await ReadInstallation(stores_);
+    const absl::Duration silence = config_.silence;
+    CO_ASSIGN_OR_RETURN(report_.active, co_await context_.WithSql([silence](Sql& sql) {
+      return ReadActiveDaemon(sql, 2 * silence);
+    }));
+    if (!report_.active)
+      Note(AnswerIsNo("no daemon is active; start one with `cellsync run`, or see its log"));
+    const schema::Schema& schema = installation_->stored.schema;
+    for (const schema::Table& table : schema.held_up()) Note(AnswerIsNo("{}", HeldUpText(table)));
+    for (const schema::Table& table : schema.tables()) {
+      if (table.has_unbuilt()) report_.building.push_back(table.name());
+    }
+    if (!HasSameSettings(schema, config_.wanted)) Note(AnswerIsNo("{}", OlderFileText(config_)));
+    const auto current =
+        co_await (schema.held_up().empty() ? ReadInstallation : FindInstallation)(stores_);
     co_return current.status();
   }
 
@@ -78,9 +94,9 @@ class Gatherer {
     CO_ASSIGN_OR_RETURN(KafkaAdmin* const kafka, context_.Kafka());
     CO_ASSIGN_OR_RETURN(const Cursors ends, co_await ReadTopicEnds(stores_));
     CO_ASSIGN_OR_RETURN(auto daemons, co_await kafka->Members(config_.group));
-    if (std::ranges::none_of(daemons, &GroupMember::leads))
-      Note(AnswerIsNo("no daemon is active; start one with `cellsync run`, or see its log"));
-    report_.daemons = std::move(daemons);
+    if (const auto active = std::ranges::find(daemons, report_.active); active != daemons.end())
+      daemons.erase(active);
+    report_.standbys = std::move(daemons);
     if (!installation_) co_return OkStatus();
     CO_ASSIGN_OR_RETURN(const JournalTail tail,
                         co_await ReadJournalTail(stores_, *installation_, kTimeForJournal));

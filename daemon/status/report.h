@@ -22,7 +22,8 @@ struct Report {
   };
 
   std::vector<Status> problems;
-  std::optional<std::vector<GroupMember>> daemons;
+  Value active;
+  std::optional<std::vector<std::string>> standbys;
   std::optional<int64_t> seq;
   std::optional<int64_t> head;  // The journal's.
   std::optional<int64_t> lag;
@@ -33,6 +34,7 @@ struct Report {
   std::optional<TurnFigures> turns;
   std::optional<int64_t> postgres_offset;
   std::vector<Server> servers;
+  std::vector<std::string> building;  // Tables.
 };
 
 // "session 4711 (role "support", application "psql")"

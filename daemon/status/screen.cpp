@@ -25,15 +25,16 @@ std::optional<int64_t> Behind(const Report& report, const std::optional<int64_t>
 
 std::vector<std::string> DaemonNames(const Report& report, bool leading) {
   std::vector<std::string> names;
-  for (const GroupMember& member : report.daemons.value_or(std::vector<GroupMember>())) {
-    if (member.leads == leading) names.push_back(Printable(member.name));
-  }
+  if (leading && report.active) names = {*report.active};
+  if (!leading && report.standbys) names = *report.standbys;
+  for (std::string& name : names) name = Printable(name);
   return names;
 }
 
 std::string Daemons(const Report& report, bool leading) {
   const std::vector<std::string> names = DaemonNames(report, leading);
-  if (names.empty()) return report.daemons ? "none" : "?";
+  if (names.empty())
+    return (leading ? report.turns.has_value() : report.standbys.has_value()) ? "none" : "?";
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
@@ -148,6 +149,8 @@ void PrintReport(const Config& config, const Report& report) {
   Say("dirty rows  {}{}", Shown(report.dirty_rows),
       report.dirty_rows > 0 ? ", the oldest for " + absl::FormatDuration(report.dirty_age) : "");
   Say("parked rows {}", Shown(report.parked_rows));
+  if (!report.building.empty())
+    Say("building    {}", Printable(fmt::format("{}", fmt::join(report.building, ", "))));
   if (report.turns) PrintTurns(report, *report.turns);
   PrintLine("");
   PrintFollowers(report);
@@ -171,15 +174,17 @@ std::string ReportJson(const Config& config, const Report& report) {
         JsonString(server.roles), JsonString(server.address), server.state, AsJson(server.offset),
         AsJson(server.rows), AsJson(server.bytes)));
   }
+  std::vector<std::string> building;
+  for (const std::string& table : report.building) building.push_back(JsonString(table));
   return fmt::format(
       R"({{"pipeline": {}, "well": {}, "problems": [{}], "active": {}, "standby": [{}], "seq": {}, )"
       R"("lag": {}, "partitions": [{}], "dirty_rows": {}, "dirty_seconds": {}, "parked_rows": {}, )"
-      R"("turns": {}, "journal_position": {}, "postgres_position": {}, "redis": [{}]}})",
+      R"("building": [{}], "turns": {}, "journal_position": {}, "postgres_position": {}, "redis": [{}]}})",
       JsonString(config.group), problems.empty(), fmt::join(problems, ", "),
       active.empty() ? "null" : JsonString(active[0]), fmt::join(standbys, ", "),
       AsJson(report.seq), AsJson(report.lag), fmt::join(partitions, ", "),
       AsJson(report.dirty_rows), absl::ToDoubleSeconds(report.dirty_age),
-      AsJson(report.parked_rows), TurnsJson(report), AsJson(report.head),
+      AsJson(report.parked_rows), fmt::join(building, ", "), TurnsJson(report), AsJson(report.head),
       AsJson(report.postgres_offset), fmt::join(servers, ", "));
 }
 

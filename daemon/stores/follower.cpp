@@ -28,8 +28,8 @@ Follower::Follower(Connectors& connectors, Scope& scope, const Config& config, s
       name_(ServerName(config, server)),
       roles_(config.topology.RolesOf(server)),
       keys_(config.wanted.prefix()),
-      reader_(connectors.NewRedis(scope, server)),
-      writer_(connectors.NewRedis(scope, server)) {}
+      reader_(connectors.NewRedis(scope, config, server)),
+      writer_(connectors.NewRedis(scope, config, server)) {}
 
 std::string Follower::PositionText(const Position& position) const {
   return PositionInFormat(kFormat, position, roles_);
@@ -61,12 +61,20 @@ StatusOr<Standing> Follower::Interpret(const Reply& reply) const {
   return standing;
 }
 
+int Follower::CountSilence() {
+  for (Lane* lane : {&reads_, &writes_}) lane->silences += lane->awaited > 0 ? 1 : 0;
+  return std::max(reads_.silences, writes_.silences);
+}
+
+Task<StatusOr<Replies>> Follower::Ask(const Commands& commands) {
+  return reads_.Await(Persist(scope_, [this, &commands] { return reader_->Send(commands); }));
+}
+
 Task<StatusOr<Standing>> Follower::Look() {
-  const Commands look{"MGET", keys_.Position(), keys_.Ready()};
-  CO_ASSIGN_OR_RETURN(const Replies replies,
-                      co_await Persist(scope_, [&] { return reader_->Send(look); }));
+  const Commands look{"MGET", keys_.Position(), keys_.Ready(), keys_.PartlyReady()};
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(look));
   CO_ASSIGN_OR_RETURN(Standing standing, Interpret(replies[0].elements.at(0)));
-  standing.ready = !replies[0].elements.at(1).IsNil();
+  standing.ready = !replies[0].elements.at(1).IsNil() || !replies[0].elements.at(2).IsNil();
   co_return standing;
 }
 
@@ -75,8 +83,7 @@ Task<StatusOr<Replies>> Follower::Read(const Commands& reads, Standing& standing
   transaction.Append(reads);
   transaction.Add({"GET", keys_.Position()});
   transaction.Add({"EXEC"});
-  CO_ASSIGN_OR_RETURN(Replies replies,
-                      co_await Persist(scope_, [&] { return reader_->Send(transaction); }));
+  CO_ASSIGN_OR_RETURN(Replies replies, co_await Ask(transaction));
   Replies results = std::move(replies.back().elements);
   CO_ASSIGN_OR_RETURN(standing, Interpret(results.at(reads.Count())));
   results.pop_back();
@@ -95,7 +102,7 @@ Task<Status> Follower::Apply(const Step& step, std::span<PartWrites> parts) {
                           .next = PositionText(next),
                           .or_past = next,
                           .took = part.is_timed ? &part.took : nullptr};
-    CO_RETURN_IF_ERROR(co_await Transact(guarded, part.commands));
+    CO_RETURN_IF_ERROR(co_await writes_.Await(Transact(guarded, part.commands)));
     at = PositionText(next);
   }
   co_return OkStatus();
@@ -108,7 +115,7 @@ Task<Status> Follower::Swap(Value expected, Value next, const Commands& writes) 
 }
 
 Task<Status> Follower::Invalidate(Value expected) {
-  const Commands unready{"DEL", keys_.Ready()};
+  const Commands unready{"DEL", keys_.Ready(), keys_.PartlyReady()};
   const Guarded guarded{.expected = std::move(expected), .next = std::nullopt};
   const Status status = co_await Transact(guarded, unready);
   co_return status;
@@ -116,10 +123,10 @@ Task<Status> Follower::Invalidate(Value expected) {
 
 Task<Status> Follower::Seize(Value token) {
   Commands transaction{"MULTI"};
-  transaction.Add({"DEL", keys_.Ready(), keys_.Position()});
+  transaction.Add({"DEL", keys_.Ready(), keys_.PartlyReady(), keys_.Position()});
   if (token) transaction.Add({"SET", keys_.Position(), *token});
   transaction.Add({"EXEC"});
-  const auto replies = co_await Persist(scope_, [&] { return reader_->Send(transaction); });
+  const auto replies = co_await Ask(transaction);
   co_return replies.status();
 }
 

@@ -21,7 +21,7 @@ struct Standing {
   std::optional<Position> position{};
   bool has_old_format = false;  // Nothing can be applied to it before it is upgraded.
   bool rebuilding = false;
-  bool ready = false;
+  bool ready = false;  // Or partly so.
 };
 
 // "Redis (common,finder) at redis://host:6379"
@@ -57,6 +57,10 @@ class Follower : public Pinned {
   // The same wherever the server is, even while a daemon moves it on: leaves `token` in its place.
   Task<Status> Seize(Value token);
 
+  // For a watch that calls it at intervals: how many times in a row a read or a write has been due,
+  // and none of its kind has ended.
+  int CountSilence();
+
   // Reads the value of the position key.
   StatusOr<Standing> Interpret(const Reply& reply) const;
   std::string PositionText(const Position& position) const;
@@ -69,11 +73,25 @@ class Follower : public Pinned {
     std::optional<Position> or_past{};
     absl::Duration* took = nullptr;  // Where to put the EXEC's time, if it is wanted.
   };
+  struct Lane {
+    size_t awaited = 0;
+    int silences = 0;
+
+    template <typename T>
+    Task<T> Await(Task<T> task) {
+      ++awaited;
+      T result = co_await task;
+      --awaited;
+      silences = 0;
+      co_return result;
+    }
+  };
   struct Transaction {
     Commands commands;
     size_t exec_index = 0;  // In the replies.
   };
 
+  Task<StatusOr<Replies>> Ask(const Commands& commands);
   Task<Status> Transact(const Guarded& guarded, const Commands& writes);
   Transaction Compose(const Guarded& guarded, const Commands& writes) const;
   Task<StatusOr<bool>> Attempt(const Guarded& guarded, const Transaction& transaction);
@@ -91,6 +109,8 @@ class Follower : public Pinned {
   // A WATCH belongs to its connection, and any EXEC there clears it.
   std::unique_ptr<Redis> writer_;
   Value watched_;  // The position that the writer has read under a WATCH that still stands.
+  Lane reads_;
+  Lane writes_;
   bool writing_ = false;
   Signal writer_free_;
 };

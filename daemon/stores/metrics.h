@@ -51,7 +51,8 @@ struct Metrics {
   uint64_t watch_retries = 0;
   uint64_t terms = 0;
   uint64_t dead_letters = 0;
-  std::map<size_t, uint64_t> rebuilds;  // By server.
+  uint64_t model_changes = 0;
+  std::map<std::string, uint64_t> rebuilds;  // By the roles of the server.
   prometheus::Histogram apply_seconds;
   prometheus::Histogram flush_seconds;
   prometheus::Histogram cold_read_seconds;
@@ -66,8 +67,11 @@ struct Vitals {
   size_t dirty_bytes = 0;
   absl::Duration dirty_age{};
   // In journal records.
-  std::vector<int64_t> servers_behind{};
+  std::map<std::string, int64_t> servers_behind{};  // By their roles.
   int64_t postgres_behind = 0;
+  size_t servers_out = 0;
+  size_t held_up_tables = 0;
+  bool is_building = false;
   size_t held_events = 0;
   size_t events_awaiting_rows = 0;
   std::map<std::string, int64_t> resident_rows{};  // By table with `evict_after`.

@@ -2,25 +2,23 @@
 
 #include <functional>
 
+#include "connectors/postgres/lease.h"
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/progress.h"
 #include "connectors/postgres/retarget.h"
 #include "connectors/postgres/sequences.h"
 #include "connectors/postgres/turn_table.h"
 #include "core/model/build.h"
+#include "core/model/following.h"
 #include "daemon/recovery/recovery.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
 namespace {
 
-// The group's session timeout, and the 3 seconds that brokers wait before a first assignment.
-absl::Duration TimeToOutwaitTheDead(const Config& config) {
-  const auto option = config.kafka_options.find("session.timeout.ms");
-  const int64_t millis =
-      option == config.kafka_options.end() ? 6000 : ToNumber(option->second).value_or(6000);
-  return absl::Milliseconds(millis) + absl::Seconds(5);
-}
+constexpr absl::Duration kPoll = absl::Milliseconds(100);
+// A daemon may be between two terms.
+constexpr absl::Duration kTimeToTakeOver = absl::Seconds(10);
 
 Status TakeTurnAsItStands(Sql& sql, Stored& next) {
   ASSIGN_OR_RETURN(const std::optional<Turn> turn, CloseAnyTurn(sql));
@@ -29,33 +27,53 @@ Status TakeTurnAsItStands(Sql& sql, Stored& next) {
   if (turn) RETURN_IF_ERROR(WriteVerdicts(sql, turn->events.verdicts, next.seq));
   next.turn.reset();
   RETURN_IF_ERROR(ForgetTurn(sql));
-  return sql.Do(fmt::format(
-      "DELETE FROM {}; DELETE FROM {}; UPDATE {} SET taken = 0, took = '0', counted_from = {}",
-      sql.Own("lost_entries"), sql.Own("handed_over"), sql.Own("turn"), next.seq));
+  return sql.Do(
+      fmt::format("DELETE FROM {}; DELETE FROM {}; UPDATE {} SET strayed = '{{}}', taken = 0, took "
+                  "= '0', counted_from = {}",
+                  sql.Own("lost_entries"), sql.Own("handed_over"), sql.Own("turn"), next.seq));
 }
 
 }  // namespace
 
-Task<StatusOr<Lease>> TakeLease(Context& context) {
-  Lease lease;
-  CO_ASSIGN_OR_RETURN(lease.membership, context.connectors.JoinGroup());
-  CO_ASSIGN_OR_RETURN(lease.journal, context.connectors.NewJournalProducer(context.scope));
-  const absl::Duration deadline = context.loop.Elapsed() + TimeToOutwaitTheDead(context.config);
-  while (!lease.membership->Leads()) {
-    const absl::Duration left = deadline - context.loop.Elapsed();
-    if (left <= absl::ZeroDuration())
-      co_return Unsafe("a daemon of group {} is active; stop the daemons first",
-                       context.config.group);
-    CO_RETURN_IF_ERROR(co_await context.scope.Wait(lease.membership->Changes(), left));
-  }
-  co_return lease;
+Task<StatusOr<std::unique_ptr<Producer>>> TakeLease(Context& context, Tenure::Manner manner) {
+  CO_ASSIGN_OR_RETURN(auto journal, context.connectors.NewJournalProducer(context.scope));
+  CO_ASSIGN_OR_RETURN(context.lease_database, context.connectors.NewDatabase(context.scope));
+  CO_RETURN_IF_ERROR(co_await context.tenure.Take(context.scope, *context.lease_database, manner));
+  context.scope.Spawn(context.tenure.Keep(context.scope, *context.lease_database));
+  co_return journal;
 }
 
-Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context) {
+Task<Status> AwaitBuilt(Context& context) {
+  CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
+  const absl::Duration silence = context.config.silence;
+  for (absl::Duration last_alive = context.loop.Elapsed();;) {
+    CO_ASSIGN_OR_RETURN(const Installation found, co_await FindInstallation(*stores));
+    const bool is_whole = found.stored.schema.stage() == schema::Schema::WHOLE;
+    if (is_whole && (!found.is_altered || !found.stored.schema.held_up().empty()))
+      co_return OkStatus();
+    for (Position position = found.stored.position;
+         position.epoch == found.stored.position.epoch;) {
+      CO_ASSIGN_OR_RETURN(const Value active, co_await context.WithSql([silence](Sql& sql) {
+        return ReadActiveDaemon(sql, silence);
+      }));
+      if (active) last_alive = context.loop.Elapsed();
+      if (!active && is_whole) co_return OkStatus();
+      if (context.loop.Elapsed() > last_alive + silence + kTimeToTakeOver)
+        co_return Unsafe(
+            "keys are still to be built after a change; start a daemon, or run `cellsync migrate`");
+      CO_RETURN_IF_ERROR(co_await context.scope.Sleep(kPoll));
+      CO_ASSIGN_OR_RETURN(position, co_await stores->database->ReadPosition());
+      if (is_whole) break;
+    }
+  }
+}
+
+Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context, bool with_held_up) {
   CO_ASSIGN_OR_RETURN(Stores* const stores, context.OpenStores());
   Installation installation;
   CO_ASSIGN_OR_RETURN(installation.stored, co_await stores->database->ReadStored());
-  CO_ASSIGN_OR_RETURN(installation.model, BuildModel(installation.stored.schema));
+  const schema::Schema& stored = installation.stored.schema;
+  CO_ASSIGN_OR_RETURN(installation.model, BuildModel(with_held_up ? WithHeldUp(stored) : stored));
   CO_RETURN_IF_ERROR(
       co_await context.WithSql([&](Sql& sql) { return Retarget(sql, installation.model); }));
   co_return installation;
@@ -92,7 +110,8 @@ Task<StatusOr<int64_t>> LoadRedis(Context& context, const Installation& installa
   const RebuildOptions options{
       .on_progress = [&](int64_t rows, int64_t expected) { bar.Show(rows, expected); }};
   CO_RETURN_IF_ERROR(co_await MendFollowers(*stores, installation, options));
-  if (installation.stored.former.empty()) co_return bar.Done();
+  if (installation.stored.former.empty() || !installation.model.held_up.empty())
+    co_return bar.Done();
   // No key of an earlier schema is left, so its names are free for others.
   CO_RETURN_IF_ERROR(co_await context.WithSql([&](Sql& sql) {
     return sql.Do(

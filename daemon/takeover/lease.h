@@ -8,17 +8,16 @@
 
 namespace cellsync {
 
-// Holds the journal's partition, which keeps daemons on standby until it is destroyed.
-struct Lease {
-  std::unique_ptr<Membership> membership;
-  std::unique_ptr<Producer> journal;
-};
+// Keeps daemons on standby until the command ends, and gives a producer for the journal. One that
+// has died is waited out.
+Task<StatusOr<std::unique_ptr<Producer>>> TakeLease(
+    Context& context, Tenure::Manner manner = Tenure::Manner::kRefuse);
 
-// Unsafe if a daemon is active. One that has died is waited out.
-Task<StatusOr<Lease>> TakeLease(Context& context);
+// Returns once Redis has followed the last change of the tables. Unsafe if no daemon is active.
+Task<Status> AwaitBuilt(Context& context);
 
 // The stored state with the model that it was stored for, aimed at the tables as they are now.
-Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context);
+Task<StatusOr<Installation>> ReadInstallationAsStored(Context& context, bool with_held_up = false);
 
 // Stores `next` in a new epoch, which shuts out all that was planned before and leaves every Redis
 // follower unsound. `also` runs in the same transaction. A surprise unless PostgreSQL is at

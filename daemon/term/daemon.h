@@ -8,13 +8,16 @@ namespace cellsync {
 class Daemon : public Pinned {
  public:
   Daemon(Runtime& runtime, Connectors& connectors, const Config& config, RoleListener on_role)
-      : between_terms_(runtime),
-        connectors_(connectors),
-        config_(config),
-        on_role_(std::move(on_role)) {}
+      : between_terms_(runtime), connectors_(connectors), continuity_(runtime, connectors, config) {
+    continuity_.on_role = std::move(on_role);
+  }
 
   // Before Run. It then only serves readers' wishes, turns and moves.
-  void TakeNoEvents() { takes_events_ = false; }
+  void TakeNoEvents() { continuity_.takes_events = false; }
+  // Before Run. It is called when the stored settings differ from the configuration.
+  void RereadWith(std::function<StatusOr<Config>()> reread) {
+    continuity_.reread = std::move(reread);
+  }
   Task<Status> Run();
   // Run returns after a last flush.
   void Stop();
@@ -25,13 +28,14 @@ class Daemon : public Pinned {
   }
 
  private:
+  Task<Status> RunTerms();
+
   Scope between_terms_;
   Connectors& connectors_;
-  const Config& config_;
-  const RoleListener on_role_;
-  bool takes_events_ = true;
+  Continuity continuity_;
   Term* term_ = nullptr;
   Status last_ending_;
+  bool is_aborted_ = false;
 };
 
 }  // namespace cellsync

@@ -6,24 +6,41 @@
 #include <optional>
 
 #include "daemon/moving/mover.h"
+#include "daemon/pipeline/builder.h"
 #include "daemon/pipeline/evictor.h"
 #include "daemon/pipeline/housekeeper.h"
+#include "daemon/stores/tenure.h"
 
 namespace cellsync {
 
 using RoleListener = std::function<void(Role)>;
 
+// What a daemon keeps from one term to the next.
+struct Continuity {
+  Continuity(Runtime& runtime, Connectors& connectors, const Config& first_config)
+      : config(first_config),
+        tenure(runtime, connectors, config.silence, connectors.DaemonName()) {}
+
+  Config config;
+  std::function<StatusOr<Config>()> reread{};
+  RoleListener on_role{};
+  bool takes_events = true;
+  Tenure tenure;
+  std::unique_ptr<Membership> membership{};
+  // The claim under which it made entries that PostgreSQL may still lack.
+  std::optional<uint64_t> unflushed{};
+  // Where the journal stood once it had finished a stage of building.
+  std::optional<Position> stage_done_at{};
+};
+
 class Term : public Pinned {
  public:
-  // `unflushed` is what the daemon's term before this one gave.
-  Term(Runtime& runtime, Connectors& connectors, const Config& config, RoleListener on_role,
-       std::optional<uint64_t> unflushed, bool takes_events)
+  Term(Runtime& runtime, Connectors& connectors, Continuity& continuity)
       : scope_(runtime, Scope::Patience::kEndless),
         connectors_(connectors),
-        config_(config),
-        on_role_(std::move(on_role)),
-        takes_events_(takes_events),
-        unflushed_(unflushed) {}
+        continuity_(continuity),
+        standby_config_(continuity.config),
+        unflushed_(continuity.unflushed) {}
 
   // OK only after Stop.
   Task<Status> Run() { return scope_.Run(Serve()); }
@@ -31,15 +48,22 @@ class Term : public Pinned {
   void Stop();
   void Abort(const Status& reason) { scope_.End(reason); }
   Vitals Observe() const;
+  bool HasBeenActive() const { return role_ >= Role::kActive; }
   // The claim under which this daemon made entries that PostgreSQL may still lack.
   std::optional<uint64_t> Unflushed() const;
 
  private:
   struct Pipeline {
+    // A flush can be held up for long, so others have connections of their own.
+    struct Databases {
+      std::unique_ptr<Database> for_chores;
+      std::unique_ptr<Database> for_turns;
+      std::unique_ptr<Database> for_cold_rows;
+      std::unique_ptr<Database> for_facts;
+    };
     Pipeline(Stores& stores, const Installation& installation, SessionRules session,
              Producer& journal, Membership& membership, std::vector<int64_t> sequences,
-             uint64_t id_count, std::unique_ptr<Database> for_chores,
-             std::unique_ptr<Database> for_turns, std::unique_ptr<Database> for_cold_rows);
+             const IdState& ids, Databases databases);
 
     Signal progress;
     Placement placement;
@@ -50,8 +74,11 @@ class Term : public Pinned {
     Turns turns;
     ColdReads cold_reads;
     MemoryWatch memory;
+    FactSources sources;
     Intake intake;
-    std::unique_ptr<Database> second_connection;  // A flush can be held up for long.
+    std::unique_ptr<Database> second_connection;
+    Absences absences;
+    Builder builder;
     Housekeeper housekeeper;
     Mover mover;
     Evictor evictor;
@@ -61,23 +88,31 @@ class Term : public Pinned {
   Task<Status> Serve();
   Task<Status> StandBy();
   Task<Status> Recover();
-  Task<Status> WatchMembership();
+  void ChooseConfig(const schema::Schema& stored);
+  Task<Status> RecoverStores();
+  Task<Status> OpenPipeline();
+  Task<Status> Activate();
+  Task<Status> Explained(Task<Status> task);
+  Task<Status> Build();
+  Task<Status> FlushAll();
   Task<Status> Drain();
   Task<Status> FinishTurn();
 
   Scope scope_;
   Connectors& connectors_;
-  const Config& config_;
-  const RoleListener on_role_;
-  const bool takes_events_;
-  std::optional<uint64_t> unflushed_;  // From earlier terms.
+  Continuity& continuity_;
+  const Config standby_config_;
+  Config config_;                           // As it fits the stored settings.
+  std::optional<uint64_t> unflushed_;       // From earlier terms.
+  std::unique_ptr<Stores> standby_stores_;  // Its database has the lease.
   std::unique_ptr<Stores> stores_;
-  std::unique_ptr<Membership> membership_;
   std::unique_ptr<Producer> journal_;
   Installation installation_;
   std::unique_ptr<Pipeline> pipeline_;
   Role role_ = Role::kConnecting;
-  Signal stop_;
+  bool is_stopping_ = false;
+  bool has_built_ = false;
+  Signal ending_;
 };
 
 }  // namespace cellsync

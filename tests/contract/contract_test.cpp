@@ -84,7 +84,7 @@ class Contract : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Contract, RedisKeepsWhatIsWrittenAndDropsEmptyKeys) {
-  const auto redis = servers.NewRedis(scope, 0);
+  const auto redis = servers.NewRedis(scope, config, 0);
   EXPECT_EQ(Send(*redis, "HSET @h a 1 b x; HINCRBY @h a -3; HGETALL @h"), "[a -2 b x]");
   EXPECT_EQ(Send(*redis, "HDEL @h b; HRANDFIELD @h 5"), "[a]");
   EXPECT_EQ(Send(*redis, "HDEL @h a; GET @h"), "nil");
@@ -97,7 +97,7 @@ TEST_P(Contract, RedisKeepsWhatIsWrittenAndDropsEmptyKeys) {
 }
 
 TEST_P(Contract, RedisSplitsAndJoinsSortedSetsByScore) {
-  const auto redis = servers.NewRedis(scope, 0);
+  const auto redis = servers.NewRedis(scope, config, 0);
   Send(*redis, "ZADD @z 1 a 5 b 4294967295 c; ZADD @y 9 old");
   EXPECT_EQ(Send(*redis, "ZRANGESTORE @y @z 5 +inf BYSCORE; ZRANGEBYSCORE @y 0 +inf"), "[b c]");
   EXPECT_EQ(Send(*redis, "ZREMRANGEBYSCORE @z 5 +inf; ZRANGEBYSCORE @z 0 +inf"), "[a]");
@@ -106,7 +106,7 @@ TEST_P(Contract, RedisSplitsAndJoinsSortedSetsByScore) {
 }
 
 TEST_P(Contract, InfoCountsAnExecOnceItIsOver) {
-  const auto redis = servers.NewRedis(scope, 0);
+  const auto redis = servers.NewRedis(scope, config, 0);
   Commands commands{"MULTI"};
   commands.Add({"INFO", "commandstats"});
   for (int i = 0; i < 100; ++i) commands.Add({"INCRBY", config.wanted.prefix() + "n", "1"});
@@ -129,16 +129,20 @@ TEST_P(Contract, AnIdIsFoundWhileItsBucketIsHalvedOrJoined) {
   const auto known_seqs = [&](IdCounts counts) {
     Facts facts(model, 0);
     for (size_t seq = 1; seq <= kIds; ++seq) facts.Ask(FactRef::OfId(id_of(seq)));
-    const Fetch fetch(model, placement, facts.TakeReads(), counts);
+    const auto round =
+        std::make_shared<Round>(*stores, Fetch(model, placement, facts.TakeReads(), counts));
+    Signal answered;
+    Round::Send(round, answered);
+    Until(answered, [&] { return round->IsAnswered(); });
     const StandingTest any = [](const Standing&) { return true; };
-    EXPECT_EQ(rig->Await(FetchFacts(*stores, fetch, any, facts)), OkStatus());
+    EXPECT_EQ(rig->Await(round->Teach(any, facts)), OkStatus());
     std::vector<size_t> seqs;
     for (size_t seq = 1; seq <= kIds; ++seq) {
       if (facts.GetText(FactRef::OfId(id_of(seq))) == std::to_string(seq)) seqs.push_back(seq);
     }
     return seqs;
   };
-  IdWriter ids(model, 0, absl::Minutes(1));
+  IdWriter ids(model, 0);
   size_t forgotten = 0;
   size_t remembered = 0;
   for (const auto& [forget, remember] : std::vector<std::pair<size_t, size_t>>{
@@ -160,12 +164,12 @@ TEST_P(Contract, AnIdIsFoundWhileItsBucketIsHalvedOrJoined) {
 }
 
 TEST_P(Contract, AFailedCommandInsideExecUndoesNothing) {
-  const auto redis = servers.NewRedis(scope, 0);
+  const auto redis = servers.NewRedis(scope, config, 0);
   EXPECT_EQ(Send(*redis, "SET @a 1; MULTI; HSET @a f v; GET @a; EXEC"), "[error 1]");
 }
 
 TEST_P(Contract, OnlyQueuedCommandsHaveNoReply) {
-  const auto redis = servers.NewRedis(scope, 0);
+  const auto redis = servers.NewRedis(scope, config, 0);
   const std::string key = config.wanted.prefix() + "a";
   Commands commands{"SET", key, "QUEUED"};
   commands.Add({"GET", key});
@@ -179,8 +183,8 @@ TEST_P(Contract, OnlyQueuedCommandsHaveNoReply) {
 }
 
 TEST_P(Contract, AWatchGuardsOneExecOfItsConnection) {
-  const auto first = servers.NewRedis(scope, 0);
-  const auto second = servers.NewRedis(scope, 0);
+  const auto first = servers.NewRedis(scope, config, 0);
+  const auto second = servers.NewRedis(scope, config, 0);
   Send(*first, "WATCH @p");
   Send(*second, "DEL @p");
   EXPECT_EQ(Send(*first, "MULTI; GET @p; EXEC"), "[nil]");
@@ -223,15 +227,21 @@ TEST_P(Contract, NothingIsLeftOverFromAnEarlierAssignment) {
   }
 }
 
-TEST_P(Contract, TheGroupHandsOverWhenItsLeaderLeaves) {
-  auto first = servers.JoinGroup().value();
-  Until(first->Changes(), [&] { return first->Leads(); });
-  const auto second = servers.JoinGroup().value();
-  EXPECT_TRUE(rig->Await(scope.Sleep(absl::Seconds(2))).ok());
-  EXPECT_TRUE(first->Leads());
-  EXPECT_FALSE(second->Leads());
-  first.reset();
-  Until(second->Changes(), [&] { return second->Leads(); });
+TEST_P(Contract, TheLeaseGoesOnlyToWhoeverSawItsLastBeat) {
+  const auto database = servers.NewDatabase(scope).value();
+  const Lease free = rig->Await(database->ReadLease()).value();
+  const Lease first{.holder = UINT64_MAX, .daemon = "it's/1"};
+  const Lease second{.holder = 2};
+  ASSERT_EQ(free.holder, 0);
+  EXPECT_TRUE(rig->Await(database->TakeLease(free, first)).value());
+  EXPECT_FALSE(rig->Await(database->TakeLease(free, second)).value());
+  const Lease before_beat = rig->Await(database->ReadLease()).value();
+  const Lease after_beat = rig->Await(database->RenewLease(first.holder, false)).value();
+  EXPECT_EQ(after_beat.daemon, first.daemon);
+  EXPECT_FALSE(rig->Await(database->TakeLease(before_beat, second)).value());
+  EXPECT_TRUE(rig->Await(database->TakeLease(after_beat, second)).value());
+  EXPECT_EQ(rig->Await(database->RenewLease(first.holder, true)).value().holder, second.holder);
+  EXPECT_EQ(rig->Await(database->RenewLease(second.holder, true)).value().holder, 0);
 }
 
 TEST_P(Contract, AFlushIsConditionalAndASnapshotStandsStill) {

@@ -53,4 +53,22 @@ ColdAnswer AnswerFromFake(World& world, const Model& model, const FakeData& data
   return answer;
 }
 
+StoredFacts FactsFromFake(const Model& model, const FakeData& data,
+                          const std::vector<Read>& reads) {
+  StoredFacts stored{.position = data.stored.position};
+  for (const Read& read : reads) {
+    StoredFact& fact = stored.facts.emplace_back();
+    const FactId& id = read.id;
+    const Table& table = model.tables[id.table];
+    const bool is_of_row = id.kind == FactId::Kind::kRow || id.kind == FactId::Kind::kTombstone;
+    for (const auto& [key, row] : data.tables[id.table]) {
+      if (id.kind != FactId::Kind::kMembers && !data.IsInRedis(table, key)) continue;
+      if (is_of_row && key == id.key) fact.row = PackedRow(row);
+      if (!is_of_row && Answers(model, id, row)) fact.keys.push_back(key);
+    }
+    fact.has_tombstone = is_of_row && !fact.row && data.IsInRedis(table, id.key);
+  }
+  return stored;
+}
+
 }  // namespace cellsync

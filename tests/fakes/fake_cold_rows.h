@@ -9,4 +9,6 @@ namespace cellsync {
 ColdAnswer AnswerFromFake(World& world, const Model& model, const FakeData& data,
                           const ColdQuestion& question);
 
+StoredFacts FactsFromFake(const Model& model, const FakeData& data, const std::vector<Read>& reads);
+
 }  // namespace cellsync

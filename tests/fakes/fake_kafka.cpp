@@ -6,8 +6,7 @@
 namespace cellsync {
 namespace {
 
-constexpr absl::Duration kHeartbeat = absl::Milliseconds(250);
-constexpr absl::Duration kSessionTimeout = absl::Seconds(1);
+constexpr absl::Duration kTick = absl::Milliseconds(250);
 
 using Offsets = StatusOr<std::vector<int64_t>>;
 
@@ -143,19 +142,6 @@ class FakeKafka::FakeCluster final : public Cluster {
   Wire wire_;
 };
 
-class FakeKafka::FakeMembership final : public Membership {
- public:
-  explicit FakeMembership(std::shared_ptr<Member> member) : member_(std::move(member)) {}
-  ~FakeMembership() override { member_->left = !member_->process->crashed; }
-
-  bool Leads() const override { return member_->believes_it_leads; }
-  Signal& Changes() override { return member_->changes; }
-  void Commit(const Cursors& /*cursors*/) override {}
-
- private:
-  std::shared_ptr<Member> member_;
-};
-
 int64_t FakeKafka::Append(const std::string& topic, size_t partition, std::string bytes,
                           uint64_t key_hash) {
   auto& records = topics.at(topic).at(partition).records;
@@ -174,38 +160,9 @@ void FakeKafka::WakeConsumers() {
   for (const auto& consumer : consumers_) consumer.lock()->Notify();
 }
 
-void FakeKafka::Tell(const std::shared_ptr<Member>& member, bool leads, absl::Duration delay) {
-  world_.At(delay, [this, member, leads] {
-    member->process->Post([this, member, leads] {
-      if (!leads && member == leader_) return;
-      member->believes_it_leads = leads;
-      member->changes.Notify();
-    });
-  });
-}
-
-void FakeKafka::WatchGroup() {
-  world_.At(kHeartbeat, [this] { WatchGroup(); });
+void FakeKafka::Tick() {
+  world_.At(kTick, [this] { Tick(); });
   WakeConsumers();
-  if (!up) return;
-  const auto is_silent = [](const auto& member) {
-    return member->left || member->process->Silence() > kSessionTimeout;
-  };
-  if (leader_ && is_silent(leader_))
-    Tell(std::exchange(leader_, nullptr), false, world_.UpTo(absl::Seconds(8)));
-  std::erase_if(members_, [&](const auto& member) {
-    return member->left || (member->process->crashed && is_silent(member));
-  });
-  const auto next = std::ranges::find_if_not(members_, is_silent);
-  if (leader_ || next == members_.end()) return;
-  leader_ = *next;
-  Tell(leader_, true, absl::ZeroDuration());
-}
-
-void FakeKafka::SplitGroup() {
-  if (!leader_) return;
-  std::ranges::stable_partition(members_, [&](const auto& member) { return member != leader_; });
-  Tell(std::exchange(leader_, nullptr), false, world_.UpTo(absl::Seconds(5)));
 }
 
 std::unique_ptr<Producer> FakeKafka::NewProducer(Process& process, Scope& scope,
@@ -219,11 +176,6 @@ std::unique_ptr<Consumer> FakeKafka::NewConsumer(std::vector<std::string> names)
 
 std::unique_ptr<Cluster> FakeKafka::NewCluster(Process& process, Scope& scope) {
   return std::make_unique<FakeCluster>(*this, process, scope);
-}
-
-std::unique_ptr<Membership> FakeKafka::Join(Process& process) {
-  return std::make_unique<FakeMembership>(
-      members_.emplace_back(std::make_shared<Member>(Member{.process = &process})));
 }
 
 }  // namespace cellsync

@@ -81,12 +81,14 @@ class FakePostgres::Client final : public Database {
     return Read<Position>([](const DataPtr& now) { return now->stored.position; });
   }
 
-  Task<StatusOr<schema::Schema>> Describe(const schema::Schema& /*wanted*/) override {
-    return Read<schema::Schema>([](const DataPtr& now) { return now->stored.schema; });
+  Task<StatusOr<schema::Schema>> Describe(const schema::Schema& wanted) override {
+    return Read<schema::Schema>(
+        [&server = server_, wanted](const DataPtr&) { return server.Describe(wanted); });
   }
 
   Task<StatusOr<std::string>> ReadCatalogStamp(const schema::Schema& /*wanted*/) override {
-    return Read<std::string>([](const DataPtr&) { return "unchanging"; });
+    return Read<std::string>(
+        [&server = server_](const DataPtr&) { return std::to_string(server.alterations); });
   }
 
   Task<StatusOr<std::vector<int64_t>>> ReadSequences(const Model& /*model*/,
@@ -123,6 +125,57 @@ class FakePostgres::Client final : public Database {
     CO_RETURN_IF_ERROR(
         co_await scope_.Sleep(world.UpTo(absl::Milliseconds(world.Below(8) == 0 ? 900 : 5))));
     co_return AnswerFromFake(world, model, *now, question);
+  }
+
+  Task<StatusOr<StoredFacts>> ReadFacts(const Model& model,
+                                        const std::vector<cellsync::Read>& reads) override {
+    Task<StatusOr<DataPtr>> read = Read<DataPtr>([](const DataPtr& now) { return now; });
+    CO_ASSIGN_OR_RETURN(const DataPtr now, co_await read);
+    ++server_.reads_of_facts;
+    co_return FactsFromFake(model, *now, reads);
+  }
+  Task<StatusOr<WalkedRows>> Walk(const Model& model, const RowWalk& walk) override {
+    Task<StatusOr<DataPtr>> read = Read<DataPtr>([](const DataPtr& now) { return now; });
+    CO_ASSIGN_OR_RETURN(const DataPtr now, co_await read);
+    const auto& all = now->tables[walk.table];
+    WalkedRows walked{.position = now->stored.position, .next = walk};
+    auto next =
+        all.upper_bound(walk.last.empty() ? "" : RowKey(model.tables[walk.table], walk.last));
+    for (; next != all.end() && walked.rows.size() < kChunkRows; ++next)
+      walked.rows.emplace_back(walked.next.last = next->second);
+    walked.next.is_over = walked.rows.empty();
+    co_return walked;
+  }
+
+  Task<StatusOr<Lease>> ReadLease() override {
+    return Read<Lease>([&lease = server_.lease](const DataPtr&) { return lease; });
+  }
+  Task<StatusOr<bool>> TakeLease(const Lease& seen, const Lease& own) override {
+    return Read<bool>([&lease = server_.lease, seen, own](const DataPtr&) {
+      if (lease == seen) lease = own;
+      return lease.holder == own.holder;
+    });
+  }
+  Task<StatusOr<Lease>> RenewLease(uint64_t holder, bool gives_up) override {
+    return Read<Lease>([&lease = server_.lease, holder, gives_up](const DataPtr&) {
+      if (lease.holder == holder) ++lease.beats;
+      if (lease.holder == holder && gives_up) lease = {};
+      return lease;
+    });
+  }
+
+  Task<Status> Retarget(Model& /*model*/) override { co_return OkStatus(); }
+  Task<StatusOr<Leftovers>> ReadLeftovers(const schema::Schema& /*next*/) override {
+    return Read<Leftovers>([&model = server_.model_](const DataPtr& now) {
+      Leftovers leftovers;
+      for (const Change& change : now->inbox)
+        leftovers.in_turn[model.tables[change.table].name].adds_or_removes = true;
+      return leftovers;
+    });
+  }
+  Task<Status> ChangeModel(const ModelChange& change) override {
+    return wire_.Ask<Status>("change",
+                             [&server = server_, change] { return server.ChangeModel(change); });
   }
 
   Task<Status> Store(const Model& /*model*/, const Flush& flush) override {
@@ -201,6 +254,27 @@ class FakePostgres::Client final : public Database {
 
 std::unique_ptr<Database> FakePostgres::Connect(Process& process, Scope& scope) {
   return std::make_unique<Client>(*this, process, scope);
+}
+
+schema::Schema FakePostgres::Describe(const schema::Schema& wanted) const {
+  schema::Schema described = catalog.value_or(data->stored.schema);
+  for (int i = 0; i < described.tables_size(); ++i)
+    *described.mutable_tables(i)->mutable_settings() = wanted.tables(i).settings();
+  return described;
+}
+
+// No simulated change gives a table other columns, so the inbox is always kept.
+Status FakePostgres::ChangeModel(const ModelChange& change) {
+  if (data->stored.position == change.next.position) return OkStatus();
+  if (data->stored.position != change.from) return Surprise("PostgreSQL is elsewhere");
+  return Transact([&](Data& next) {
+    next.stored = change.next;
+    std::erase_if(next.resident, [&](const auto& family) {
+      return change.is_of_tables &&
+             std::ranges::count(change.kept_resident, model_.tables[family.first].name) == 0;
+    });
+    return OkStatus();
+  });
 }
 
 Status FakePostgres::Store(const Flush& flush) {

@@ -34,10 +34,17 @@ class FakePostgres {
     return result;
   }
 
+  schema::Schema Describe(const schema::Schema& wanted) const;
+
   std::shared_ptr<const Data> data;
   FakeTurns turns;
   std::function<std::vector<Visitor>()> visitors = [] { return std::vector<Visitor>(); };
   WantedMoves wanted_moves;
+  Lease lease;
+  // It differs from the stored schema once a table has been altered.
+  std::optional<schema::Schema> catalog;
+  int alterations = 0;
+  uint64_t reads_of_facts = 0;
   bool up = true;
   std::function<void()> on_commit;
 
@@ -46,6 +53,7 @@ class FakePostgres {
   class FakeSnapshot;
 
   Status Store(const Flush& flush);
+  Status ChangeModel(const ModelChange& change);
   bool Write(const Statement& statement, const RowWrite& write, Tables& tables) const;
   bool SettleReferences(bool deleted, Tables& tables) const;
 

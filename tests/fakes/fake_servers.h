@@ -26,7 +26,7 @@ class FakeConnectors final : public Connectors {
  public:
   FakeConnectors(FakeServers& servers, Process& process) : servers_(servers), process_(process) {}
 
-  std::unique_ptr<Redis> NewRedis(Scope& scope, size_t server) override {
+  std::unique_ptr<Redis> NewRedis(Scope& scope, const Config& /*config*/, size_t server) override {
     return servers_.redis[server].Connect(process_, scope, std::to_string(server));
   }
   StatusOr<std::unique_ptr<Database>> NewDatabase(Scope& scope) override {
@@ -42,8 +42,9 @@ class FakeConnectors final : public Connectors {
     return servers_.kafka.NewConsumer(std::move(topics));
   }
   StatusOr<std::unique_ptr<Membership>> JoinGroup() override {
-    return servers_.kafka.Join(process_);
+    return std::make_unique<FakeMembership>();
   }
+  std::string DaemonName() const override { return "daemon"; }
 
  private:
   FakeServers& servers_;

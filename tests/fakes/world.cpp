@@ -41,7 +41,6 @@ Timer Process::After(absl::Duration delay, std::function<void()> callback) {
 
 void Process::Pause(absl::Duration duration) {
   if (std::exchange(paused_, true)) return;
-  last_ran_ = world.Elapsed();
   world.At(duration, [this] {
     paused_ = false;
     RunReady();
@@ -52,7 +51,6 @@ void Process::RunReady() {
   while (!ready_.empty()) {
     if (before_step && !paused_ && !crashed) before_step();
     if (paused_) return;
-    if (!crashed) last_ran_ = world.Elapsed();
     const std::function<void()> callback = std::move(ready_.front());
     ready_.pop_front();
     callback();

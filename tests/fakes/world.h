@@ -62,10 +62,6 @@ class Process final : public Runtime {
   Timer After(absl::Duration delay, std::function<void()> callback) override;
 
   void Pause(absl::Duration duration);
-  // How long it has not run for.
-  absl::Duration Silence() const {
-    return paused_ || crashed ? world.Elapsed() - last_ran_ : absl::ZeroDuration();
-  }
 
   World& world;
   // Its scopes have been ended and its code only unwinds, so it reaches no server any more.
@@ -77,7 +73,6 @@ class Process final : public Runtime {
   void RunReady();
 
   bool paused_ = false;
-  absl::Duration last_ran_;
   std::deque<std::function<void()>> ready_;
 };
 

@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   if (!entry.ok()) return 0;
   const Topology topology{.cells = {{"1", {}}}};
   const Placement placement(topology, DealBuckets({"1"}));
-  IdWriter ids(model, 0, absl::Minutes(1));
+  IdWriter ids(model, 0);
   Commands commands;
   for (const Part& part : PartsOf(*entry)) {
     if (topology.CanApply(entry->move)) Writer(model, placement).WritePart(part);

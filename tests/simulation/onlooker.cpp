@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include "core/journal/journal.pb.h"
 
 namespace cellsync {
 namespace {
@@ -13,8 +14,11 @@ std::string KindPrefix(size_t partition) { return fmt::format("p{}", partition);
 
 }  // namespace
 
-Onlooker::Onlooker(World& world, FakeServers& servers)
-    : world_(world), servers_(servers), states_(FakeServers::kPartitions, {{0, Items()}}) {
+Onlooker::Onlooker(World& world, FakeServers& servers, const Commits& commits)
+    : world_(world),
+      servers_(servers),
+      commits_(commits),
+      states_(FakeServers::kPartitions, {{0, Items()}}) {
   for (size_t server = 0; server < servers.redis.size(); ++server)
     servers.redis[server].after_exec = [this, server] { LookAt(server); };
 }
@@ -47,15 +51,15 @@ std::optional<Position> Onlooker::PositionOf(size_t server) const {
 }
 
 void Onlooker::LookAt(size_t server) {
-  const bool shows_outcome = std::exchange(has_seen_outcome_, false);
-  const bool is_ready = servers_.redis[server].data.contains("cellsync::ready");
+  JudgeOutcomes();
+  const FakeRedisServer::Data& data = servers_.redis[server].data;
+  const bool is_ready = data.contains("cellsync::ready") || data.contains("cellsync::partlyReady");
   if (is_ready) have_been_ready_.insert(server);
   if (!is_ready && have_been_ready_.contains(server)) have_been_rebuilt_.insert(server);
   const std::optional<Position> position = PositionOf(server);
   if (!position) return;
   partway_sightings_ += position->parts > 0 ? 1 : 0;
-  JudgeItems(server);
-  if (shows_outcome) JudgeOrderOfServers(*position);
+  if (data.contains("cellsync::ready")) JudgeItems(server);
 }
 
 // Half an event, or an event ahead of an earlier one with its key, gives items that never were.
@@ -74,15 +78,47 @@ void Onlooker::JudgeItems(size_t server) {
 }
 
 // Once an outcome can be read its rows can too, except on a server that has lost them since.
-void Onlooker::JudgeOrderOfServers(const Position& common) {
-  const int64_t needed = common.offset + (common.parts > 0 ? 1 : 0);
-  for (const size_t server : have_been_ready_) {
-    const bool is_excused =
-        servers_.redis[server].has_lost_data || have_been_rebuilt_.contains(server);
-    if (server == servers_.config.topology.common || is_excused) continue;
-    if (PositionOf(server).value_or(Position()).offset < needed)
-      world_.Fail(fmt::format("an outcome was shown before server {} had its entry", server));
+void Onlooker::JudgeOutcomes() {
+  const Topology& topology = servers_.config.topology;
+  const FakeRedisServer::Data& common = servers_.redis[topology.common].data;
+  for (const auto& [seq, buckets] : std::exchange(outcomes_, {})) {
+    const Buckets cells = ParseBuckets(common.at("cellsync::buckets").members.at(""));
+    for (const size_t bucket : buckets) {
+      const size_t server = topology.cells.at(cells[bucket]).server;
+      if (server == topology.common || !have_been_ready_.contains(server) ||
+          servers_.redis[server].has_lost_data || have_been_rebuilt_.contains(server))
+        continue;
+      if (SeqAt(PositionOf(server).value_or(Position())) < seq)
+        world_.Fail(fmt::format("an outcome was shown before server {} had its entry", server));
+    }
   }
+}
+
+uint64_t Onlooker::SeqAt(const Position& position) const {
+  const auto& records = servers_.kafka.topics.at(servers_.config.JournalTopic())[0].records;
+  std::string bytes;
+  for (const auto& record : records) {
+    journal::Record parsed;
+    if (parsed.ParseFromString(record.bytes) && parsed.number() > 0 &&
+        parsed.entry() == position.entry)
+      bytes += parsed.piece();
+  }
+  journal::Entry entry;
+  if (!bytes.empty() && entry.ParseFromString(bytes)) return entry.seq();
+  // It is at the start of an epoch.
+  for (const auto& commit : commits_) {
+    if (commit->stored.position.entry == position.entry) return commit->stored.seq;
+  }
+  return UINT64_MAX;
+}
+
+void Onlooker::NoteOutcome(uint64_t seq, std::vector<size_t> buckets) {
+  outcomes_.emplace_back(seq, std::move(buckets));
+}
+
+bool Onlooker::WasCommonRebuilt() const {
+  const size_t common = servers_.config.topology.common;
+  return have_been_rebuilt_.contains(common) || servers_.redis[common].has_lost_data;
 }
 
 }  // namespace cellsync

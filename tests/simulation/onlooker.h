@@ -17,29 +17,35 @@ class Onlooker {
   // Kind to quantity.
   using Items = std::map<std::string, std::string>;
 
-  Onlooker(World& world, FakeServers& servers);
+  using Commits = std::vector<std::shared_ptr<const FakeData>>;
+
+  Onlooker(World& world, FakeServers& servers, const Commits& commits);
 
   void Publish(size_t partition);
   // A partition's items after its events below `offset`.
   Items ItemsBefore(size_t partition, int64_t offset) const;
-  // For each outcome that common publishes.
-  void NoteOutcome() { has_seen_outcome_ = true; }
+  // When common first publishes the outcome of an event that has written rows in these buckets.
+  void NoteOutcome(uint64_t seq, std::vector<size_t> buckets);
+  bool WasCommonRebuilt() const;
   // How often it has seen a server partway through an entry.
   int PartwaySightings() const { return partway_sightings_; }
 
  private:
   std::optional<Position> PositionOf(size_t server) const;
+  // Of the last event that a server there has whole.
+  uint64_t SeqAt(const Position& position) const;
   void LookAt(size_t server);
   void JudgeItems(size_t server);
-  void JudgeOrderOfServers(const Position& common);
+  void JudgeOutcomes();
 
   World& world_;
   FakeServers& servers_;
+  const Commits& commits_;
   // By partition: the items from each offset on at which they change.
   std::vector<std::map<int64_t, Items>> states_;
   std::set<size_t> have_been_ready_;
   std::set<size_t> have_been_rebuilt_;
-  bool has_seen_outcome_ = false;
+  std::vector<std::pair<uint64_t, std::vector<size_t>>> outcomes_;  // Of the EXEC at hand.
   int partway_sightings_ = 0;
 };
 

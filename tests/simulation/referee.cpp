@@ -7,8 +7,10 @@
 #include <absl/strings/str_replace.h>
 #include "core/keyspace/row_format.h"
 #include "core/model/fingerprint.h"
+#include "core/model/following.h"
 #include "core/plan/totals.h"
 #include "core/redis/id_writer.h"
+#include "core/redis/outcome_writer.h"
 #include "core/redis/writer.h"
 #include "daemon/stores/follower.h"
 #include "tests/unit/planning.h"
@@ -46,7 +48,7 @@ void RankAndNotify(schema::Settings& account) {
 Referee::Referee(World& world, FakeServers& servers)
     : world_(world),
       servers_(servers),
-      onlooker_(world, servers),
+      onlooker_(world, servers, commits_),
       sessions_(world, servers.postgres),
       ids_(FakeServers::kPartitions) {
   auto data = std::make_shared<FakePostgres::Data>(*servers.postgres.data);
@@ -61,6 +63,7 @@ Referee::Referee(World& world, FakeServers& servers)
     table.mutable_settings()->set_evicts(servers.config.evict_after.contains(table.name()));
   if (world.Below(2) == 0)
     RankAndNotify(*data->stored.schema.mutable_tables(0)->mutable_settings());
+  servers.postgres.catalog = data->stored.schema;
   commits_.push_back(servers.postgres.data = data);
   servers.postgres.on_commit = [this] { commits_.push_back(servers_.postgres.data); };
   servers.redis[servers.config.topology.common].on_publish = std::bind_front(&Referee::Hear, this);
@@ -68,14 +71,28 @@ Referee::Referee(World& world, FakeServers& servers)
 
 void Referee::Hear(std::string_view channel, std::string_view message) {
   if (channel == "cellsync::ready") return notices_.clear();
-  onlooker_.NoteOutcome();
   const std::string name(channel.substr(channel.rfind(':') + 1));
   if (channel.starts_with("cellsync::outcome:")) {
     Observe(name, std::string(message));
+    Show(name);
     unanswered_.erase(name);
   } else if (message.starts_with(R"({"table": "account")")) {
     notices_[name] = message;
   }
+}
+
+// The cells that an outcome waits for are worked out anew here, from the event's ops.
+void Referee::Show(const std::string& id) {
+  if (!shown_.insert(id).second || !IsApplied(outcomes_[id])) return;
+  JsonParser parser;
+  const Event event = ParseEvent(SmallModel(), parser, {.payload = events_[id]}, {});
+  std::vector<size_t> buckets;
+  for (const Op& op : event.ops) {
+    const bool surely_writes =
+        op.table != nullptr && op.verb == Op::Verb::kUpsert && op.table->id != kGuilds;
+    if (surely_writes) buckets.push_back(BucketOf(*op.table, op.address.text));
+  }
+  onlooker_.NoteOutcome(SeqOf(outcomes_[id]), std::move(buckets));
 }
 
 void Referee::JudgeNotices() {
@@ -188,7 +205,10 @@ void Referee::Observe(const std::string& id, const std::string& outcome) {
 bool Referee::Settled() const {
   if (!unanswered_.empty() || !servers_.postgres.data->repeats.empty()) return false;
   const Stored& stored = servers_.postgres.data->stored;
-  if (stored.turn || !sessions_.Idle()) return false;
+  if (stored.turn || !sessions_.Idle() || stored.schema.stage() != schema::Schema::WHOLE)
+    return false;
+  const schema::Schema wanted = WantedAsStored(stored.schema, {});
+  if (!Differences(stored.schema, servers_.postgres.Describe(wanted)).empty()) return false;
   for (int32_t partition = 0; partition < std::ssize(ids_); ++partition) {
     const auto cursor = stored.cursors.find({.topic = "events", .number = partition});
     if ((cursor == stored.cursors.end() ? 0 : cursor->second.next) != std::ssize(ids_[partition]))
@@ -199,7 +219,8 @@ bool Referee::Settled() const {
   }
   return std::ranges::all_of(servers_.redis, [&](const FakeRedisServer& server) {
     const auto position = server.data.find("cellsync::position");
-    return server.data.contains("cellsync::ready") && position != server.data.end() &&
+    return server.data.contains("cellsync::ready") && !server.data.contains("cellsync::withheld") &&
+           position != server.data.end() &&
            position->second.members.at("").find(stored.position.Text() + " ") != std::string::npos;
   });
 }
@@ -210,6 +231,9 @@ void Referee::Judge() {
       Observe(remembered.id, remembered.outcome);
   }
   if (outcomes_.size() != events_.size()) return world_.Fail("an event has no outcome");
+  // A rebuild of common sets outcomes without publishing them.
+  if (!onlooker_.WasCommonRebuilt() && RemembersAll() && shown_.size() != events_.size())
+    world_.Fail("an outcome was never shown");
   const bool may_have_lost_commits = servers_.postgres.turns.server > 1;
   if (!may_have_lost_commits &&
       servers_.postgres.data->absorbed_visits.size() != sessions_.Committed())
@@ -311,17 +335,21 @@ void Referee::JudgeRedis() {
     }
     for (const std::string& key : data.Tombstones(table)) writer.WriteTombstone(table, key, true);
   }
-  const Table& account = SmallModel().tables[0];
-  std::map<std::string, std::string> totals;
-  for (const auto& [key, row] : data.tables[0])
-    AddDifferences(account, account.counters[0], {}, row, totals);
-  for (const auto& [group, total] : totals) writer.WriteTally({.group = group, .total = total});
+  const Table& account = model.tables[0];
+  for (size_t counter = 0; counter < account.counters.size(); ++counter) {
+    std::map<std::string, std::string> totals;
+    for (const auto& [key, row] : data.tables[0])
+      AddDifferences(account, account.counters[counter], {}, row, totals);
+    for (const auto& [group, total] : totals)
+      writer.WriteTally({.counter = counter, .group = group, .total = total});
+  }
   writer.WriteSequence(0, data.sequences[0]);
   writer.WriteBuckets(data.stored.buckets);
   writer.WriteDescription(SchemaToJson(data.stored.schema));
   std::vector<Commands> writes = writer.Finish();
-  IdWriter(SmallModel(), 0, absl::Minutes(1))
-      .Load(data.outcomes, std::nullopt, writes[servers_.config.topology.common]);
+  Commands& of_common = writes[servers_.config.topology.common];
+  IdWriter(model, 0).Load(data.outcomes, of_common);
+  OutcomeWriter(model, absl::Minutes(1)).Load(data.outcomes, std::nullopt, 0, of_common);
   for (size_t server = 0; server < writes.size(); ++server) {
     FakeRedisServer expected;
     expected.Write(writes[server]);
@@ -331,8 +359,16 @@ void Referee::JudgeRedis() {
     std::erase_if(expected.data, [&](const auto& item) {
       return item.second.expires && !actual.contains(item.first);
     });
+    // A withheld outcome can be shown just as its id is forgotten.
+    std::erase_if(actual, [&](const auto& item) {
+      return item.second.expires && !RemembersAll() && !expected.data.contains(item.first);
+    });
+    const auto [found, wanted] = std::ranges::mismatch(actual, expected.data);
     if (actual != expected.data)
-      world_.Fail(ServerName(servers_.config, server) + " differs from PostgreSQL");
+      world_.Fail(fmt::format("{} differs from PostgreSQL at {} or {}",
+                              ServerName(servers_.config, server),
+                              found != actual.end() ? found->first : "its end",
+                              wanted != expected.data.end() ? wanted->first : "the end"));
   }
 }
 

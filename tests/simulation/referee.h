@@ -32,6 +32,7 @@ class Referee {
   std::string RandomOp();
   void Send(const std::string& id);
   void Hear(std::string_view channel, std::string_view message);
+  void Show(const std::string& id);
   bool RemembersAll() const { return servers_.config.remember >= absl::Hours(1); }
   void Observe(const std::string& id, const std::string& outcome);
   // The tables after each event with an id and each session's commit: by `seq`, and by how many
@@ -45,9 +46,11 @@ class Referee {
 
   World& world_;
   FakeServers& servers_;
+  Onlooker::Commits commits_;
   Onlooker onlooker_;
   Sessions sessions_;
   std::set<std::string> unanswered_;
+  std::set<std::string> shown_;
   std::map<std::string, std::string> events_;
   std::vector<std::vector<std::string>>
       ids_;  // By partition and offset; empty for an event without one.
@@ -55,7 +58,6 @@ class Referee {
   // The last on each account's channel that is of the account itself, since a subscriber had to
   // start again.
   std::map<std::string, std::string> notices_;
-  std::vector<std::shared_ptr<const FakePostgres::Data>> commits_;
 };
 
 }  // namespace cellsync

@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 
+#include "daemon/recovery/change.h"
 #include "daemon/recovery/replay.h"
 #include "daemon/term/daemon.h"
 #include "tests/simulation/referee.h"
@@ -34,6 +35,7 @@ Config RandomConfig(World& world) {
   config.flush_interval = world.UpTo(absl::Seconds(3));
   config.idle_flushes_per_second = world.Below(3) == 0 ? 10 : 0;
   if (world.Below(3) == 0) config.keep_journal = absl::Seconds(1);
+  config.silence = absl::Milliseconds(250 << world.Below(3));
   const absl::Duration evict_after = absl::Milliseconds(world.Below(3) == 0 ? 3000 : 100);
   if (world.Below(2) == 0) {
     if (world.Below(8) != 0) config.evict_after["account"] = evict_after;
@@ -70,6 +72,8 @@ class Simulation {
       world_.At(world_.UpTo(kStorm), [this] { Strike(); });
     for (size_t times = world_.Below(5); times > 0; --times)
       world_.At(world_.UpTo(kStorm), [this] { AskForMoves(); });
+    for (size_t times = world_.Below(2) * world_.Below(5); times > 0; --times)
+      world_.At(world_.UpTo(kStorm), [this] { ChangeTables(); });
     world_.RunUntil([] { return false; }, kStorm + absl::Seconds(1));
     world_.one_fault_in = 0;
     // Requests that are still on their way arrive first.
@@ -83,8 +87,10 @@ class Simulation {
     Require(world_.RunUntil([this] { return running_ == 0; }, kTimeToSettle));
     uint64_t loads = 0;
     uint64_t evictions = 0;
+    uint64_t model_changes = 0;
     for (const Host& host : hosts_) {
       loads += host.connectors.metrics.loads;
+      model_changes += host.connectors.metrics.model_changes;
       evictions += host.connectors.metrics.idle_evictions + host.connectors.metrics.early_evictions;
     }
     return {.failures = world_.failures,
@@ -96,6 +102,8 @@ class Simulation {
             .turns_written_again = servers_.postgres.turns.written_again,
             .loads = loads,
             .evictions = evictions,
+            .model_changes = model_changes,
+            .reads_of_facts = servers_.postgres.reads_of_facts,
             .has_stopped_for_lost_turn = has_stopped_for_lost_turn_};
   }
 
@@ -189,6 +197,66 @@ class Simulation {
     --running_;
   }
 
+  // As `migrate` does beside daemons.
+  static Task<Status> Migrate(Stores& stores, Tenure& tenure, schema::Settings account,
+                              Doubts doubts) {
+    CO_RETURN_IF_ERROR(
+        co_await tenure.Take(stores.scope, *stores.database, Tenure::Manner::kReplaceDaemon));
+    stores.scope.Spawn(tenure.Keep(stores.scope, *stores.database));
+    CO_ASSIGN_OR_RETURN(Installation current, co_await FindInstallation(stores));
+    CO_ASSIGN_OR_RETURN(const auto journal, stores.connectors.NewJournalProducer(stores.scope));
+    CO_RETURN_IF_ERROR(co_await ClaimAndFlush(stores, *journal, current));
+    CO_RETURN_IF_ERROR(co_await LeaveOutSlowCells(stores, current));
+    const RebuildOptions rebuilding;
+    CO_RETURN_IF_ERROR(co_await MendFollowers(stores, current, rebuilding));
+    schema::Schema next = current.described;
+    *next.mutable_tables(0)->mutable_settings() = std::move(account);
+    const ChangeOptions options{.is_by_owner = true, .doubts = std::move(doubts)};
+    const Status status = co_await ChangeModel(stores, current, next, options);
+    co_return status;
+  }
+
+  Detached RunMigrate(Host& host, schema::Settings account, Doubts doubts) {
+    ++running_;
+    Scope scope(host.process, Scope::Patience::kEndless);
+    const auto stores = Stores::Open(host.connectors, scope, config_).value();
+    Tenure tenure(host.process, host.connectors, config_.silence, "");
+    host.abort = [&scope] { scope.End(OkStatus()); };
+    Task<Status> migrating = Migrate(*stores, tenure, std::move(account), std::move(doubts));
+    const Status status = co_await scope.Run(std::move(migrating));
+    world_.Trace(status.ToString());
+    host.abort = nullptr;
+    --running_;
+  }
+
+  // No change alters what an event does.
+  void ChangeTables() {
+    FakePostgres& postgres = servers_.postgres;
+    if (world_.Below(3) == 0) {
+      // A higher number tells of a column that was dropped and added again.
+      schema::Table& table =
+          *postgres.catalog.value().mutable_tables(static_cast<int>(world_.Below(3)));
+      table.mutable_columns(static_cast<int>(world_.Below(table.columns_size())))
+          ->set_number(++postgres.alterations);
+      return;
+    }
+    schema::Settings account = postgres.data->stored.schema.tables(0).settings();
+    const bool is_counter = world_.Below(2) == 0;
+    auto& groupings = is_counter ? *account.mutable_counters() : *account.mutable_indexes();
+    if (groupings[0].name() == "added") {
+      groupings.erase(groupings.begin());
+    } else {
+      schema::Settings::Grouping& added = *groupings.Add();
+      added.set_name("added");
+      added.add_by(world_.Below(2) == 0 ? "guild_id" : "name");
+      // In first place, it gives the others other numbers.
+      std::rotate(groupings.pointer_begin(), groupings.pointer_end() - 1, groupings.pointer_end());
+    }
+    Doubts doubts;
+    if (world_.Below(4) == 0) doubts.tables = {SmallModel().tables[world_.Below(3)].sql_name};
+    RunMigrate(NewHost(), std::move(account), std::move(doubts));
+  }
+
   void TakeDown(bool& up) {
     up = false;
     world_.At(world_.UpTo(absl::Seconds(3)), [&up] { up = true; });
@@ -218,7 +286,10 @@ class Simulation {
     // A failover loses only the last few commits.
     const size_t commits = referee_.Commits().size();
     const size_t lost = world_.Below(world_.Below(2) == 0 ? commits : std::min<size_t>(commits, 5));
-    servers_.postgres.data = referee_.Commits()[commits - 1 - lost];
+    const auto& earlier = referee_.Commits()[commits - 1 - lost];
+    // So is one from before a change of the model.
+    if (earlier->stored.position.epoch != servers_.postgres.data->stored.position.epoch) return;
+    servers_.postgres.data = earlier;
     ++servers_.postgres.turns.server;
   }
 
@@ -235,18 +306,20 @@ class Simulation {
   void Strike() {
     const size_t server = world_.Below(servers_.redis.size());
     FakeRedisServer& redis = servers_.redis[server];
-    switch (world_.Below(15)) {
+    switch (world_.Below(17)) {
       case 0: return redis.FlushAll();
       case 1: return redis.Replace({});
       case 2:
       case 3:
         return world_.At(world_.UpTo(absl::Seconds(3)),
                          [&redis, stale = redis.data] { redis.Replace(stale); });
-      case 4: return TakeDown(redis.up);
+      case 4:
+      case 15:
+      case 16: return TakeDown(redis.up);
       case 5: return TakeDown(servers_.postgres.up);
       case 6: return TakeDown(servers_.kafka.up);
       case 7: return RestorePostgres();
-      case 8: return servers_.kafka.SplitGroup();
+      case 8: servers_.postgres.lease = {}; return;
       case 9: RunReplay(NewHost(), server); return;
       case 10:
       case 11: return servers_.redis[config_.topology.common].Expire();

@@ -18,6 +18,8 @@ struct SimulationResult {
   int turns_written_again = 0;
   uint64_t loads = 0;
   uint64_t evictions = 0;
+  uint64_t model_changes = 0;
+  uint64_t reads_of_facts = 0;  // From PostgreSQL.
   bool has_stopped_for_lost_turn = false;
 };
 

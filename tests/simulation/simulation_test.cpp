@@ -26,6 +26,8 @@ struct Totals {
   uint64_t stops_for_lost_turns = 0;
   uint64_t loads = 0;
   uint64_t evictions = 0;
+  uint64_t model_changes = 0;
+  uint64_t reads_of_facts = 0;
 };
 
 // Of all runs, up to the first that fails.
@@ -45,19 +47,22 @@ Totals RunSeeds(SimulationResult (*simulate)(uint64_t)) {
     totals.turns_written_again += result.turns_written_again;
     totals.loads += result.loads;
     totals.evictions += result.evictions;
+    totals.model_changes += result.model_changes;
+    totals.reads_of_facts += result.reads_of_facts;
     totals.stops_for_lost_turns += result.has_stopped_for_lost_turn ? 1 : 0;
   }
   return totals;
 }
 
 TEST(Simulation, KeepsEveryPromiseWhateverFails) {
-  const auto [terms, partway, handed_over, visits, written_again, stops, loads, evictions] =
-      RunSeeds(Simulate);
+  const auto [terms, partway, handed_over, visits, written_again, stops, loads, evictions, changes,
+              stand_ins] = RunSeeds(Simulate);
   std::cout << SeedCount() << " seeds, " << terms << " terms, " << partway
             << " times partway through an entry, " << handed_over << " events handed over, "
             << visits << " commits of sessions, " << written_again << " turns written again, "
             << stops << " stops for a lost turn, " << loads << " loads, " << evictions
-            << " evictions\n";
+            << " evictions, " << changes << " changes of the model, " << stand_ins
+            << " rounds of facts from PostgreSQL\n";
   EXPECT_GE(terms, SeedCount());
   if (SeedCount() >= 100) {
     EXPECT_GE(partway, SeedCount());
@@ -65,6 +70,8 @@ TEST(Simulation, KeepsEveryPromiseWhateverFails) {
     EXPECT_GE(visits, SeedCount());
     EXPECT_GE(written_again, SeedCount() / 10);
     EXPECT_GE(std::min(loads, evictions), SeedCount());
+    EXPECT_GE(changes, SeedCount() / 4);
+    EXPECT_GE(stand_ins, SeedCount());
     EXPECT_LE(stops, SeedCount() / 20);
   }
 }

@@ -22,7 +22,7 @@ import redis
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
-from support.deployment import STEADY, Deployment
+from support.deployment import Deployment
 from support.stack import Stack, eventually, postgres_program
 
 Item = dict[str, Any]
@@ -44,7 +44,7 @@ TOPIC_SETTINGS = {
 def configure(d: Deployment, cells: str = "123") -> None:
     d.topic = TOPIC
     d.configure(
-        kafka={"topics": [TOPIC], **STEADY},
+        kafka={"topics": [TOPIC]},
         redis={"cells": {name: d.stack.url(f"cell{name}") for name in cells}},
         events={"remember": FIFTY_YEARS, "keep_rejected": FIFTY_YEARS},
         journal={"keep": FIFTY_YEARS},
