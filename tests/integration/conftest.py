@@ -15,16 +15,19 @@ INSERT INTO account (gold) SELECT 0 FROM generate_series(1, 100);
 # those that read stored bytes. Each is a file, or `file::test`.
 SANITIZED = {
     "test_api_guards.py",
-    "test_chaos.py",
+    "test_chaos.py::test_nothing_is_lost_or_doubled",
     "test_cold_rows.py",
     "test_exactly_once.py",
     "test_ids.py",
     "test_large_entries.py",
+    "test_live_changes.py::test_a_build_goes_on_after_a_crash",
+    "test_live_changes.py::test_a_change_that_cannot_be_followed_holds_up_only_its_table",
     "test_monitoring.py",
     "test_notifications.py",
     "test_parked_rows.py",
     "test_recovery.py",
     "test_scenarios.py",
+    "test_staying_up.py",
     "test_upgrade.py",
 }
 

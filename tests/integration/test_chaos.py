@@ -1,4 +1,4 @@
-"""Trades under load while everything fails. CELLSYNC_CHAOS_SECONDS sets for how long.
+"""Trades under load while everything fails. CELLSYNC_CHAOS_FAULTS sets how often at least.
 
 CELLSYNC_SEED picks the faults. Both, and each fault, are in the output of a test that fails.
 """
@@ -8,23 +8,22 @@ import json
 import os
 import random
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import psycopg
+import pytest
 import redis
 from support import load
 from support.catalog import read_tables
 from support.cold import EAGER, with_eviction
 from support.events import call, insert
+from support.faults import FaultsOfReplicas, FaultsOfSingleServers
 from support.oracle import Oracle
 
-SECONDS = float(os.environ.get("CELLSYNC_CHAOS_SECONDS", "0"))
+FAULTS = int(os.environ.get("CELLSYNC_CHAOS_FAULTS", "0"))
 SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
-REDIS_SERVERS = ("common", "finder", "cell1", "cell2")
 
 
 # Beside the trades, bursts of events on these make large entries of many parts.
@@ -50,115 +49,17 @@ reward = {{}}
 """
 
 
-def note(what):
-    """With the time as the daemons' logs give it."""
-    print(f"{datetime.now(UTC):%H:%M:%S.%f}"[:-3], what, flush=True)
-
-
-class Faults:
-    def __init__(self, d, dice):
-        self.d, self.stack, self.dice = d, d.stack, dice
-        self.daemons = [d.start(), d.spawn()]
-
-    def linger(self):
-        time.sleep(self.dice.uniform(0.5, 4))
-
-    def victim(self):
-        active = (daemon for daemon in self.daemons if daemon.is_now("active"))
-        daemon = next(active, self.daemons[0])
-        note(f"  on the daemon of {daemon.log_path.name}, whose roles were {daemon.roles()}")
-        return daemon
-
-    def some_redis(self):
-        server = self.dice.choice(REDIS_SERVERS)
-        note(f"  on {server}")
-        return server
-
-    def replace(self, daemon):
-        self.daemons.remove(daemon)
-        self.daemons.append(self.d.spawn())
-
-    def kill_daemon(self):
-        daemon = self.victim()
-        daemon.kill()
-        self.replace(daemon)
-
-    def stop_daemon(self):
-        daemon = self.victim()
-        daemon.stop_in_any_role()
-        self.replace(daemon)
-
-    def freeze_daemon(self):
-        with self.victim().frozen():
-            time.sleep(self.dice.uniform(1, 7))
-
-    def kill(self, server):
-        self.stack.kill(server)
-        self.linger()
-        self.stack.up(server)
-
-    def freeze(self, server):
-        with self.stack.frozen(server):
-            time.sleep(self.dice.uniform(1, 7))
-
-    def kill_redis(self):
-        self.kill(self.some_redis())
-
-    def freeze_redis(self):
-        self.freeze(self.some_redis())
-
-    def empty_redis(self):
-        self.stack.redis(self.some_redis()).flushall()
-
-    def roll_redis_back(self):
-        server = self.some_redis()
-        self.stack.redis(server).save()
-        self.linger()
-        self.kill(server)
-        (self.stack.directory / server / "dump.rdb").unlink()
-
-    def kill_postgres(self):
-        self.kill("postgres")
-
-    def freeze_postgres(self):
-        self.freeze("postgres")
-
-    def kill_kafka(self):
-        self.kill("kafka")
-
-    def freeze_kafka(self):
-        self.freeze("kafka")
-
-    def cut_connections(self):
-        for _ in range(10):
-            self.stack.redis(self.dice.choice(REDIS_SERVERS)).client_kill_filter(_type="normal")
-            self.d.sql(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'cellsync%'"
-            )
-            time.sleep(0.05)
-
-    def in_turn(self):
-        """Each kind once, and then again in another order."""
-        kinds = [
-            self.kill_daemon, self.stop_daemon, self.freeze_daemon, self.kill_redis, self.freeze_redis,
-            self.empty_redis, self.roll_redis_back, self.kill_postgres, self.freeze_postgres,
-            self.kill_kafka, self.freeze_kafka, self.cut_connections,
-        ]  # fmt: skip
-        deadline = time.monotonic() + SECONDS
-        while True:
-            yield from self.dice.sample(kinds, len(kinds))
-            if time.monotonic() > deadline:
-                return
-
-
-def watch(d, trades, done, totals, outcomes):
+def watch(faults, trades, done, totals, outcomes):
     """Reads PostgreSQL's total and the latest outcomes, whenever their servers answer."""
+    d = faults.d
     while not done.wait(0.05):
         with suppress(psycopg.OperationalError), d.connect() as connection:
             totals[connection.execute("SELECT sum(gold) FROM account").fetchone()[0]] += 1
         ids = [str(n) for n in range(max(0, len(trades.sent) - 100), len(trades.sent))]
+        if not ids:
+            continue
         with suppress(redis.RedisError):
-            read = d.common.mget([f"cellsync::outcome:{event_id}" for event_id in ids])
+            read = faults.read("common", [f"cellsync::outcome:{event_id}" for event_id in ids])
             outcomes.update(pair for pair in zip(ids, read, strict=True) if pair[1])
 
 
@@ -169,11 +70,12 @@ def allow_for_used_up_ids(oracle, outcome):
         oracle.last_ids["public.trade_id_seq"] = trade_id - 1
 
 
-def send_bursts(d, done):
+def send_bursts(faults, done):
     """Returns each player's score, and how often a cell was seen partway through an entry."""
+    d = faults.d
     dice, scores, partway = random.Random(SEED), Counter(), 0
     producer = d.producer(**{"message.timeout.ms": 0, "reconnect.backoff.max.ms": 500})
-    while not done.wait(1.5):
+    while not done.wait(faults.PAUSE_OF_BURSTS):
         for player in dice.sample(range(1, PLAYERS + 1), BURST):
             scores[player] += (amount := dice.randint(1, 100))
             event = {"op": "update", "table": "player", "key": player, "incr": {"score": amount}}
@@ -183,7 +85,7 @@ def send_bursts(d, done):
         assert producer.flush(300) == 0
         for _ in range(100):
             with suppress(redis.RedisError):
-                partway += (d.cells["1"].get("cellsync::position") or "").count("/") > 5
+                partway += (faults.read("1", ["cellsync::position"])[0] or "").count("/") > 5
             if done.wait(0.003):
                 break
     return scores, partway
@@ -215,27 +117,37 @@ def give_in_turns(d, done):
     return ids
 
 
+SETTINGS = {"limits": {"exec_time": "200us"}, "postgres": {"idle_flushes_per_second": 10}}
+
+
+@pytest.fixture
+def replicated(stack, tmp_path):
+    with FaultsOfReplicas(stack, tmp_path, random.Random(SEED)) as faults:
+        faults.deploy(SCHEMA, TABLES, SETTINGS)
+        yield faults
+
+
 def test_nothing_is_lost_or_doubled(deploy):
-    print(f"CELLSYNC_SEED={SEED} CELLSYNC_CHAOS_SECONDS={SECONDS:g}")
-    d = deploy(
-        SCHEMA, TABLES, limits={"exec_time": "200us"}, postgres={"idle_flushes_per_second": 10}
-    )
-    print(f"the daemons' logs are in {d.directory}")
-    faults = Faults(d, random.Random(SEED))
-    done, totals, seen, struck = threading.Event(), Counter(), set(), Counter()
+    run_and_judge(FaultsOfSingleServers(deploy(SCHEMA, TABLES, **SETTINGS), random.Random(SEED)))
+
+
+def test_the_same_on_three_brokers_a_redis_cluster_and_a_postgres_standby(replicated):
+    run_and_judge(replicated)
+
+
+def run_and_judge(faults):
+    d = faults.d
+    print(f"CELLSYNC_SEED={SEED} CELLSYNC_CHAOS_FAULTS={FAULTS}; the logs are in {d.directory}")
+    done, totals, seen = threading.Event(), Counter(), set()
     with load.Trades(d, per_second=150) as trades, ThreadPoolExecutor() as pool:
-        bursts = pool.submit(send_bursts, d, done)
+        bursts = pool.submit(send_bursts, faults, done)
         by_events, by_sessions = (
             pool.submit(give, d, done) for give in (send_gifts, give_in_turns)
         )
-        watcher = threading.Thread(target=watch, args=(d, trades, done, totals, seen))
+        watcher = threading.Thread(target=watch, args=(faults, trades, done, totals, seen))
         watcher.start()
         try:
-            for fault in faults.in_turn():
-                time.sleep(faults.dice.uniform(0, 3))
-                note(fault.__name__)
-                fault()
-                struck[fault.__name__] += 1
+            struck = faults.strike(FAULTS)
         finally:
             done.set()
             watcher.join()

@@ -154,7 +154,7 @@ def test_a_reader_gets_a_cold_row_and_has_it_loaded(game):
 
 
 def test_rows_that_are_read_stay(game):
-    d = game("3s", kafka=STEADY)
+    d = game("3s", limits=STEADY)
     d.start()
     d.apply(*map(gold, range(1, 6)))
 
@@ -168,7 +168,7 @@ def test_rows_that_are_read_stay(game):
 
 
 def test_verify_keeps_no_row_warm(game):
-    d = game("3s", kafka=STEADY)
+    d = game("3s", limits=STEADY)
     d.start()
     d.apply(*map(gold, range(1, 6)))
     eventually(lambda: d.verify() or not resident(d, "account"), "evictions")
@@ -217,7 +217,7 @@ def test_a_polling_reader_never_goes_back_in_time(game):
 
 def test_with_postgres_down_only_events_on_cold_rows_wait(game, stack):
     http = Endpoint()
-    d = game(http={"listen": http.address}, kafka=STEADY)
+    d = game(http={"listen": http.address}, limits=STEADY)
     d.start()
     d.apply(gold(1))
 

@@ -178,7 +178,7 @@ def test_an_idle_daemon_does_not_keep_describing_its_tables(meter):
     [d] = meter.deployments
     daemon = d.start()
     d.sql(f"ALTER TABLE table{tables} ADD CHECK (gold < 100)")
-    assert daemon.exit_code() == 3
+    eventually(lambda: "following a change" in daemon.log())
 
 
 def test_a_flush_reads_only_the_parked_rows_that_it_touches(meter):

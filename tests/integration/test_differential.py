@@ -107,7 +107,7 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name, share):
     events_a_round = int(EVENTS // ROUNDS * share)
     queries_a_round = int(QUERIES_A_ROUND * max(share, 0.2))
     schema, tables = schema_named(name)
-    d = deploy(schema, tables, events={"remember": "20s"}, kafka=STEADY)
+    d = deploy(schema, tables, events={"remember": "20s"}, limits=STEADY)
     connection = psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True)
     oracle = Oracle(connection, read_tables(connection, tables))
     generator = RandomEvents(oracle, SEED)
@@ -151,7 +151,7 @@ def test_events_have_the_effect_of_sql_transactions(deploy, name, share):
 @pytest.mark.parametrize("name", ["game", "board", "types", "rails", "django", "json_null"])
 def test_events_and_queries_are_exact_over_cold_rows(deploy, name):
     schema, tables = schema_named(name)
-    d = deploy(schema, with_eviction(tables), kafka=STEADY)
+    d = deploy(schema, with_eviction(tables), limits=STEADY)
     daemon = d.start()
     with psycopg.connect(d.create_database(d.name + "_sql", schema), autocommit=True) as connection:
         oracle = Oracle(connection, read_tables(connection, tables))

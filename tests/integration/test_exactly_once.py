@@ -9,7 +9,7 @@ from support.stack import eventually
 
 def test_a_lost_exec_reply_and_a_second_delivery_add_nothing(deploy, proxy, stack):
     cell = proxy(stack.url("cell1"))
-    d = deploy(redis={"cells": {"1": cell.url}}, kafka=STEADY)
+    d = deploy(redis={"cells": {"1": cell.url}}, limits=STEADY)
     daemon = d.start()
     d.apply(gold())
     cell.lose_reply_to(b"HINCRBY")
@@ -24,7 +24,7 @@ def test_a_lost_exec_reply_and_a_second_delivery_add_nothing(deploy, proxy, stac
 
 
 def test_an_aborted_exec_is_tried_again(deploy):
-    d = deploy(kafka=STEADY)
+    d = deploy(limits=STEADY)
     daemon = d.start()
     cell = d.cell_of("account", 1)
     d.publish(*[gold()] * 10)

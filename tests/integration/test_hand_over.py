@@ -501,12 +501,11 @@ def test_a_user_can_find_the_cause(deploy):
     assert http.metric("turn_seconds_total", kind="events") > 0
 
 
-def test_a_daemon_stops_if_a_table_is_no_longer_captured(deploy):
+def test_a_table_that_is_no_longer_captured_is_held_up(deploy):
     d = deploy(NAMED)
     daemon = d.start()
     d.sql("ALTER TABLE account DISABLE TRIGGER cellsync_capture")
-    assert daemon.exit_code() == 3
+    eventually(lambda: "account is held up" in daemon.log())
     d.cli("migrate")
-    d.start()
     d.apply(update("account", 1, name="eve"))
     assert d.row("account", 1)["name"] == "eve"

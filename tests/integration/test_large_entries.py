@@ -64,7 +64,7 @@ def watch(cell):
 
 def test_a_reader_sees_no_half_event_and_no_key_out_of_order(deploy):
     http = Endpoint()
-    d = deploy(SCHEMA, TABLES, limits={"exec_time": "100us"}, kafka=STEADY)
+    d = deploy(SCHEMA, TABLES, limits={"exec_time": "100us", **STEADY})
     send_backlog(d)
     with ThreadPoolExecutor() as pool:
         watchers = [pool.submit(watch, d.cells[name]) for name in "12"]

@@ -36,7 +36,7 @@ def held_up(d, statement, table, isolation="READ COMMITTED"):
 # One reader holds it up while the new indexes are not yet valid, and the other once the old are not.
 @pytest.mark.parametrize("isolation", ["REPEATABLE READ", "READ COMMITTED"])
 def test_a_concurrent_reindex_disturbs_no_daemon(deploy, isolation):
-    d = deploy(SCHEMA, TABLES, kafka=STEADY)
+    d = deploy(SCHEMA, TABLES, limits=STEADY)
     active = d.start()
     standby = d.spawn().becomes("standing by")
     # Long enough for the daemons to have read the catalog more than once.
@@ -120,9 +120,8 @@ def test_a_large_flush_is_scheduled_before_its_transaction_begins(deploy):
     d = deploy(
         schema,
         "[tables.item]",
-        kafka=STEADY,
         postgres={"flush_interval": "1h"},
-        limits={"dirty_mb": 2000},
+        limits={"dirty_mb": 2000, **STEADY},
     )
     daemon = d.start()
     rows = [insert("item", id=n, **dict.fromkeys(columns, n)) for n in range(100_000)]

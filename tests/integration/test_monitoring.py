@@ -74,7 +74,7 @@ def test_prometheus_finds_all_that_the_rules_and_the_dashboard_use(deploy):
 def test_metrics_count_what_happened(deploy, stack, proxy):
     http = Endpoint()
     cell = proxy(stack.url("cell1"))
-    d = deploy(http={"listen": http.address}, redis={"cells": {"1": cell.url}}, kafka=STEADY)
+    d = deploy(http={"listen": http.address}, redis={"cells": {"1": cell.url}}, limits=STEADY)
     d.sql("ALTER TABLE account ADD CONSTRAINT polite CHECK (note !~ 'rude')")
     d.tables += '\nunenforced = ["polite"]'
     # Or a few entries would take all the events that are to lag behind.
@@ -115,7 +115,7 @@ def test_metrics_count_what_happened(deploy, stack, proxy):
 
 def test_a_standby_is_healthy_and_a_daemon_that_waits_is_not_ready(deploy, stack):
     first, second = Endpoint(), Endpoint()
-    d = deploy(http={"listen": first.address}, kafka=STEADY)
+    d = deploy(http={"listen": first.address}, limits=STEADY)
     d.start()
     assert "cannot listen on" in d.cli("run", code=2).stderr
     d.spawn("--listen", second.address).becomes("standing by")
@@ -134,7 +134,7 @@ def status(d, code):
 
 
 def test_status_says_what_is_wrong(deploy, stack):
-    d = deploy(kafka=STEADY)
+    d = deploy(limits=STEADY)
     d.publish(gold(), gold(2), gold(2))
     report = status(d, 1)
     assert (report["active"], report["lag"]) == (None, 3)

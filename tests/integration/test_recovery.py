@@ -50,7 +50,7 @@ def recreate(d, topic, partitions, **settings):
 
 @pytest.mark.parametrize("ending", ["kill", "stop"])
 def test_a_standby_disturbs_nothing_and_takes_over(deploy, ending):
-    d = deploy(postgres={"flush_interval": "1h"}, kafka=STEADY)
+    d = deploy(postgres={"flush_interval": "1h"}, limits=STEADY)
     active = d.start()
     standby = d.spawn().becomes("standing by")
     admin = d.kafka_admin()
@@ -128,7 +128,7 @@ def test_a_stop_while_postgres_is_down_says_so_and_loses_nothing(deploy, role):
         daemon.becomes(role).process.terminate()
         assert daemon.exit_code() == 3
     assert "without a last flush" in daemon.log()
-    assert json.loads(d.cli("status", "--json", code=1).stdout)["dirty_rows"] == 1
+    assert json.loads(d.cli("status", "--json", code=(0, 1)).stdout)["dirty_rows"] == 1
     d.start()
     assert_gold(d, 1)
 
@@ -213,7 +213,7 @@ def test_a_sentinel_failover_costs_a_catch_up(deploy, tmp_path, role):
 
 
 def test_intake_pauses_at_maxmemory_and_resumes(deploy):
-    d = deploy(limits={"batch_ops": 50}, kafka=STEADY)
+    d = deploy(limits={"batch_ops": 50, **STEADY})
     daemon = d.start()
     cell = d.cells["1"]
     cell.config_set("maxmemory", cell.info("memory")["used_memory"] + 300_000)

@@ -155,7 +155,7 @@ def test_a_daemon_takes_over_a_replay_that_died(deploy):
 
 
 def test_reset_drops_what_is_unflushed_and_says_so(deploy):
-    d = deploy(postgres={"flush_interval": "1h"}, kafka=STEADY)
+    d = deploy(postgres={"flush_interval": "1h"}, limits=STEADY)
     daemon = d.start()
     d.apply(gold(), gold())
     assert "stop the daemons" in d.cli("reset", "--from", "latest", "--yes", code=3).stderr

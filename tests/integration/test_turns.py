@@ -335,13 +335,11 @@ def test_an_event_in_the_inbox_counts_once_whoever_finds_it(deploy, command):
     assert (gold_of(d), d.one("SELECT count(*) FROM account")) == ((1, 1), 101)
 
 
-def test_a_turn_that_alters_a_table_is_left_to_migrate(deploy):
+def test_a_turn_that_alters_a_table_is_followed(deploy):
     d = deploy(SCHEMA, TABLES)
     daemon = d.start()
     write(d, f"UPDATE account SET gold = 5; ALTER TABLE account RENAME name TO title; {SET_GOLD}")
-    assert daemon.exit_code() == 3
-    d.cli("migrate")
-    d.start()
+    eventually(lambda: "following a change" in daemon.log())
     d.verify_and_replay()
     assert d.row("account", 1) == {"id": "1", "title": "n1", "gold": "777"}
 
@@ -353,13 +351,11 @@ def test_a_turn_that_alters_a_table_is_left_to_migrate(deploy):
         f"ALTER TABLE account DISABLE TRIGGER USER; {SET_GOLD}; SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE account ENABLE TRIGGER USER",
     ],
 )
-def test_writes_that_no_trigger_sees_are_left_to_migrate(deploy, statements):
+def test_writes_that_no_trigger_sees_are_followed(deploy, statements):
     d = deploy(SCHEMA, TABLES)
     daemon = d.start()
     write(d, statements)
-    assert daemon.exit_code() == 3
-    d.cli("migrate")
-    d.start()
+    eventually(lambda: "following a change" in daemon.log())
     d.verify()
     assert gold_of(d) == (777, 777)
 

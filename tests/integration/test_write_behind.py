@@ -99,7 +99,7 @@ def test_a_row_that_never_rests_is_still_flushed(deploy):
 
 
 def test_intake_pauses_at_the_dirty_limit_and_resumes(deploy):
-    d = deploy(limits={"dirty_mb": 1, "batch_ops": 100}, kafka=STEADY)
+    d = deploy(limits={"dirty_mb": 1, "batch_ops": 100, **STEADY})
     daemon = d.start()
     row = json.dumps({"op": "insert", "table": "account", "set": {"note": "x" * 1000}})
     with flushes_held(d):
@@ -125,7 +125,7 @@ def test_only_changed_columns_are_written(deploy):
 
 
 def test_a_commit_whose_answer_is_lost_counts_once(deploy, proxy):
-    d = deploy(migrate=False, kafka=STEADY)
+    d = deploy(migrate=False, limits=STEADY)
     postgres = proxy(d.url)
     d.configure(postgres={"url": postgres.url})
     d.cli("migrate")

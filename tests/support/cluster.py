@@ -5,8 +5,9 @@ import uuid
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
+from support.deployment import Deployment
 from support.stack import Stack, eventually, free_port
 
 JAVA = ["java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
@@ -64,6 +65,31 @@ class Cluster:
             self.processes[node].wait(timeout=120)
             del self.processes[node]
         eventually(self._lists_running_brokers, f"the end of brokers {nodes}")
+
+    def kill(self, node: int) -> None:
+        process = self.processes.pop(node)
+        process.kill()
+        process.wait()
+
+    def create(self, topic: str, replicas: list[list[int]], **settings: str) -> None:
+        """With the replicas of each partition, its leader first."""
+        settings["min.insync.replicas"] = "2"
+        new = NewTopic(topic, len(replicas), replica_assignment=replicas, config=settings)
+        self.admin.create_topics([new])[topic].result()
+
+    def prepare(self, d: Deployment, journal_leader: int) -> None:
+        """Creates the deployment's topics, on all three brokers."""
+        order = sorted((1, 2, 3), key=lambda node: (node != journal_leader, node == 1))
+        self.create(d.journal, [order], **{"retention.ms": "-1", "retention.bytes": "-1"})
+        self.create(d.topic, [[1, 2, 3], [2, 3, 1], [3, 1, 2]])
+
+    def is_in_sync(self) -> bool:
+        topics = self.admin.list_topics(timeout=60).topics.values()
+        return all(
+            len(partition.isrs) == len(partition.replicas)
+            for topic in topics
+            for partition in topic.partitions.values()
+        )
 
     def stop_all_but_the_first(self) -> None:
         self.stop(*(self.processes.keys() - {1}))

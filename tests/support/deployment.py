@@ -19,8 +19,8 @@ from support.stack import REDIS_SERVERS, ROOT, Stack, cpu_seconds, eventually
 
 BINARY = os.environ.get("CELLSYNC_BINARY", str(ROOT / "build/cellsync"))
 
-# For tests that count terms: with it, a slow machine does not cost a daemon its place in the group.
-STEADY = {"options": {"session.timeout.ms": 10_000}}
+# For tests that count terms: with it, a slow machine gets no daemon replaced and no cell put out.
+STEADY = {"silence": "4s"}
 
 Event = dict[str, Any] | str
 Settings = dict[str, dict[str, Any]]
@@ -212,7 +212,10 @@ class Deployment:
         return self.daemons[-1]
 
     def start(self) -> Daemon:
-        return self.spawn().becomes("active")
+        """Returns once it is active, and has every cell."""
+        daemon = self.spawn().becomes("active")
+        eventually(lambda: (log := daemon.log()).count("is out;") == log.count("is back"), "cells")
+        return daemon
 
     def publish(self, *events: Event) -> None:
         self.cli("publish", stdin="".join(as_line(event) + "\n" for event in events))

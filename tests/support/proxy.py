@@ -1,8 +1,9 @@
-"""A TCP proxy on loopback that can lose replies and cut connections."""
+"""A TCP proxy on loopback that can lose replies, cut connections, and drop all for a while."""
 
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 
@@ -14,11 +15,22 @@ class Proxy:
         self.sockets: list[socket.socket] = []
         self.trigger: bytes | None = None
         self.replies_lost = 0
+        self.passes = threading.Event()
+        self.passes.set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_reply_to(self, request: bytes) -> None:
         """The next such request reaches the server, and the connection breaks in place of its reply."""
         self.trigger = request
+
+    @contextmanager
+    def partitioned(self) -> Iterator[None]:
+        """Nothing gets through, and nobody is told. What was sent arrives afterwards."""
+        self.passes.clear()
+        try:
+            yield
+        finally:
+            self.passes.set()
 
     def cut(self) -> None:
         sockets, self.sockets = self.sockets, []
@@ -49,6 +61,7 @@ class Proxy:
             ).start()
             try:
                 while (data := server.recv(1 << 16)) and not doomed.is_set():
+                    self.passes.wait()
                     client.sendall(data)
                 self.replies_lost += doomed.is_set()
             finally:
@@ -62,6 +75,7 @@ class Proxy:
                 if self.trigger and self.trigger in data:
                     self.trigger = None
                     doomed.set()
+                self.passes.wait()
                 server.sendall(data)
         with suppress(OSError):
             server.shutdown(socket.SHUT_RDWR)

@@ -22,13 +22,15 @@ REDIS_SERVERS = ("common", "finder", "cell1", "cell2", "cell3")
 T = TypeVar("T")
 
 
-def eventually(probe: Callable[[], T], what: str = "", timeout: float = 90) -> T:
+def eventually(
+    probe: Callable[[], T], what: str = "", timeout: float = 90, pause: float = 0.02
+) -> T:
     """Returns the first true result. The timeout only keeps a broken test from hanging."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"never happened: {what or probe}")
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 
@@ -85,9 +87,9 @@ class Stack:
     def url(self, server: str) -> str:
         return self.env[f"CELLSYNC_{server.upper()}"]
 
-    def redis(self, server: str) -> Any:
+    def redis(self, server: str, **options: Any) -> Any:
         return redis.Redis.from_url(
-            self.url(server), decode_responses=True, protocol=2, socket_timeout=300
+            self.url(server), decode_responses=True, protocol=2, socket_timeout=300, **options
         )
 
     def pid(self, server: str) -> int:
@@ -95,14 +97,11 @@ class Stack:
 
     def family(self, server: str) -> list[int]:
         """The server's process and its children."""
-        pid = self.pid(server)
-        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+        return family_of(self.pid(server))
 
     def kill(self, server: str) -> None:
         """Ends it with no chance to clean up."""
-        os.kill(self.pid(server), signal.SIGSTOP)
-        pids = self.family(server)
-        signal_all(pids, signal.SIGKILL)
+        pids = kill_family(self.pid(server))
         eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids), "the end")
 
     @contextmanager
@@ -135,6 +134,17 @@ def cpu_seconds(pid: int) -> float:
     except (FileNotFoundError, ProcessLookupError):
         return 0
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def family_of(pid: int) -> list[int]:
+    return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+def kill_family(pid: int) -> list[int]:
+    os.kill(pid, signal.SIGSTOP)
+    pids = family_of(pid)
+    signal_all(pids, signal.SIGKILL)
+    return pids
 
 
 def signal_all(pids: list[int], number: int) -> None:

@@ -1,3 +1,5 @@
+"""As the first two migrations leave them. The later ones stand by themselves."""
+
 from django.conf import settings
 from django.db import models
 from django.db.models import F, Q

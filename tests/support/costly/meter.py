@@ -181,7 +181,7 @@ class Meter:
         self.deployments.append(d)
         d.stack.empty_redis()
         # With the default interval, the wait for the last flush would be most of a small run.
-        d.configure(postgres={"flush_interval": "100ms"}, kafka=STEADY, limits=self._limits)
+        d.configure(postgres={"flush_interval": "100ms"}, limits=STEADY | self._limits)
         if migrate:
             d.cli("migrate")
         return d
