@@ -1,4 +1,4 @@
-# Each alert has a paragraph in docs/operations.md.
+# Each alert has a paragraph in docs/monitoring.md.
 groups:
   - name: cellsync
     rules:

@@ -8,7 +8,7 @@
 
 namespace cellsync {
 
-// In Prometheus's text format. docs/operations.md describes each metric.
+// In Prometheus's text format. docs/monitoring.md describes each metric.
 std::string MetricsText(const Config& config, const Metrics& metrics, const Vitals& vitals,
                         std::optional<int64_t> parked_rows);
 

@@ -19,7 +19,7 @@ def test_every_alert_is_tested_and_has_a_paragraph():
     subprocess.run(["promtool", "check", "config", MONITORING / "prometheus.yml"], check=True)
     alerts = re.findall(r"alert: (\w+)", RULES)
     assert alerts == re.findall(r"- alertname: (\w+)", (MONITORING / "alerts_test.yml").read_text())
-    assert alerts == re.findall(r"### (\w+)", (ROOT / "docs/operations.md").read_text())
+    assert alerts == re.findall(r"### (\w+)", (ROOT / "docs/monitoring.md").read_text())
 
 
 def test_prometheus_finds_all_that_the_rules_and_the_dashboard_use(deploy):
@@ -65,7 +65,7 @@ def test_prometheus_finds_all_that_the_rules_and_the_dashboard_use(deploy):
             server.kill()
     page = daemon.get("/metrics")[1]
     subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/monitoring.md").read_text()
     assert [
         name for name in re.findall(r"# TYPE cellsync_(\w+)", page) if f"`{name}" not in manual
     ] == []
