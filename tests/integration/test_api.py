@@ -228,7 +228,7 @@ def test_it_is_ready_only_while_redis_is(deploy, stack):
     assert api.metric("api_requests_total", route="events", status=200) == 2
     page = api.get("/metrics")[1]
     subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
-    manual = (ROOT / "docs/api.md").read_text()
+    manual = (ROOT / "docs/api-reference.md").read_text()
     assert [
         name for name in re.findall(r"# TYPE cellsync_(\w+)", page) if f"`{name}" not in manual
     ] == []
@@ -311,9 +311,7 @@ def test_an_example_client_plays(realm, program):
     assert "account_name" in second.stderr
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_the_manuals_requests(realm, page):
-    realm.ok("/v1/events", call("sign_up", "jane"))
+def send_the_manuals_requests(api, page):
     requests = [
         block
         for block in code_blocks(page, "sh")
@@ -322,10 +320,26 @@ def test_the_manuals_requests(realm, page):
     assert requests
     for request in requests:
         command, _, shown = request.partition("\n# ")
-        command = command.replace("localhost:8080", realm.address).replace(
+        command = command.replace("localhost:8080", api.address).replace(
             "curl", "curl --silent --noproxy '*'"
         )
         printed = subprocess.check_output(
             ["bash", "-ec", command], env=os.environ | {"GAME_TOKEN": SECRET}
         )
         assert json.loads(shown).items() <= json.loads(printed).items()
+        assert "decided_by" not in json.loads(printed)
+
+
+def test_the_manuals_requests(realm):
+    realm.ok("/v1/events", call("sign_up", "jane"))
+    send_the_manuals_requests(realm, "docs/api.md")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/functions.md"])
+def test_the_manuals_function_is_called(deploy, page):
+    schema = code_blocks("docs/functions.md", "sql")[0]
+    [function] = (block for block in code_blocks(page, "sql") if "CREATE FUNCTION" in block)
+    d = deploy(schema + function, code_blocks("docs/functions.md", "toml")[0])
+    d.start()
+    d.apply(insert("account", id=7, gold=1000), insert("item", id=3, price=35))
+    send_the_manuals_requests(Api(d).ready(), page)

@@ -14,20 +14,20 @@ import pytest
 from support.deployment import BINARY
 from support.events import insert
 from support.manual import code_blocks
-from support.stack import ROOT, eventually
+from support.stack import ROOT, eventually, free_port
 
 CLIENTS = ROOT / "config/examples/clients/kafka"
 
 
 def test_the_tutorial(tmp_path):
-    script = "".join(code_blocks("docs/tutorial.md", "sh")).replace(
-        "$PWD/build", str(Path(BINARY).parent)
-    )
+    script = "".join(code_blocks("docs/tutorial.md", "sh"))
+    script = script.replace("$PWD/build", str(Path(BINARY).parent))
+    script = script.replace(":8080", f":{free_port()}")
     with (tmp_path / "output").open("w") as output:
         shell = subprocess.Popen(
             ["bash", "-ec", script],
             cwd=ROOT,
-            env=os.environ | {"TMPDIR": str(tmp_path)},
+            env=os.environ | {"TMPDIR": str(tmp_path), "no_proxy": "*"},
             stdout=output,
             start_new_session=True,
         )
@@ -42,17 +42,18 @@ def test_the_tutorial(tmp_path):
     for expected in (
         'layout = "set"',
         "hands over inserts; updates that change name",
-        '"decided_by": "postgres"',
-        "3 cy 100",
-        "rejected, as it should be",
         "karma 8 search 'bob':1 helpful",
-        "bob 8 ann 5",
         "ann | 5 bob | 8",
         "all is well",
         "4 (1 row) INSERT 0 1",
     ):
         assert expected in printed
-    assert printed.count('"status": "applied", "seq": 1') == 2
+    # Each comment shows a response, with "..." for what it leaves out.
+    responses = re.findall(r"^# (\{.*)", script, re.MULTILINE)
+    assert responses
+    for response in responses:
+        pattern = "[^{}]*".join(re.escape(part.strip()) for part in response.split("..."))
+        assert len(re.findall(pattern, printed)) == responses.count(response), response
 
 
 each_client = pytest.mark.parametrize(

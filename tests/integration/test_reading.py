@@ -5,7 +5,7 @@ import shlex
 import pytest
 from support.deployment import example, example_events
 from support.events import gold, incr, insert
-from support.manual import redis_cli
+from support.manual import code_blocks, redis_cli
 from support.stack import REDIS_SERVERS, ROOT
 
 
@@ -50,6 +50,27 @@ def test_the_recipes_give_what_the_manual_shows(deploy, name):
     lines = "".join(recipes).splitlines()
     for command, expected in zip(lines[::2], lines[1::2], strict=True):
         assert redis_cli(d, command) == expected, command
+
+
+def test_the_recipe_for_paging_goes_through_a_tie(deploy):
+    d = run_example(deploy, "board")
+    recipe = {}
+    exec(code_blocks("docs/reading.md", "python")[0], recipe)
+    cells = [d.stack.redis("cell1"), d.stack.redis("cell2")]
+
+    def page(last, size):
+        return recipe["next_page"](cells, "post::index:by_time", last, size)
+
+    three, two, one = (1775131200000000, 3), (1775131200000000, 2), (1775001600000000, 1)
+    assert page(three, 10) == [two, one]
+    assert [page(last, 1) for last in (three, two, one)] == [[two], [one], []]
+    assert page((float("inf"), 0), 1) == [three]
+
+
+def test_the_manuals_query(deploy):
+    d = run_example(deploy, "board")
+    _, *arguments = shlex.split(code_blocks("docs/reading.md", "sh")[0])
+    assert d.cli(*arguments).stdout.split()[-1] == "Jane"
 
 
 def test_the_board_queries_equal_postgres_and_nothing_walks_a_keyspace(deploy):
