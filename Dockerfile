@@ -9,6 +9,6 @@ RUN --mount=from=build,source=/src/build,target=/build \
     && rm -rf /var/lib/apt/lists/*
 ENV CELLSYNC_CONFIG=/etc/cellsync/cellsync.toml
 USER 65534:65534
-EXPOSE 9464
+EXPOSE 8080 9464
 ENTRYPOINT ["cellsync"]
 CMD ["run"]

@@ -1,17 +1,18 @@
-# The game example with all its servers, for trying cellsync. Only loopback ports are published.
-name: cellsync
+# The realm example with all its servers, for trying cellsync. Only loopback ports are published.
+name: cellsync-realm
 
 x-cellsync: &cellsync
   build: .
   environment:
-    CELLSYNC_CONFIG: /usr/share/cellsync/examples/game/cellsync.toml
+    CELLSYNC_CONFIG: /usr/share/cellsync/examples/realm/cellsync.toml
     CELLSYNC_KAFKA: kafka:9092
-    CELLSYNC_POSTGRES: postgresql://postgres@postgres/game
+    CELLSYNC_POSTGRES: postgresql://postgres@postgres/realm
     PGPASSWORD: &password ${POSTGRES_PASSWORD:-only-for-trying}
     CELLSYNC_COMMON: redis://common
     CELLSYNC_FINDER: redis://finder
     CELLSYNC_CELL1: redis://cell1
     CELLSYNC_CELL2: redis://cell2
+    GAME_TOKEN: ${GAME_TOKEN:-only-for-trying-the-realm}
 
 x-redis: &redis
   image: redis:7.2
@@ -44,11 +45,12 @@ services:
   postgres:
     image: postgres:17
     environment:
-      POSTGRES_DB: game
+      POSTGRES_DB: realm
       POSTGRES_PASSWORD: *password
     volumes:
       - postgres:/var/lib/postgresql/data
-      - ./config/examples/game/schema.sql:/docker-entrypoint-initdb.d/schema.sql:ro
+      - ./config/examples/realm/schema.sql:/docker-entrypoint-initdb.d/1-schema.sql:ro
+      - ./config/examples/realm/functions.sql:/docker-entrypoint-initdb.d/2-functions.sql:ro
     healthcheck:
       # Over TCP, which the image opens only once the schema is loaded.
       test: [CMD, pg_isready, -h, localhost, -U, postgres]
@@ -77,6 +79,14 @@ services:
     deploy: { replicas: 2 }
     restart: on-failure
     stop_grace_period: 90s
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+
+  serve:
+    <<: *cellsync
+    command: [serve, --listen, "0.0.0.0:8080"]
+    restart: on-failure
+    ports: ["127.0.0.1:8080:8080"]
     depends_on:
       migrate: { condition: service_completed_successfully }
 
