@@ -18,7 +18,7 @@ namespace {
 
 int ExitCode(const Status& status) {
   if (status.ok()) return 0;
-  if (absl::IsNotFound(status)) return kAnswerIsNo;
+  if (IsAnswerNo(status)) return kAnswerIsNo;
   return IsInvalid(status) || IsTooLarge(status) ? kBadUsage : kStoreUnusable;
 }
 

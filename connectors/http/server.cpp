@@ -184,7 +184,8 @@ class Server final : public HttpServer {
   }
 
   static void MoveTo(Clients& list, Client& client) {
-    list.splice(list.end(), *std::exchange(client.list, &list), client.place);
+    list.splice(list.end(), *client.list, client.place);
+    client.list = &list;
   }
 
   // libmicrohttpd's own timeout starts again with each byte.
@@ -318,6 +319,10 @@ StatusOr<std::unique_ptr<HttpServer>> ServePages(Loop& loop, const std::string& 
     exchange->Answer(reads ? route->second() : refusal(405, "only GET"));
   };
   return HttpServer::Open(loop, {.host = host, .port = port, .handle = handle, .refusal = refusal});
+}
+
+const char* ReasonPhrase(int status) {
+  return MHD_get_reason_phrase_for(static_cast<unsigned>(status));
 }
 
 }  // namespace cellsync

@@ -80,4 +80,6 @@ using HttpRoutes = std::map<std::string, std::function<HttpAnswer()>>;
 StatusOr<std::unique_ptr<HttpServer>> ServePages(Loop& loop, const std::string& host, int port,
                                                  HttpRoutes routes);
 
+const char* ReasonPhrase(int status);
+
 }  // namespace cellsync

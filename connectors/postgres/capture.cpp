@@ -138,13 +138,16 @@ std::string Body(const Sql& sql, const Table& table) {
       fmt::arg("is_this_row", before.is_row_key ? "row_key IN (before_key, after_key)" : "true"));
 }
 
-// It stays the same from one `migrate` to the next, so that triggers can stay too. Its end tells
-// written_elsewhere() whether the inbox gets the table's rows whole.
+// It stays the same from one `migrate` to the next, so that triggers can stay too.
+std::string FunctionStem(const std::string& table) {
+  const auto* bytes = reinterpret_cast<const Bytef*>(table.data());
+  return fmt::format("capture_{:08x}{:08x}", crc32_z(0, bytes, table.size()),
+                     adler32_z(1, bytes, table.size()));
+}
+
+// Its end tells written_elsewhere() whether the inbox gets the table's rows whole.
 std::string FunctionName(const Table& table) {
-  const auto* bytes = reinterpret_cast<const Bytef*>(table.name.data());
-  return fmt::format("capture_{:08x}{:08x}{}", crc32_z(0, bytes, table.name.size()),
-                     adler32_z(1, bytes, table.name.size()),
-                     table.excluded.empty() ? "" : "_partly");
+  return FunctionStem(table.name) + (table.excluded.empty() ? "" : "_partly");
 }
 
 // $1 is a table, and $2 its function. Triggers go on the partitions that hold rows. The guard's
@@ -164,10 +167,11 @@ LATERAL (SELECT coalesce(tgfoid = $2::regproc AND tgenabled IN ('O', 'A'), false
 WHERE relkind = 'r' AND c.oid = ANY (to_regclass($1)::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(to_regclass($1)))))sql";
 
 // Its functions that no table is to have, and its triggers on tables other than the function's.
+// $4 matches those of the tables that are held up, which stay as they are.
 constexpr std::string_view kStaleStatements = R"sql(
 SELECT format('DROP FUNCTION %s CASCADE', p.oid::regprocedure) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
 LEFT JOIN unnest($2::text[], $3::text[]) wanted(name, source) ON name = proname
-WHERE nspname = $1 AND proname LIKE 'capture\_%' AND (name IS NULL OR EXISTS (
+WHERE nspname = $1 AND proname LIKE 'capture\_%' AND proname NOT LIKE ALL ($4::text[]) AND (name IS NULL OR EXISTS (
   SELECT FROM pg_trigger WHERE tgfoid = p.oid AND coalesce(pg_partition_root(tgrelid), tgrelid) IS DISTINCT FROM to_regclass(source))))sql";
 
 Status RunEach(Sql& sql, std::string_view query, const Sql::Parameters& parameters) {
@@ -189,8 +193,12 @@ Status SetCapture(Sql& sql, const schema::Schema& schema) {
     names.emplace_back(FunctionName(table));
     sources.emplace_back(table.sql_name);
   }
-  RETURN_IF_ERROR(RunEach(sql, kStaleStatements,
-                          {sql.OwnSchema(), ArrayLiteral(names), ArrayLiteral(sources)}));
+  std::vector<Value> spared;
+  for (const schema::Table& table : schema.held_up())
+    spared.emplace_back(FunctionStem(table.name()) + "%");
+  RETURN_IF_ERROR(
+      RunEach(sql, kStaleStatements,
+              {sql.OwnSchema(), ArrayLiteral(names), ArrayLiteral(sources), ArrayLiteral(spared)}));
   for (const Table& table : model.tables) {
     const std::string function = sql.Own(FunctionName(table));
     RETURN_IF_ERROR(
@@ -237,9 +245,8 @@ StatusOr<PackedRow> ReadCaptured(const Table& table, std::string_view json) {
     }
   }
   if (found < row.size())
-    return Unsafe(
-        "table {} was altered in the last turn; start a daemon, or run `cellsync migrate`",
-        table.name);
+    return Unsafe("table {} was altered in the last turn, and a daemon has yet to follow that",
+                  table.name);
   return PackedRow(row);
 }
 

@@ -49,7 +49,7 @@ SELECT jsonb_strip_nulls(jsonb_build_object('functions', jsonb_build_object('def
   'unusable', CASE WHEN prokind <> 'f' THEN 'a procedure or an aggregate, and not a function'
     WHEN EXISTS (SELECT FROM pg_type WHERE typtype = 'p' AND (oid = ANY (proargtypes) OR oid = prorettype AND typname NOT IN ('void', 'record')))
     THEN 'a function with a pseudo-type, such as trigger or anyelement' END,
-  'inputs', parameters.inputs, 'modes', parameters.modes, 'has_out_parameters', parameters.outputs IS NOT NULL,
+  'inputs', parameters.inputs, 'modes', parameters.modes,
   'outputs', CASE WHEN parameters.outputs IS NOT NULL THEN parameters.outputs WHEN r.typtype = 'c' THEN {fields}
                   WHEN r.typname <> 'void' THEN jsonb_build_array({result}) END,
   'returns_row', coalesce(jsonb_array_length(parameters.outputs) > 1, r.typtype = 'c'),

@@ -3,6 +3,7 @@
 #include "connectors/postgres/capture.h"
 #include "connectors/postgres/turn_table.h"
 #include "core/turns/net_changes.h"
+#include "core/values/array.h"
 
 namespace cellsync {
 namespace {
@@ -75,6 +76,21 @@ StatusOr<std::set<std::string>> ReadInboxTables(Sql& sql, uint64_t turn) {
   std::set<std::string> names;
   for (const Row& row : rows) names.insert(row[0].value_or(""));
   return names;
+}
+
+Status GiveUpOnInbox(Sql& sql, const Model& model, uint64_t turn, const Status& cause) {
+  ASSIGN_OR_RETURN(const auto names, ReadInboxTables(sql, turn));
+  RETURN_IF_ERROR(sql.RollBack());
+  std::vector<Value> oids;
+  for (const Table& table : model.tables) {
+    if (names.contains(table.name)) oids.emplace_back(std::to_string(table.oid));
+  }
+  ASSIGN_OR_RETURN(const auto marked,
+                   sql.Rows(fmt::format("UPDATE {} SET strayed = strayed || $1::oid[] WHERE NOT "
+                                        "strayed @> $1::oid[] RETURNING 1",
+                                        sql.Own("turn")),
+                            {ArrayLiteral(oids)}));
+  return marked.empty() ? cause : Surprise("{}", Message(cause));
 }
 
 }  // namespace cellsync

@@ -16,4 +16,9 @@ StatusOr<InboxPage> ReadInboxPage(Sql& sql, const Model& model, uint64_t turn, i
 // The names of the tables that have rows in it.
 StatusOr<std::set<std::string>> ReadInboxTables(Sql& sql, uint64_t turn);
 
+// For an inbox whose rows cannot be read, as when a column was away while the turn wrote. Has the
+// next term load its tables anew, and ends the transaction. A surprise, or `cause` if that has been
+// tried already.
+Status GiveUpOnInbox(Sql& sql, const Model& model, uint64_t turn, const Status& cause);
+
 }  // namespace cellsync

@@ -61,7 +61,7 @@ StatusOr<Leftovers> ReadLeftovers(Sql& sql, const schema::Schema& next) {
   return leftovers;
 }
 
-Status ChangeModel(Sql& sql, const ModelChange& change) {
+Status StoreModelChange(Sql& sql, const ModelChange& change) {
   ASSIGN_OR_RETURN(const Position position, BeginWriting(sql));
   // An earlier attempt did commit, and its answer was lost.
   if (position == change.next.position) return sql.RollBack();

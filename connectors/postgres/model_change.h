@@ -7,6 +7,6 @@
 namespace cellsync {
 
 StatusOr<Leftovers> ReadLeftovers(Sql& sql, const schema::Schema& next);
-Status ChangeModel(Sql& sql, const ModelChange& change);
+Status StoreModelChange(Sql& sql, const ModelChange& change);
 
 }  // namespace cellsync

@@ -275,4 +275,9 @@ StatusOr<std::vector<Remembered>> ReadRepeats(Sql& sql) {
   return ReadOutcomesOf(sql, "repeats", 0, kRepeatsAtOnce, false);
 }
 
+Status ForgetFormerSchemas(Sql& sql, const Position& position) {
+  return sql.Do(fmt::format("UPDATE {} SET former = '{{}}' WHERE position = $1", sql.Own("state")),
+                {position.Text()});
+}
+
 }  // namespace cellsync

@@ -31,4 +31,7 @@ StatusOr<std::vector<Remembered>> ReadRemembered(Sql& sql, uint64_t after_seq, s
                                                  bool has_old_format = false);
 StatusOr<std::vector<Remembered>> ReadRepeats(Sql& sql);
 
+// Does nothing unless PostgreSQL is at `position`.
+Status ForgetFormerSchemas(Sql& sql, const Position& position);
+
 }  // namespace cellsync

@@ -205,4 +205,6 @@ Status SaveParked(Sql& sql, const Model& model, const ParkedRows& rows,
   return updates.Send();
 }
 
+Status DeleteAllParked(Sql& sql) { return sql.Do("DELETE FROM " + sql.Own("parked")); }
+
 }  // namespace cellsync

@@ -58,4 +58,6 @@ Status SaveParked(Sql& sql, const Model& model, const ParkedRows& rows,
 // A row as the table holds it, or no row for NULL.
 StatusOr<PackedRow> ParkedState(const Table& table, const Value& json);
 
+Status DeleteAllParked(Sql& sql);
+
 }  // namespace cellsync

@@ -38,8 +38,7 @@ bool IsReference(const Model& model, const Table& table, size_t column) {
 // What the table's row should become, given what it is now. A refusal if someone else changed it.
 StatusOr<PackedRow> Target(const Model& model, const Table& table, const ParkedRow& parked,
                            const PackedRow& current) {
-  const Status conflict =
-      absl::OutOfRangeError("something other than cellsync has changed the row");
+  const Status conflict = Refused("something other than cellsync has changed the row");
   if (!current)
     return parked.stored && parked.wanted ? conflict : StatusOr<PackedRow>(parked.wanted);
   ValueViews row = current.Views();
@@ -182,9 +181,8 @@ Status Parking::AttemptStatement(const Statement& statement,
   Status status = Attempt([&] { return RunStatement(sql_, table, statement, rows); });
   if (IsRefusal(status) || !MayBeOfRow(sql_, status, keeps_failing_)) return status;
   const std::string message = sql_.LastFailure().message;
-  return Attempt([&] { return RunOnNoRows(sql_, table, statement); }).ok()
-             ? absl::OutOfRangeError(message)
-             : status;
+  return Attempt([&] { return RunOnNoRows(sql_, table, statement); }).ok() ? Refused("{}", message)
+                                                                           : status;
 }
 
 Status Parking::Write(const std::vector<Statement>& statements,
@@ -208,8 +206,7 @@ Status Parking::Write(const std::vector<Statement>& statements,
       const bool waits =
           parked_.size() > parked_before &&
           std::ranges::any_of(rows, [&](const RowWrite* root) { return MustWait(group_of(root)); });
-      const Status status =
-          waits ? absl::OutOfRangeError(std::string(kWaits)) : AttemptStatement(statement, rows);
+      const Status status = waits ? Refused("{}", kWaits) : AttemptStatement(statement, rows);
       if (!status.ok() && !IsRefusal(status)) return status;
       if (!status.ok() && length == 1) RETURN_IF_ERROR(Park(group_of(rows[0]), Message(status)));
       return status.ok();
@@ -295,7 +292,7 @@ Status Parking::Offer(const ParkedKey& key, bool overwrite) {
   if (!write.before && !write.after) return OkStatus();
   const Statement statement = StatementFor(write);
   if (statement.verb == Statement::Verb::kUpdate && statement.columns.empty()) return OkStatus();
-  if (WouldCascadeToParked(write)) return absl::OutOfRangeError(std::string(kWaits));
+  if (WouldCascadeToParked(write)) return Refused("{}", kWaits);
   return RunStatement(sql_, table, statement, statement.rows);
 }
 

@@ -130,7 +130,9 @@ StatusOr<InboxPage> ReadNextPage(Sql& sql, const Model& model, const Turn& turn,
   RETURN_IF_ERROR(sql.Begin(Sql::Isolation::kSnapshot));
   ASSIGN_OR_RETURN(const std::optional<Turn> now, ReadTurn(sql));
   RETURN_IF_ERROR(CheckStillClosed(turn, now));
-  ASSIGN_OR_RETURN(InboxPage page, ReadInboxPage(sql, model, turn.id, turn.absorbed_through));
+  auto read = ReadInboxPage(sql, model, turn.id, turn.absorbed_through);
+  if (IsUnsafe(read.status())) return GiveUpOnInbox(sql, model, turn.id, read.status());
+  ASSIGN_OR_RETURN(InboxPage page, std::move(read));
   if (page.is_last) {
     ASSIGN_OR_RETURN(page.sequences, ReadMovedSequences(sql, model, sequences, true));
   }
@@ -233,7 +235,7 @@ Task<StatusOr<Leftovers>> PostgresDatabase::ReadLeftovers(const schema::Schema& 
 }
 
 Task<Status> PostgresDatabase::ChangeModel(const ModelChange& change) {
-  return Run<Status>([&change](Sql& sql) { return cellsync::ChangeModel(sql, change); });
+  return Run<Status>([&change](Sql& sql) { return StoreModelChange(sql, change); });
 }
 
 Task<Status> PostgresDatabase::Store(const Model& model, const Flush& flush) {

@@ -63,12 +63,6 @@ Status WriteResidents(Sql& sql, const Model& model, const Flush& flush) {
   return departures.Send();
 }
 
-Status AddResidents(Sql& sql, const Table& head, const std::vector<std::string>& keys) {
-  Batch<2> arrivals(sql, InsertingArrays(sql));
-  for (const std::string& key : keys) RETURN_IF_ERROR(arrivals.Add({head.name, key}));
-  return arrivals.Send();
-}
-
 Status RestartResidents(Sql& sql, const Model& model, const std::vector<std::string>& kept) {
   RETURN_IF_ERROR(
       sql.Do(fmt::format("DELETE FROM {} WHERE table_name <> ALL ($1)", sql.Own("resident")),

@@ -7,8 +7,6 @@
 namespace cellsync {
 
 Status WriteResidents(Sql& sql, const Model& model, const Flush& flush);
-// `head` is a table with `evict_after`.
-Status AddResidents(Sql& sql, const Table& head, const std::vector<std::string>& keys);
 // For a new model. The tables that are not `kept` start cold, but for their parked rows.
 Status RestartResidents(Sql& sql, const Model& model, const std::vector<std::string>& kept);
 

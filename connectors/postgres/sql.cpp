@@ -119,7 +119,7 @@ StatusOr<SqlResult> Sql::Judge(SqlResult result) {
   if (result.state.empty() || InClass(result.state, kPassing))
     return Unavailable("{}: {}", Name(), message);
   if (InClass(result.state, kOfSchema)) return Unsafe("{}: {}", Name(), message);
-  return absl::OutOfRangeError(message);
+  return Refused("{}", message);
 }
 
 StatusOr<std::vector<Row>> Sql::Rows(const std::string& sql, const Parameters& parameters) {

@@ -20,9 +20,6 @@ struct PostgresSettings {
   std::optional<absl::Duration> patience{};
 };
 
-// PostgreSQL would not take the data, and would say the same again.
-inline bool IsRefusal(const Status& status) { return absl::IsOutOfRange(status); }
-
 // Every statement runs in a transaction that makes cellsync's settings for itself alone. So the
 // role's and the database's settings change no result, and none is left on a pooler's connection.
 class Sql {

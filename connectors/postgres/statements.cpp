@@ -26,6 +26,11 @@ constexpr std::string_view kJsonArrayAsText =
     R"(CASE WHEN {0} IS NOT NULL THEN '[' || array_to_string(ARRAY(
   SELECT CASE WHEN to_jsonb(e) = 'null' THEN 'null ' ELSE to_jsonb(e)::text END FROM unnest({0}) e), ', ', 'null') || ']' END)";
 
+bool HasLostKey(const Table& table) {
+  return std::ranges::any_of(
+      table.key, [&](size_t column) { return table.columns[column].stored_name.empty(); });
+}
+
 std::string AsText(const Column& column) {
   if (column.stored_name.empty()) return "NULL";
   return TextOf(column.type, "t." + QuoteIdentifier(column.stored_name));
@@ -60,9 +65,10 @@ class Source {
     fields_.emplace_back(index, side);
     const size_t number = fields_.size();
     // An array of arrays would be flattened, so those are cast one by one.
-    std::string array =
-        fmt::format("${}::{}[]", number,
-                    column.type.array || column.type.IsOpaque() ? "text" : column.cast_type);
+    const bool comes_as_text = column.type.array || column.type.IsOpaque();
+    const std::string& type =
+        column.former_cast_type.empty() ? column.cast_type : column.former_cast_type;
+    std::string array = fmt::format("${}::{}[]", number, comes_as_text ? "text" : type);
     if (number > kMostUnnested) return FromText(column, fmt::format("({})[v.place]", array));
     arrays_.push_back(std::move(array));
     names_.push_back(fmt::format("c{}", number));
@@ -188,7 +194,7 @@ Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
   }
   for (const RowWrite* write : writes) {
     const auto found = by_key.find(write->key);
-    if (found == by_key.end()) return absl::OutOfRangeError("a trigger changes the row's key");
+    if (found == by_key.end()) return Refused("a trigger changes the row's key");
     const PackedRow after = write->partial ? Filled(write->after, known) : write->after;
     for (const size_t index : table.others) {
       const Column& column = table.columns[index];
@@ -196,7 +202,8 @@ Status CheckStored(const Table& table, std::span<const RowWrite* const> writes,
       if (column.stored_name.empty() || column.type.IsOpaque() ||
           SameValue(column.type, kept, after[index]))
         continue;
-      return absl::OutOfRangeError(
+      return Refused(
+          "{}",
           fmt::format("a trigger makes column {} {}, which Redis would not have; publish that "
                       "value, or take the trigger out of `unenforced`",
                       Quoted(column.name), kept ? Quoted(*kept) : "NULL"));
@@ -217,7 +224,11 @@ std::string TextOf(const Type& type, const std::string& value) {
 }
 
 std::string FromText(const Column& column, const std::string& text) {
-  if (!column.type.Is(Kind::kStructured)) return fmt::format("{}::{}", text, column.cast_type);
+  if (!column.type.Is(Kind::kStructured)) {
+    return column.former_cast_type.empty()
+               ? fmt::format("{}::{}", text, column.cast_type)
+               : fmt::format("{}::{}::{}", text, column.former_cast_type, column.cast_type);
+  }
   // to_jsonb makes an object of an hstore, which is not among its own spellings.
   const std::string json =
       column.cast_type.ends_with("hstore")
@@ -272,7 +283,7 @@ StatusOr<int64_t> EstimateRows(Sql& sql, const std::string& sql_name) {
 }
 
 StatusOr<PackedRow> ReadRow(Sql& sql, const Table& table, std::string_view row_key) {
-  if (table.sql_name.empty() || table.key.empty()) return PackedRow();
+  if (table.sql_name.empty() || table.key.empty() || HasLostKey(table)) return PackedRow();
   const Row like = KeyColumns(table, row_key).value_or(Row(table.columns.size()));
   std::vector<std::string> tests;
   Sql::Parameters key;
@@ -295,6 +306,7 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
   if (table.sql_name.empty() ||
       (statement.verb == Statement::Verb::kUpdate && ColumnsOf(table, statement).empty()))
     return OkStatus();
+  if (HasLostKey(table)) return Refused("the table has lost a column of its key");
   Source source(table);
   const bool looks_back = table.has_unenforced_triggers && !table.is_only_in_postgres &&
                           statement.verb != Statement::Verb::kDelete;
@@ -310,7 +322,7 @@ Status RunStatement(Sql& sql, const Table& table, const Statement& statement,
     }
     ASSIGN_OR_RETURN(SqlResult result, sql.Execute(text, parameters));
     if (result.affected != sent.size())
-      return absl::OutOfRangeError(
+      return Refused(
           "something other than cellsync has changed the row, or a trigger skipped the write");
     if (looks_back) RETURN_IF_ERROR(CheckStored(table, sent, known, std::move(result.rows)));
   }

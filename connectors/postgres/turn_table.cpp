@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 
 #include "connectors/postgres/own_tables.h"
+#include "connectors/postgres/progress.h"
 #include "connectors/postgres/sequences.h"
 #include "core/journal/codec.h"
 #include "core/turns/rules.h"
@@ -235,6 +236,37 @@ StatusOr<bool> HasInboxRows(Sql& sql) {
                    sql.One(fmt::format("SELECT min(place) FROM {} WHERE turn = (SELECT id FROM {})",
                                        sql.Own("inbox"), sql.Own("turn"))));
   return any.has_value();
+}
+
+Status TakeTurnAsItStands(Sql& sql, Stored& next) {
+  ASSIGN_OR_RETURN(const std::optional<Turn> turn, CloseAnyTurn(sql));
+  if (turn && (!next.turn || next.turn->id != turn->id))
+    return Surprise("PostgreSQL has had a turn meanwhile; is a daemon running?");
+  if (turn) RETURN_IF_ERROR(WriteVerdicts(sql, turn->events.verdicts, next.seq));
+  next.turn.reset();
+  RETURN_IF_ERROR(ForgetTurn(sql));
+  return sql.Do(
+      fmt::format("DELETE FROM {}; DELETE FROM {}; UPDATE {} SET strayed = '{{}}', taken = 0, took "
+                  "= '0', counted_from = {}",
+                  sql.Own("lost_entries"), sql.Own("handed_over"), sql.Own("turn"), next.seq));
+}
+
+Status HostTurn(Sql& sql, absl::Duration limit) {
+  ASSIGN_OR_RETURN(const Stored stored, RequireStored(sql));
+  if (stored.has_old_format)
+    return Unsafe("cellsync's tables need an upgrade; run `cellsync migrate`, or start a daemon");
+  RETURN_IF_ERROR(sql.Do(fmt::format(
+      "UPDATE {} SET strangers = ARRAY(SELECT pid FROM pg_stat_activity)", sql.Own("turn"))));
+  RETURN_IF_ERROR(sql.Begin());
+  RETURN_IF_ERROR(sql.Do(fmt::format(
+      "SET LOCAL application_name = 'cellsync turn'; SET LOCAL idle_in_transaction_session_timeout "
+      "= 0; "
+      "SELECT pg_advisory_xact_lock_shared({}(secret, pg_backend_pid(), 'hosts'), 0) FROM {}",
+      sql.Own("sign"), sql.Own("turn"))));
+  // With no parameter, the statement leaves no snapshot behind for CREATE INDEX CONCURRENTLY to
+  // wait for.
+  return sql.Do(
+      fmt::format("SELECT {}('{}ms')", sql.Own("take_turn"), absl::ToInt64Milliseconds(limit)));
 }
 
 }  // namespace cellsync

@@ -38,4 +38,10 @@ Status ForgetTurn(Sql& sql);
 // Also keeps sessions from committing until this transaction ends.
 StatusOr<bool> HasInboxRows(Sql& sql);
 
+// Ends any turn without absorbing it: the tables count as they stand. A surprise if it is not
+// `next.turn`.
+Status TakeTurnAsItStands(Sql& sql, Stored& next);
+// The guard admits the sessions that connect from now on. The transaction stays open.
+Status HostTurn(Sql& sql, absl::Duration limit);
+
 }  // namespace cellsync

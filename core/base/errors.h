@@ -58,6 +58,13 @@ Status Unsafe(fmt::format_string<Args...> format, Args&&... args) {
   return absl::FailedPreconditionError(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// PostgreSQL would not take the data, and would say the same again: park the row, or reject the
+// event.
+template <typename... Args>
+Status Refused(fmt::format_string<Args...> format, Args&&... args) {
+  return absl::OutOfRangeError(fmt::format(format, std::forward<Args>(args)...));
+}
+
 // The command worked and its answer is no: exit 1.
 template <typename... Args>
 Status AnswerIsNo(fmt::format_string<Args...> format, Args&&... args) {
@@ -68,6 +75,8 @@ inline bool IsInvalid(const Status& status) { return absl::IsInvalidArgument(sta
 inline bool IsTooLarge(const Status& status) { return absl::IsResourceExhausted(status); }
 inline bool IsUnsure(const Status& status) { return absl::IsUnimplemented(status); }
 inline bool IsPostponed(const Status& status) { return absl::IsDeadlineExceeded(status); }
+inline bool IsRefusal(const Status& status) { return absl::IsOutOfRange(status); }
+inline bool IsAnswerNo(const Status& status) { return absl::IsNotFound(status); }
 inline bool IsSurprise(const Status& status) { return absl::IsAborted(status); }
 inline bool IsUnsafe(const Status& status) { return absl::IsFailedPrecondition(status); }
 

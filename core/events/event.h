@@ -35,6 +35,7 @@ struct EventRecord {
   // No record, but word that the partition has none below `offset`: offsets have gaps.
   bool marks_end = false;
 
+  int64_t NextOffset() const { return marks_end ? offset : offset + 1; }
   size_t Bytes() const { return sizeof(EventRecord) + (payload ? payload->size() : 0); }
 };
 

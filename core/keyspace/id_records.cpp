@@ -1,11 +1,9 @@
 #include "core/keyspace/id_records.h"
 
-#include <openssl/evp.h>
-
 #include <bit>
-#include <memory>
 
 #include "core/base/errors.h"
+#include "core/base/sha256.h"
 
 namespace cellsync {
 namespace {
@@ -23,15 +21,7 @@ int RoundsOfHalving(uint64_t buckets) { return static_cast<int>(std::bit_width(b
 }  // namespace
 
 IdDigest::IdDigest(std::string_view id) {
-  // OpenSSL takes longer to look these up than to hash an id.
-  static const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> kSha256(
-      EVP_MD_fetch(nullptr, "SHA256", nullptr), EVP_MD_free);
-  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> kContext(
-      EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  Require(EVP_DigestInit_ex2(kContext.get(), kSha256.get(), nullptr) == 1);
-  Require(EVP_DigestUpdate(kContext.get(), id.data(), id.size()) == 1);
-  std::array<unsigned char, EVP_MAX_MD_SIZE> hash{};
-  Require(EVP_DigestFinal_ex(kContext.get(), hash.data(), nullptr) == 1);
+  const Sha256 hash = Sha256Of(id);
   for (size_t i = 0; i < kScoreBytes; ++i) score_ = (score_ << 8U) | hash[i];
   score_ >>= 1U;
   for (size_t i = 0; i < kRestBytes; ++i)

@@ -38,6 +38,7 @@ schema::Table Essentials(schema::Table table, bool numbered) {
   table.clear_oid();
   table.clear_particulars();
   table.clear_unbuilt();
+  table.clear_once_excluded();
   return table;
 }
 
@@ -142,12 +143,26 @@ std::string HeldUpText(const schema::Table& table) {
       table.name(), table.problem());
 }
 
+bool HasClosedGaps(const ColumnNumbers& before, const ColumnNumbers& now) {
+  std::map<int, int> moves;
+  for (const auto& [name, number] : before) {
+    const auto found = now.find(name);
+    if (found == now.end()) return false;
+    moves[number] = found->second;
+  }
+  const bool keeps_order =
+      std::ranges::is_sorted(moves, {}, [](const auto& move) { return move.second; });
+  return keeps_order &&
+         std::ranges::any_of(moves, [](const auto& move) { return move.second < move.first; });
+}
+
 bool KeepsNumbers(const schema::Table& stored, const schema::Table& current) {
-  const auto has_moved_up = [&](const schema::Column& column) {
-    const schema::Column* old = Find(stored.columns(), column.name());
-    return old != nullptr && column.number() < old->number();
+  const auto numbers_of = [](const schema::Table& table) {
+    ColumnNumbers numbers;
+    for (const schema::Column& column : table.columns()) numbers[column.name()] = column.number();
+    return numbers;
   };
-  return stored.oid() == current.oid() && std::ranges::none_of(current.columns(), has_moved_up);
+  return stored.oid() == current.oid() && !HasClosedGaps(numbers_of(stored), numbers_of(current));
 }
 
 schema::Schema WithStoredIndexes(const schema::Schema& stored, schema::Schema current) {
@@ -188,7 +203,8 @@ std::vector<std::string> Differences(const schema::Schema& stored, const schema:
     }
   }
   for (const schema::Table& table : current.held_up()) {
-    if (Find(stored.held_up(), table.name()) == nullptr) out.push_back(HeldUpText(table));
+    const schema::Table* old = Find(stored.held_up(), table.name());
+    if (old == nullptr || old->problem() != table.problem()) out.push_back(HeldUpText(table));
   }
   for (const auto* tables : {&stored.tables(), &stored.held_up()}) {
     for (const schema::Table& table : *tables) {

@@ -1,6 +1,7 @@
 // Storing a schema, and telling whether the tables and the configuration still match it.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -31,5 +32,10 @@ bool OnlyExcludesMore(const schema::Schema& stored, const schema::Schema& curren
 const schema::Table* FindTable(const schema::Schema& schema, const std::string& name);
 // With what the operator can do.
 std::string HeldUpText(const schema::Table& table);
+
+using ColumnNumbers = std::map<std::string, int>;
+// The sign of a restored dump, which can get the same oid: the columns keep their names and their
+// order, but move up.
+bool HasClosedGaps(const ColumnNumbers& before, const ColumnNumbers& now);
 
 }  // namespace cellsync

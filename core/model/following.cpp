@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/model/fingerprint.h"
 #include "core/model/table_problems.h"
@@ -47,7 +48,7 @@ void Rename(const Renames& renames, std::string& text) {
 }
 
 void Rename(const Renames& renames, schema::Settings& settings) {
-  std::vector<Names*> lists = {settings.mutable_key(), settings.mutable_exclude()};
+  std::vector<Names*> lists = {settings.mutable_key()};
   for (auto* groupings : {settings.mutable_indexes(), settings.mutable_counters()}) {
     for (schema::Settings::Grouping& grouping : *groupings) {
       Rename(renames, *grouping.mutable_column());
@@ -58,7 +59,29 @@ void Rename(const Renames& renames, schema::Settings& settings) {
   for (Names* names : lists) {
     for (std::string& name : *names) Rename(renames, name);
   }
-  std::ranges::sort(*settings.mutable_exclude());
+}
+
+// An excluded column may hold secrets. So it stays out under any name, and so does another that
+// gets its name.
+void FollowExcluded(const schema::Table& old, schema::Table& now) {
+  const Names& excluded = old.settings().exclude();
+  std::set<std::string> names(excluded.begin(), excluded.end());
+  names.insert(old.once_excluded().begin(), old.once_excluded().end());
+  const bool keeps_numbers = KeepsNumbers(old, now);
+  for (const schema::Column& column : now.columns()) {
+    const auto was = std::ranges::find(old.columns(), column.number(), &schema::Column::number);
+    if (keeps_numbers && was != old.columns().end() &&
+        std::ranges::count(excluded, was->name()) > 0)
+      names.insert(column.name());
+  }
+  now.mutable_settings()->clear_exclude();
+  for (const std::string& name : names) {
+    if (HasNamed(now.columns(), name)) {
+      now.mutable_settings()->add_exclude(name);
+    } else {
+      now.add_once_excluded(name);
+    }
+  }
 }
 
 bool HasConstraint(const schema::Table& table, const std::string& name) {
@@ -105,8 +128,7 @@ void FollowNames(const schema::Schema& stored, schema::Schema& described) {
     if (old == nullptr) continue;
     schema::Settings& settings = *table.mutable_settings();
     Rename(RenamesOf(*old, table), settings);
-    EraseIf(*settings.mutable_exclude(),
-            [&](const std::string& name) { return !HasNamed(table.columns(), name); });
+    FollowExcluded(*old, table);
     EraseIf(*settings.mutable_unenforced(),
             [&](const std::string& name) { return !HasConstraint(table, name); });
   }
@@ -120,10 +142,16 @@ bool HoldUp(const schema::Schema& stored, const Status& problems, schema::Schema
     EraseIf(*schema.mutable_tables(),
             [&](const schema::Table& table) { return table.name() == line.table; });
     schema::Table& held = *schema.add_held_up() = *old;
-    const std::string start = "table " + line.table + ": ";
-    held.set_problem(line.text.substr(line.text.starts_with(start) ? start.size() : 0));
+    held.set_problem(line.Problem());
   }
   return schema.held_up_size() > before;
+}
+
+void KeepHeldUp(const schema::Schema& stored, const schema::Schema& judged,
+                schema::Schema& schema) {
+  TableProblems problems;
+  for (const schema::Table& table : judged.held_up()) problems.Add(table.name(), table.problem());
+  HoldUp(stored, problems.ToStatus(), schema);
 }
 
 }  // namespace cellsync

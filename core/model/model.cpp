@@ -113,4 +113,11 @@ bool Touches(RowView before, RowView after, const Columns& columns) {
   });
 }
 
+StatusOr<const Table*> Model::TableInRedis(std::string_view name) const {
+  const Table* table = FindTable(name);
+  if (table == nullptr) return Invalid("{}", NoSuchTable(name));
+  if (table->is_only_in_postgres) return Invalid("{}", table->NotInRedis());
+  return table;
+}
+
 }  // namespace cellsync

@@ -41,6 +41,8 @@ struct Column {
   std::string stored_name{};
   int number = 0;
   std::string cast_type{};
+  // If it is set, a value is read as this type first, which the column had before an ALTER.
+  std::string former_cast_type{};
   Collation collation{};
   bool not_null = false;
   bool always_identity = false;
@@ -269,6 +271,7 @@ struct Model {
 
   const Table* FindTable(std::string_view name) const;
   std::string NoSuchTable(std::string_view name) const;
+  StatusOr<const Table*> TableInRedis(std::string_view name) const;
   const Callable* FindFunction(std::string_view name) const;
   std::string NoSuchFunction(std::string_view name) const;
 };

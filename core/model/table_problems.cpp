@@ -11,10 +11,16 @@ namespace {
 
 constexpr const char* kTablesPayload = "cellsync/tables";
 
+std::string StartFor(const std::string& table) { return fmt::format("table {}: ", table); }
+
 }  // namespace
 
+std::string TableProblems::Line::Problem() const {
+  return text.substr(text.starts_with(StartFor(table)) ? StartFor(table).size() : 0);
+}
+
 void TableProblems::Add(const std::string& table, std::string_view problem) {
-  const std::string text = fmt::format("table {}: {}", table, problem);
+  const std::string text = StartFor(table) + std::string(problem);
   tables_.push_back(table);
   for (const std::string_view line : Split(text, '\n')) texts_.emplace_back(line);
   tables_.resize(texts_.size());

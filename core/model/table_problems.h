@@ -15,6 +15,9 @@ class TableProblems {
   struct Line {
     std::string table;  // Empty for a line that goes on from the one before.
     std::string text;
+
+    // The text without the table's name before it.
+    std::string Problem() const;
   };
 
   void Add(const std::string& table, std::string_view problem);

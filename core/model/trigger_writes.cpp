@@ -78,7 +78,11 @@ class BodyReader {
   // Reads a table's name, and moves past it. Null if it is not cached.
   const schema::Table* TakeTable(size_t& at) const {
     if (Word(at) == "only") ++at;
-    const std::string space = Word(at + 1) == "." ? Word(std::exchange(at, at + 2)) : "";
+    std::string space;
+    if (Word(at + 1) == ".") {
+      space = Word(at);
+      at += 2;
+    }
     const std::string name = Word(at++);
     const auto is_named = [&](const std::string& sql_name) {
       const std::vector<std::string> parts = SqlWords(sql_name);

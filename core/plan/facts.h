@@ -119,13 +119,15 @@ class Facts {
   // Notes those of them that Redis has just been found to lack.
   void WantLacking();
   size_t WantedCount() const { return wanted_.size(); }
-  std::vector<FactId> TakeWanted();
+  [[nodiscard]] std::vector<FactId> TakeWanted();
+  void ForgetWanted() { (void)TakeWanted(); }
   // For an answer that PostgreSQL has given, once the rows that it found are resident.
   void KnowNoneCold(const FactId& id);
   // A miss on one of these is in vain. It takes the place of the earlier list.
   void SetBeyondReach(const std::vector<FactId>& ids) { beyond_reach_ = {ids.begin(), ids.end()}; }
   // The table of the last such miss since the last call.
-  const Table* TakeBeyondReach() { return std::exchange(met_beyond_reach_, nullptr); }
+  [[nodiscard]] const Table* TakeBeyondReach() { return std::exchange(met_beyond_reach_, nullptr); }
+  void ForgetBeyondReach() { met_beyond_reach_ = nullptr; }
   // As Get, but a cold fact reads as absent.
   PackedRow GetResident(const FactRef& ref);
   // Of the row's family.

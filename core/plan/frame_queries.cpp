@@ -28,11 +28,10 @@ void Sort(const std::vector<SortKey>& order, Rows& rows) {
   const size_t first = rows[0].size() - order.size();
   std::ranges::stable_sort(rows, [&](const Row& left, const Row& right) {
     for (size_t i = 0; i < order.size(); ++i) {
-      const Value& one = left[first + i];
-      const Value& other = right[first + i];
-      if (one.has_value() != other.has_value()) return order[i].nulls_first == !one;
-      const int comparison = one && other ? Compare(order[i].value.type, *one, *other) : 0;
-      if (comparison != 0) return order[i].descends == (comparison > 0);
+      const SortKey& key = order[i];
+      const int comparison = CompareForSort(key.value.type, left[first + i], right[first + i],
+                                            key.descending, key.nulls_first);
+      if (comparison != 0) return comparison < 0;
     }
     return false;
   });

@@ -146,7 +146,7 @@ std::vector<Read> Planner::Load(ColdAnswer& answer) {
 
 std::vector<std::pair<HeldEvents::Source, Cursor>> Planner::ResumeAfterLoad() {
   // They ask again for what they still lack.
-  facts_.TakeWanted();
+  facts_.ForgetWanted();
   HeldEvents::Released released = awaiting_rows_.ReleaseAll();
   std::vector<std::pair<HeldEvents::Source, Cursor>> rewinds;
   for (const HeldEvents::Source& source : released.shed) {
@@ -328,7 +328,7 @@ Planner::Result Planner::DecideFirst() {
   if (const auto first_seq = event.id ? ids_.FirstSeq(*event.id, event.id_hint) : std::nullopt)
     return DecideRepeat(*event.id, event.record.key_hash, *first_seq);
   const size_t wants = facts_.WantedCount();
-  facts_.TakeBeyondReach();
+  facts_.ForgetBeyondReach();
   const Ledger::Mark start = ledger_.Here();
   const bool has_call = !model_.functions.empty() && event.HasCall();
   // The library may have changed since the event came.
@@ -452,7 +452,7 @@ void Planner::ConsumeFirst() {
   waiting_bytes_ -= event.bytes;
   EventRecord& record = event.record;
   Consumption& consumption = consumed_[{record.topic, record.partition}];
-  consumption.next = record.marks_end ? record.offset : record.offset + 1;
+  consumption.next = record.NextOffset();
   if (!record.marks_end) consumption.last = std::move(record);
   waiting_.pop_front();
 }

@@ -33,13 +33,8 @@ Place PlaceOf(const Type& type, const std::string& value) {
 }
 
 bool AreSame(const Expression& left, const Expression& right, size_t shift) {
-  if (left.op != right.op || left.type.kind != right.type.kind || left.constant != right.constant ||
-      left.comparison != right.comparison || left.arithmetic != right.arithmetic ||
-      left.function != right.function || left.type.precision != right.type.precision ||
-      left.type.scale != right.type.scale ||
-      (left.op == Op::kColumn && left.column + shift != right.column)) {
-    return false;
-  }
+  if (!IsSameNode(left, right)) return false;
+  if (left.op == Op::kColumn && left.column + shift != right.column) return false;
   return std::ranges::equal(
       left.operands, right.operands, [&](const Expression& a, const Expression& b) {
         const Expression* plain_a = UnderlyingColumn(a);

@@ -161,16 +161,11 @@ class Binder {
     ASSIGN_OR_RETURN(Expression condition, Compile(*node, words_));
     ASSIGN_OR_RETURN(condition,
                      CastTo({.kind = Kind::kBoolean}, FoldedInUtc(std::move(condition))));
-    AddConjuncts(std::move(condition));
+    AddConjuncts(std::move(condition), select_.conditions);
+    std::erase_if(select_.conditions, [](const Expression& part) {
+      return part.op == Expression::Op::kConstant && part.constant == "true";
+    });
     return OkStatus();
-  }
-
-  void AddConjuncts(Expression condition) {
-    if (condition.op == Expression::Op::kAnd) {
-      for (Expression& part : condition.operands) AddConjuncts(std::move(part));
-    } else if (condition.op != Expression::Op::kConstant || condition.constant != "true") {
-      select_.conditions.push_back(std::move(condition));
-    }
   }
 
   Status AddOutput(const PgQuery__ResTarget& target) {
@@ -245,14 +240,8 @@ class Binder {
     if (select_.ColumnAt(column).type.Element().IsJson()) return Invalid("JSON cannot be ordered");
     if (select_.ColumnAt(column).type.IsOpaque())
       return Invalid("only PostgreSQL can order column {}", Quoted(select_.ColumnAt(column).name));
-    const bool descending = key.sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_DESC;
-    const bool by_default = key.sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_DEFAULT;
     select_.order.push_back(
-        {.column = column,
-         .descending = descending,
-         .nulls_first = by_default
-                            ? descending
-                            : key.sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_FIRST});
+        {.column = column, .descending = IsDescending(key), .nulls_first = HasNullsFirst(key)});
     return OkStatus();
   }
 
@@ -301,11 +290,8 @@ std::vector<bool> Select::NeededColumns(bool with_conditions) const {
 
 bool Select::Precedes(const Row& left, const Row& right) const {
   const auto compare = [&](const SortKey& key) {
-    const Value& a = left[key.column];
-    const Value& b = right[key.column];
-    if (!a || !b) return (static_cast<int>(!a) - static_cast<int>(!b)) * (key.nulls_first ? -1 : 1);
-    return key.descending ? Compare(ColumnAt(key.column).type, *b, *a)
-                          : Compare(ColumnAt(key.column).type, *a, *b);
+    return CompareForSort(ColumnAt(key.column).type, left[key.column], right[key.column],
+                          key.descending, key.nulls_first);
   };
   for (const SortKey& key : order) {
     if (const int result = compare(key)) return result < 0;

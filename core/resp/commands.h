@@ -103,4 +103,16 @@ struct Reply {
 
 using Replies = std::vector<Reply>;
 
+// The reply to SCAN, HSCAN, SSCAN or ZSCAN, which must be no error.
+struct ScanPage {
+  explicit ScanPage(Reply reply)
+      : cursor(std::move(reply.elements.at(0).text)),
+        items(std::move(reply.elements.at(1).elements)) {}
+
+  bool IsLast() const { return cursor == "0"; }
+
+  std::string cursor;
+  Replies items;
+};
+
 }  // namespace cellsync

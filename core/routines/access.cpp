@@ -23,14 +23,11 @@ const Expression& Uncast(const Expression& expression) {
 bool IsSame(const Expression& ours, size_t first_slot, const Expression& predicate) {
   if (ours.op != predicate.op || ours.operands.size() != predicate.operands.size()) return false;
   if (ours.op == Op::kColumn) return ours.column == first_slot + predicate.column;
-  const bool is_alike =
-      ours.type.kind == predicate.type.kind && ours.constant == predicate.constant &&
-      ours.function == predicate.function && ours.comparison == predicate.comparison &&
-      ours.arithmetic == predicate.arithmetic;
-  return is_alike && std::ranges::equal(ours.operands, predicate.operands,
-                                        [&](const Expression& one, const Expression& other) {
-                                          return IsSame(one, first_slot, other);
-                                        });
+  return IsSameNode(ours, predicate) &&
+         std::ranges::equal(ours.operands, predicate.operands,
+                            [&](const Expression& one, const Expression& other) {
+                              return IsSame(one, first_slot, other);
+                            });
 }
 
 bool Reads(const Expression& expression, const Source& source) {
@@ -183,18 +180,13 @@ void MoveTestable(std::vector<Expression>& conditions, const std::vector<Source>
 
 bool FollowsFromParameters(const Expression& value, size_t parameters) {
   if (value.op == Op::kColumn) return value.column < parameters;
-  if (value.op > Op::kConstant && value.op <= Op::kRandomUuid) return false;
+  if (value.op == Op::kNow || value.op == Op::kOutside || value.op == Op::kRandomUuid) return false;
   return std::ranges::all_of(value.operands, [&](const Expression& operand) {
     return FollowsFromParameters(operand, parameters);
   });
 }
 
 }  // namespace
-
-void AddConjuncts(Expression condition, std::vector<Expression>& conjuncts) {
-  if (condition.op != Op::kAnd) return conjuncts.push_back(std::move(condition));
-  for (Expression& operand : condition.operands) AddConjuncts(std::move(operand), conjuncts);
-}
 
 bool Implies(const std::vector<Expression>& conditions, size_t first_slot,
              const Expression& predicate) {
@@ -213,10 +205,12 @@ Status PlanJoins(const Model& model, const Routine& routine, Query& query,
   MoveTestable(conditions, unbound, query.filters);
   while (!unbound.empty()) {
     size_t next = 0;
-    // An outer join comes after all that is written before it.
-    while (next < unbound.size() && ((unbound[next].is_outer && next > 0) ||
-                                     !Prepare(model, routine, unbound[next], conditions, unbound)))
-      ++next;
+    for (; next < unbound.size(); ++next) {
+      // An outer join comes after all that is written before it.
+      const bool must_wait = unbound[next].is_outer && next > 0;
+      if (must_wait) continue;
+      if (Prepare(model, routine, unbound[next], conditions, unbound)) break;
+    }
     if (next == unbound.size()) {
       const auto* access = std::get_if<TableAccess>(&unbound[0].rows);
       return Invalid(

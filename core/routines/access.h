@@ -5,8 +5,6 @@
 
 namespace cellsync::routine {
 
-// Adds what `condition` joins with AND.
-void AddConjuncts(Expression condition, std::vector<Expression>& conjuncts);
 // Whether the conditions, whose table starts at `first_slot`, say all that an index's predicate
 // does.
 bool Implies(const std::vector<Expression>& conditions, size_t first_slot,

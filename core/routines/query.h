@@ -48,7 +48,7 @@ struct Source {
 
 struct SortKey {
   Expression value;
-  bool descends = false;
+  bool descending = false;
   bool nulls_first = false;
 };
 

@@ -174,13 +174,9 @@ StatusOr<SortKey> SortKeyOf(const PgQuery__SortBy& sort, Expression value) {
   if (sort.sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_USING)
     return Invalid("ORDER BY with USING is not supported");
   RETURN_IF_ERROR(CheckOrderable(value));
-  const bool descends = sort.sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_DESC;
-  const bool says_where = sort.sortby_nulls != PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_DEFAULT;
-  return SortKey{
-      .value = std::move(value),
-      .descends = descends,
-      .nulls_first =
-          says_where ? sort.sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_FIRST : descends};
+  return SortKey{.value = std::move(value),
+                 .descending = IsDescending(sort),
+                 .nulls_first = HasNullsFirst(sort)};
 }
 
 StatusOr<Fields> CompileOutputs(Builder& builder, std::span<SqlNode* const> targets) {

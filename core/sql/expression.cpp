@@ -231,4 +231,18 @@ void Expression::CollectColumns(std::vector<size_t>& columns) const {
   for (const Expression& operand : operands) operand.CollectColumns(columns);
 }
 
+bool IsSameNode(const Expression& left, const Expression& right) {
+  const bool has_same_type = left.type.kind == right.type.kind &&
+                             left.type.precision == right.type.precision &&
+                             left.type.scale == right.type.scale;
+  return has_same_type && left.op == right.op && left.constant == right.constant &&
+         left.function == right.function && left.comparison == right.comparison &&
+         left.arithmetic == right.arithmetic;
+}
+
+void AddConjuncts(Expression condition, std::vector<Expression>& conjuncts) {
+  if (condition.op != Expression::Op::kAnd) return conjuncts.push_back(std::move(condition));
+  for (Expression& operand : condition.operands) AddConjuncts(std::move(operand), conjuncts);
+}
+
 }  // namespace cellsync

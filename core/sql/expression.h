@@ -112,4 +112,9 @@ struct Expression {
   void CollectColumns(std::vector<size_t>& columns) const;
 };
 
+// Whether the two do the same with their operands. Columns are left to the caller.
+bool IsSameNode(const Expression& left, const Expression& right);
+// Adds what `condition` joins with AND.
+void AddConjuncts(Expression condition, std::vector<Expression>& conjuncts);
+
 }  // namespace cellsync

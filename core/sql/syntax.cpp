@@ -124,4 +124,13 @@ std::string QuoteIdentifier(std::string_view name) {
   return '"' + absl::StrReplaceAll(AbslView(name), {{"\"", "\"\""}}) + '"';
 }
 
+bool IsDescending(const PgQuery__SortBy& sort) {
+  return sort.sortby_dir == PG_QUERY__SORT_BY_DIR__SORTBY_DESC;
+}
+
+bool HasNullsFirst(const PgQuery__SortBy& sort) {
+  if (sort.sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_DEFAULT) return IsDescending(sort);
+  return sort.sortby_nulls == PG_QUERY__SORT_BY_NULLS__SORTBY_NULLS_FIRST;
+}
+
 }  // namespace cellsync

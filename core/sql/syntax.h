@@ -43,6 +43,9 @@ inline std::span<SqlNode* const> Nodes(SqlNode* const* first, size_t count) {
 // The parts of a dotted name; a star is "*".
 std::vector<std::string> NameParts(SqlNode* const* first, size_t count);
 
+bool IsDescending(const PgQuery__SortBy& sort);
+bool HasNullsFirst(const PgQuery__SortBy& sort);
+
 struct SqlToken {
   std::string text;  // A name is as PostgreSQL reads it: in lower case, unless it is quoted.
   size_t start = 0;

@@ -22,7 +22,7 @@ TurnEvents HandOverRequest::Conclude(std::vector<Answer> answers, std::string st
         concluded.cursors
             .try_emplace(partition, before != cursors.end() ? before->second : Cursor())
             .first->second;
-    cursor.next = record.marks_end ? record.offset : record.offset + 1;
+    cursor.next = record.NextOffset();
     if (record.marks_end) continue;
     cursor.SetLast(record);
 

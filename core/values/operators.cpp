@@ -89,6 +89,15 @@ int Compare(const Type& type, std::string_view left, std::string_view right) {
   return RulesOf(type.kind).compare(type, left, right);
 }
 
+int CompareForSort(const Type& type, const Value& left, const Value& right, bool descending,
+                   bool nulls_first) {
+  if (left && right)
+    return descending ? Compare(type, *right, *left) : Compare(type, *left, *right);
+  if (!left && !right) return 0;
+  const bool left_comes_first = nulls_first ? !left : !right;
+  return left_comes_first ? -1 : 1;
+}
+
 int Compare(const Type& left_type, std::string_view left, const Type& right_type,
             std::string_view right, const SessionRules& session) {
   if (!CrossesZones(left_type, right_type)) return Compare(left_type, left, right);

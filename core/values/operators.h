@@ -29,6 +29,9 @@ int Compare(const Type& type, std::string_view left, std::string_view right);
 // Dates and timestamps can be of two types.
 int Compare(const Type& left_type, std::string_view left, const Type& right_type,
             std::string_view right, const SessionRules& session);
+// As ORDER BY does, so these two can be NULL.
+int CompareForSort(const Type& type, const Value& left, const Value& right, bool descending,
+                   bool nulls_first);
 // An order for sorting and searching.
 bool NullFirst(const Type& type, const Value& left, const Value& right);
 bool Holds(Comparison comparison, int order);

@@ -3,24 +3,6 @@
 #include <nlohmann/json.hpp>
 
 namespace cellsync {
-namespace {
-
-const char* TitleOf(int status) {
-  switch (status) {
-    case 400: return "Bad Request";
-    case 401: return "Unauthorized";
-    case 403: return "Forbidden";
-    case 404: return "Not Found";
-    case 405: return "Method Not Allowed";
-    case 413: return "Content Too Large";
-    case 422: return "Unprocessable Content";
-    case 431: return "Request Header Fields Too Large";
-    case 504: return "Gateway Timeout";
-    default: return "Service Unavailable";
-  }
-}
-
-}  // namespace
 
 HttpAnswer JsonAnswer(std::string json, int status) {
   return {.status = status, .body = std::move(json += '\n'), .content_type = "application/json"};
@@ -28,7 +10,7 @@ HttpAnswer JsonAnswer(std::string json, int status) {
 
 HttpAnswer Problem(int status, std::string_view detail, std::string_view id) {
   nlohmann::ordered_json problem = {
-      {"title", TitleOf(status)}, {"status", status}, {"detail", detail}};
+      {"title", ReasonPhrase(status)}, {"status", status}, {"detail", detail}};
   if (!id.empty()) problem["id"] = id;
   HttpAnswer answer =
       JsonAnswer(problem.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace), status);
@@ -41,7 +23,7 @@ HttpAnswer Problem(int status, std::string_view detail, std::string_view id) {
 HttpAnswer ProblemOf(const Status& error) {
   if (IsInvalid(error) || IsTooLarge(error) || IsUnsure(error)) return Problem(400, Message(error));
   if (absl::IsPermissionDenied(error)) return Problem(403, Message(error));
-  return Problem(absl::IsNotFound(error) ? 404 : 503, Message(error));
+  return Problem(IsAnswerNo(error) ? 404 : 503, Message(error));
 }
 
 }  // namespace cellsync

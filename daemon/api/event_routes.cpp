@@ -36,7 +36,7 @@ EventRoutes::EventRoutes(Context& context, Channels& channels)
     : context_(context),
       channels_(channels),
       keys_(context.config.wanted.prefix()),
-      id_start_(fmt::format("{:016x}{:016x}-", context.loop.Random(), context.loop.Random())) {}
+      new_ids_(context.loop) {}
 
 Status EventRoutes::Open() {
   ASSIGN_OR_RETURN(producer_, context_.connectors.NewApiProducer(context_.scope));
@@ -108,7 +108,7 @@ Task<StatusOr<HttpAnswer>> EventRoutes::PostCall(const Token& token, HttpExchang
 
 Task<StatusOr<HttpAnswer>> EventRoutes::Submit(Draft draft) {
   if (!draft.is_async) CO_RETURN_IF_ERROR(channels_.State());
-  const std::string id = draft.id ? *draft.id : id_start_ + std::to_string(++ids_given_);
+  const std::string id = draft.id ? *draft.id : new_ids_.Next();
   const std::string digest = DigestOf(draft.members);
   const std::string event =
       fmt::format(R"({{"id": {}, "digest": "{}"{}}})", JsonString(id), digest, draft.members);

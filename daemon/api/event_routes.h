@@ -4,6 +4,7 @@
 #include "connectors/http/server.h"
 #include "daemon/api/channels.h"
 #include "daemon/api/tokens.h"
+#include "daemon/publishing/new_ids.h"
 
 namespace cellsync {
 
@@ -42,8 +43,7 @@ class EventRoutes : public Pinned {
   Context& context_;
   Channels& channels_;
   const OwnKeys keys_;
-  const std::string id_start_;
-  uint64_t ids_given_ = 0;
+  NewIds new_ids_;
   JsonParser parser_;
   std::unique_ptr<TopicProducer> producer_;
 };

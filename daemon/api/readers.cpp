@@ -101,10 +101,9 @@ Task<Status> Readers::ReadResident(CacheReader& reader, const Table& table, cons
 }
 
 Task<Status> Readers::ReadAll(CacheReader& reader, const Table& table, const Batch& batch) {
-  const std::vector<std::optional<size_t>> no_hints;
   for (size_t next = 0; next < batch.keys.size();) {
     CO_ASSIGN_OR_RETURN(auto rows,
-                        co_await reader.Rows(table, std::span(batch.keys).subspan(next), no_hints));
+                        co_await reader.Rows(table, std::span(batch.keys).subspan(next)));
     for (PackedRow& row : rows) batch.rows[next++].Set(std::move(row));
   }
   co_return OkStatus();

@@ -2,21 +2,12 @@
 
 #include <absl/strings/escaping.h>
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 
 #include "core/base/text.h"
 
 namespace cellsync {
-
-Sha256 Sha256Of(std::string_view bytes) {
-  // Looking the algorithm up takes longer than a hash.
-  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
-  Sha256 hash{};
-  Require(EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, kAlgorithm, nullptr) == 1);
-  return hash;
-}
 
 StatusOr<Token> Token::From(const ApiConfig::Token& settings) {
   Token token;

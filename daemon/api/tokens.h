@@ -5,12 +5,10 @@
 #include <memory>
 
 #include "config/api.h"
+#include "core/base/sha256.h"
 #include "core/values/json.h"
 
 namespace cellsync {
-
-using Sha256 = std::array<unsigned char, 32>;
-Sha256 Sha256Of(std::string_view bytes);
 
 // It keeps only the hash of its secret. Each test gives PermissionDenied, or OK.
 class Token {

@@ -1,5 +1,6 @@
 #include "daemon/commands/command_line.h"
 
+#include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
 #include <CLI/CLI.hpp>
@@ -38,6 +39,13 @@ Usage UsageOf(const CLI::App& app) {
     usage.commands.push_back(UsageOf(*command));
   return usage;
 }
+
+// Leaves hidden arguments out of the usage line too.
+struct HidingFormatter : CLI::Formatter {
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    return absl::StrReplaceAll(CLI::Formatter::make_usage(app, name), {{" []", ""}});
+  }
+};
 
 class CommandLine : public std::enable_shared_from_this<CommandLine> {
  public:
@@ -88,6 +96,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
     }
     invocation_.is_daemon = app_.got_subcommand("run") || app_.got_subcommand("serve");
     if (app_.got_subcommand("init")) invocation_.database = database_;
+    if (app_.got_subcommand("turn")) KeepCommandVerbatim({argv, argv + argc});
     if (invocation_.log_level.empty())
       invocation_.log_level = invocation_.is_daemon ? "info" : "warn";
     Invocation invocation = invocation_;
@@ -98,6 +107,13 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
   }
 
  private:
+  // CLI11 would take an argument such as `[ -f a ]` for a list.
+  void KeepCommandVerbatim(const std::vector<std::string>& words) {
+    const auto dashes = std::ranges::find(words, "--");
+    if (words.end() - dashes > 1 && dashes[1] == turn_command_.front())
+      turn_command_.assign(dashes + 1, words.end());
+  }
+
   CLI::App* Add(const std::string& name, const std::string& summary, const std::string& example,
                 const Command& command) {
     return app_.add_subcommand(name, summary)
@@ -195,6 +211,7 @@ class CommandLine : public std::enable_shared_from_this<CommandLine> {
             [this](Context& context) { return QueryCommand(context, sql_, arguments_, explain_); });
     query->add_option("SQL", sql_)->required();
     AddArguments(query);
+    query->formatter(std::make_shared<HidingFormatter>());
     query->add_flag("--explain", explain_, "Print the Redis commands in place of the rows");
   }
 

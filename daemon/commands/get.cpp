@@ -18,9 +18,7 @@ StatusOr<Address> ReadKey(const Table& table, const std::string& key) {
 Task<Status> GetCommand(Context& context, const std::string& table_name, const std::string& key) {
   CacheReader reader(context);
   CO_RETURN_IF_ERROR(co_await reader.Open());
-  const Table* table = reader.Tables().FindTable(table_name);
-  if (table == nullptr) co_return Invalid("{}", reader.Tables().NoSuchTable(table_name));
-  if (table->is_only_in_postgres) co_return Invalid("{}", table->NotInRedis());
+  CO_ASSIGN_OR_RETURN(const Table* const table, reader.Tables().TableInRedis(table_name));
   CO_ASSIGN_OR_RETURN(const Address address, ReadKey(*table, key));
   CO_ASSIGN_OR_RETURN(const PackedRow row, co_await FindRow(reader, *table, address));
   if (!row) co_return NoRowAt(*table, address);

@@ -14,6 +14,7 @@
 #include "daemon/recovery/catch_up.h"
 #include "daemon/recovery/change.h"
 #include "daemon/recovery/recovery.h"
+#include "daemon/takeover/epoch.h"
 #include "daemon/takeover/lease.h"
 #include "daemon/takeover/preflight.h"
 #include "daemon/terminal/output.h"
@@ -229,7 +230,8 @@ class Migration {
             {.follower = follower, .judged = follower->PositionText(current.stored.position)});
       }
     }
-    next_.stored.former.push_back(std::exchange(next_.stored.schema, schema_));
+    next_.stored.former.push_back(next_.stored.schema);
+    next_.stored.schema = schema_;
     next_.stored.cursors = next_.stored.CursorsPastTurn();
     CO_RETURN_IF_ERROR(co_await AddNewTopics());
     const std::function<Status(Sql&)> guard = [this, &amendment](Sql& sql) {
@@ -237,7 +239,8 @@ class Migration {
       RETURN_IF_ERROR(RestartResidents(sql, next_.model, amendment.KeptResident()));
       return Guard(sql);
     };
-    CO_RETURN_IF_ERROR(co_await BeginEpoch(context_, current.stored.position, next_.stored, guard));
+    CO_RETURN_IF_ERROR(
+        co_await StoreNewEpoch(context_, current.stored.position, next_.stored, guard));
     if (sound.empty()) co_return OkStatus();
     ProgressBar bar("Amending", "row");
     const RebuildOptions options{

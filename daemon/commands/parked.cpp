@@ -11,7 +11,7 @@
 #include "daemon/commands/commands.h"
 #include "daemon/progress/sync.h"
 #include "daemon/publishing/publisher.h"
-#include "daemon/takeover/lease.h"
+#include "daemon/takeover/epoch.h"
 #include "daemon/terminal/output.h"
 
 namespace cellsync {
@@ -95,7 +95,8 @@ class ParkedTool {
     while (left > 0) {
       CO_RETURN_IF_ERROR(co_await Undo());
       CO_ASSIGN_OR_RETURN(const int64_t now, co_await Offer(false));
-      if (now >= std::exchange(left, now)) co_return NoneParked(now);
+      if (now >= left) co_return NoneParked(now);
+      left = now;
     }
     Say("Discarded the changes to {}.", Counted(count, "row"));
     co_return OkStatus();
@@ -126,10 +127,13 @@ class ParkedTool {
         [this, &after_id](Sql& sql) { return ReadParkedPage(sql, model_, filter_, after_id); });
   }
 
-  // Redis has nothing of these to put back.
+  // Redis has nothing of a log to put back, and a table that is held up will be loaded anew.
   Status DropUncached(Sql& sql) const {
     for (const Table& table : model_.tables) {
-      if (table.is_only_in_postgres && (filter_.table.empty() || filter_.table == table.name))
+      const auto& held_up = installation_.stored.schema.held_up();
+      const bool is_held_up = std::ranges::count(held_up, table.name, &schema::Table::name) > 0;
+      if ((table.is_only_in_postgres || is_held_up) &&
+          (filter_.table.empty() || filter_.table == table.name))
         RETURN_IF_ERROR(DeleteParked(sql, {.table = table.name, .key = filter_.key}));
     }
     return OkStatus();

@@ -5,6 +5,7 @@
 #include "daemon/commands/commands.h"
 #include "daemon/progress/sync.h"
 #include "daemon/recovery/recovery.h"
+#include "daemon/takeover/epoch.h"
 #include "daemon/takeover/lease.h"
 #include "daemon/terminal/output.h"
 
@@ -33,9 +34,9 @@ Task<Status> ReleaseCommand(Context& context, bool yes) {
   stored.schema.clear_held_up();
   const std::function<Status(Sql&)> hand_back = [&](Sql& sql) {
     RETURN_IF_ERROR(SetGuards(sql, stored.schema));
-    return sql.Do("DELETE FROM " + sql.Own("parked"));
+    return DeleteAllParked(sql);
   };
-  CO_RETURN_IF_ERROR(co_await BeginEpoch(context, before, stored, hand_back));
+  CO_RETURN_IF_ERROR(co_await StoreNewEpoch(context, before, stored, hand_back));
   for (const auto& follower : stores->followers)
     CO_RETURN_IF_ERROR(co_await follower->Seize(std::nullopt));
   Say("Released {}. Redis keeps its keys, but is no longer marked ready.",

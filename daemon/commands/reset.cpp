@@ -7,6 +7,7 @@
 #include "daemon/progress/journal_tail.h"
 #include "daemon/progress/sync.h"
 #include "daemon/recovery/recovery.h"
+#include "daemon/takeover/epoch.h"
 #include "daemon/takeover/lease.h"
 #include "daemon/takeover/preflight.h"
 #include "daemon/terminal/output.h"
@@ -67,10 +68,8 @@ Task<Status> ResetCommand(Context& context, const std::string& from, bool yes) {
   CO_ASSIGN_OR_RETURN(stored.position, co_await AppendClaim(*stores, *journal, before));
   stored.cursors = std::move(cursors);
   stored.seq = tail.seq;
-  const std::function<Status(Sql&)> drop_parked = [](Sql& sql) {
-    return sql.Do("DELETE FROM " + sql.Own("parked"));
-  };
-  CO_RETURN_IF_ERROR(co_await BeginEpoch(context, before, stored, drop_parked));
+  const std::function<Status(Sql&)> drop_parked = &DeleteAllParked;
+  CO_RETURN_IF_ERROR(co_await StoreNewEpoch(context, before, stored, drop_parked));
   for (const auto& follower : stores->followers)
     CO_RETURN_IF_ERROR(co_await follower->Seize(std::nullopt));
 

@@ -3,7 +3,7 @@
 #include "connectors/postgres/parked_rows.h"
 #include "daemon/commands/commands.h"
 #include "daemon/recovery/replay.h"
-#include "daemon/takeover/lease.h"
+#include "daemon/takeover/epoch.h"
 #include "daemon/terminal/output.h"
 #include "daemon/verifying/verifier.h"
 

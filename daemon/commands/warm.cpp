@@ -22,9 +22,7 @@ class Warming {
 
   Task<Status> Open() {
     CO_RETURN_IF_ERROR(co_await reader_.Open());
-    table_ = reader_.Tables().FindTable(options_.table);
-    if (table_ == nullptr) co_return Invalid("{}", reader_.Tables().NoSuchTable(options_.table));
-    if (table_->is_only_in_postgres) co_return Invalid("{}", table_->NotInRedis());
+    CO_ASSIGN_OR_RETURN(table_, reader_.Tables().TableInRedis(options_.table));
     if (!table_->family)
       co_return Invalid("table {} has no `evict_after`, so all its rows are in Redis",
                         table_->name);
@@ -117,12 +115,13 @@ class Warming {
   // Returns once the daemon has taken them all.
   Task<Status> WishAndWait(const std::vector<std::string>& families) {
     const Table& head = reader_.Tables().tables[table_->family.value_or(0)];
-    const std::vector<std::string> none;
+
     CO_ASSIGN_OR_RETURN(int64_t open, co_await reader_.Wish(head, families));
     for (absl::Duration deadline = context_.loop.Elapsed() + options_.timeout; open > 0;) {
       CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kPoll));
-      CO_ASSIGN_OR_RETURN(const int64_t now, co_await reader_.Wish(head, none));
-      if (std::exchange(open, now) > now) deadline = context_.loop.Elapsed() + options_.timeout;
+      CO_ASSIGN_OR_RETURN(const int64_t now, co_await reader_.CountOpenWishes());
+      if (now < open) deadline = context_.loop.Elapsed() + options_.timeout;
+      open = now;
       if (context_.loop.Elapsed() > deadline)
         co_return Unavailable("no daemon has loaded a row for {}; see `cellsync status`",
                               absl::FormatDuration(options_.timeout));

@@ -81,7 +81,7 @@ Status NoneParked(int64_t parked) {
 Status Gravest(const std::vector<Status>& problems) {
   if (problems.empty()) return OkStatus();
   return std::ranges::min(problems, {}, [](const Status& problem) {
-    return std::pair(!IsInvalid(problem), absl::IsNotFound(problem));
+    return std::pair(!IsInvalid(problem), IsAnswerNo(problem));
   });
 }
 

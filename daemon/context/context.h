@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/context/live_connectors.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 #include "daemon/stores/tenure.h"
 
 namespace cellsync {

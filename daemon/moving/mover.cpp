@@ -132,8 +132,9 @@ Task<Status> Mover::Scan(Follower& follower, std::vector<std::string> names, boo
     CO_ASSIGN_OR_RETURN(Replies pages, co_await follower.Read(reads, standing));
     // A cursor means nothing to another server, even one with the same data.
     const std::string now = follower.Reader().Identity();
-    if (!standing.position || !standing.position->Covers(applied) ||
-        std::exchange(identity, now).value_or(now) != now) {
+    if (!identity) identity = now;
+    const bool has_entries = standing.position && standing.position->Covers(applied);
+    if (!has_entries || *identity != now) {
       co_return Surprise("{} was replaced while its rows were being listed", follower.Name());
     }
     for (Reply& page : pages) {
@@ -143,10 +144,10 @@ Task<Status> Mover::Scan(Follower& follower, std::vector<std::string> names, boo
       }
       const size_t name = cursors.front().first;
       cursors.pop_front();
-      Replies& items = page.elements.at(1).elements;
-      for (size_t i = 0; i < items.size(); i += are_hashes ? 2 : 1)
-        visit(name, std::move(items[i].text));
-      if (page.elements[0].text != "0") cursors.emplace_back(name, page.elements[0].text);
+      ScanPage scanned(std::move(page));
+      for (size_t i = 0; i < scanned.items.size(); i += are_hashes ? 2 : 1)
+        visit(name, std::move(scanned.items[i].text));
+      if (!scanned.IsLast()) cursors.emplace_back(name, scanned.cursor);
     }
   }
   co_return OkStatus();

@@ -76,7 +76,9 @@ Task<Status> Absences::BringBack(Follower& follower) {
     const absl::Duration began = clock.Elapsed();
     CO_RETURN_IF_ERROR(co_await CatchUpTo(committer_.Applied().offset, one));
     const absl::Duration took = clock.Elapsed() - began;
-    if (took < kShortRound || took > std::exchange(last, took) * 0.9) break;
+    const bool has_stopped_gaining = took > last * 0.9;
+    if (took < kShortRound || has_stopped_gaining) break;
+    last = took;
   }
   const Position goal = committer_.AwaitReturn(follower.Server());
   CO_RETURN_IF_ERROR(co_await CatchUpTo(goal.offset, one));

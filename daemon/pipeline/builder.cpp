@@ -95,16 +95,17 @@ Task<Status> Builder::SweepServer(Follower& follower, const StaleKeys& stale) {
   const std::string identity = follower.Reader().Identity();
   for (std::string cursor = "0";;) {
     const Commands scan{"SCAN", cursor, "COUNT", "2000"};
-    CO_ASSIGN_OR_RETURN(Replies page, co_await follower.Reader().Continue(scan));
+    CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Continue(scan));
     // A cursor means nothing to another server.
     if (follower.Reader().Identity() != identity) co_return Unavailable("it was replaced");
+    ScanPage page(std::move(replies[0]));
     BuildStep step;
-    for (Reply& key : page[0].elements.at(1).elements) {
+    for (Reply& key : page.items) {
       if (stale.Contains(key.text)) step.swept.push_back(std::move(key.text));
     }
     if (!step.swept.empty()) CO_RETURN_IF_ERROR(co_await intake_.Build(step, nullptr));
-    cursor = page[0].elements.at(0).text;
-    if (cursor == "0") co_return OkStatus();
+    if (page.IsLast()) co_return OkStatus();
+    cursor = page.cursor;
   }
 }
 

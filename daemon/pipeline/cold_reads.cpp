@@ -40,7 +40,7 @@ Task<Status> ColdReads::Run(std::function<void()> on_answer) {
 // If the tables have been altered, the watch on them ends the term and says how.
 Task<StatusOr<ColdAnswer>> ColdReads::Read(const ColdQuestion& question) {
   auto answer = co_await database_->ReadCold(model_, question);
-  if (IsUnsafe(answer.status()) || absl::IsOutOfRange(answer.status()))
+  if (IsUnsafe(answer.status()) || IsRefusal(answer.status()))
     co_return Unavailable("reading cold rows: {}", Message(answer.status()));
   co_return answer;
 }

@@ -98,7 +98,8 @@ Task<Status> EventFeed::Run() {
   for (size_t polls = 1;; ++polls) {
     CO_ASSIGN_OR_RETURN(std::vector<EventRecord> records, consumer_->Poll(kRecordsAtOnce));
     const bool is_dry = records.empty();
-    const bool has_doubt = consumer_->HasDoubt() || std::exchange(is_rewound_, false);
+    const bool was_rewound = std::exchange(is_rewound_, false);
+    const bool has_doubt = consumer_->HasDoubt() || was_rewound;
     if (!has_doubt) CO_RETURN_IF_ERROR(Accept(std::move(records)));
     if (has_doubt || bytes_ >= stores_.config.unread_bytes) {
       CO_RETURN_IF_ERROR(co_await StartOver());
@@ -131,7 +132,7 @@ Status EventFeed::Accept(std::vector<EventRecord> records) {
               "has another record at offset {} than it had, so it has been made anew or cut short",
               reading.cursor.last));
     }
-    const int64_t next = record.marks_end ? record.offset : record.offset + 1;
+    const int64_t next = record.NextOffset();
     if (next <= reading.cursor.next) continue;
     reading.cursor.next = next;
     reading.has_moved = true;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

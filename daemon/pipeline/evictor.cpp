@@ -63,12 +63,12 @@ Task<Status> Evictor::SweepServer(const Table& head, size_t server, int64_t leas
   for (std::string cursor = "0";;) {
     const absl::Duration began = clock.Elapsed();
     const Commands scan{"SSCAN", keys_.KeySet(head), cursor, "COUNT", kKeysAtOnce};
-    CO_ASSIGN_OR_RETURN(Replies page, co_await Ask(server, scan));
-    if (page[0].IsError()) co_return OkStatus();
-    cursor = page[0].elements.at(0).text;
-    CO_ASSIGN_OR_RETURN(
-        Candidates idle,
-        co_await WithIdleTimes(head, server, std::move(page[0].elements.at(1).elements)));
+    CO_ASSIGN_OR_RETURN(Replies replies, co_await Ask(server, scan));
+    if (replies[0].IsError()) co_return OkStatus();
+    ScanPage page(std::move(replies[0]));
+    cursor = page.cursor;
+    CO_ASSIGN_OR_RETURN(Candidates idle,
+                        co_await WithIdleTimes(head, server, std::move(page.items)));
     const absl::Duration rest =
         std::min((clock.Elapsed() - began) * kRestsOfSweep, absl::Seconds(1));
     std::erase_if(idle, [&](const Candidate& one) { return one.idle_seconds < least_idle; });

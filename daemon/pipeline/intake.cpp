@@ -160,38 +160,6 @@ void Intake::Fill() {
   }
 }
 
-Task<StatusOr<size_t>> Intake::MoveBucket(size_t bucket, std::string cell) {
-  move_ = {.bucket = bucket, .from = placement_.AllBuckets()[bucket], .to = std::move(cell)};
-  feed_.Arrivals().Notify();
-  while (move_) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-  co_return rows_moved_;
-}
-
-Task<Status> Intake::Build(BuildStep step, RowWalk* walk) {
-  build_step_ = std::move(step);
-  build_walk_ = walk != nullptr ? std::optional(*walk) : std::nullopt;
-  Wake();
-  while (build_step_) CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-  if (build_walk_) *walk = *build_walk_;
-  co_return OkStatus();
-}
-
-Task<Status> Intake::PlanBuild(BuildStep& step, std::optional<RowWalk>& walk) {
-  BeginEntry();
-  if (walk) {
-    CO_ASSIGN_OR_RETURN(step.rows, co_await sources_.Walk(*walk));
-  }
-  for (;;) {
-    std::vector<Read> reads = planner_.Build(step);
-    if (reads.empty()) break;
-    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
-  }
-  Task<Status> submitting = Submit(planner_.Finish().value_or(Entry()));
-  CO_RETURN_IF_ERROR(co_await submitting);
-  committer_.Append();
-  co_return OkStatus();
-}
-
 // An application may use a new column the moment that its migration has committed.
 Task<Status> Intake::CheckDoubtedSchema() {
   if (!feed_.TakeDoubtOfSchema() || turns_.IsPostgresOut()) co_return OkStatus();
@@ -214,6 +182,17 @@ void Intake::BeginEntry() {
                  std::max(room / kRedisBytesForOne, kLeastBytes));
 }
 
+std::optional<Entry> Intake::FinishEntry() {
+  std::optional<Entry> entry = planner_.Finish();
+  if (!entry) --entries_begun_;
+  return entry;
+}
+
+void Intake::AbandonEntry() {
+  planner_.Abandon();
+  --entries_begun_;
+}
+
 // An entry grows for as long as events come faster than they are decided.
 Task<Status> Intake::PlanEntry() {
   BeginEntry();
@@ -229,11 +208,8 @@ Task<Status> Intake::PlanEntry() {
   }
   CO_RETURN_IF_ERROR(co_await GiveWay());
   CO_RETURN_IF_ERROR(co_await CheckDoubtedSchema());
-  std::optional<Entry> entry = planner_.Finish();
-  if (!entry) {
-    --entries_begun_;
-    co_return OkStatus();
-  }
+  std::optional<Entry> entry = FinishEntry();
+  if (!entry) co_return OkStatus();
   const bool has_parts = entry->parts > 1;
   CO_RETURN_IF_ERROR(co_await Submit(*std::move(entry)));
   const bool another_follows = !has_parts && planner_.HasWholePart();
@@ -265,58 +241,6 @@ Task<Status> Intake::Submit(Entry entry) {
     if (shared->absorbed) cold_reads_.NoteAbsorbed(committer_.Head());
   }
   ++entries_submitted_;
-  co_return OkStatus();
-}
-
-void Intake::NoteInsertsOf(const Entry& entry) {
-  if (noted_ == nullptr) return;
-  const auto note = [&](size_t id, const std::string& key) {
-    const Table& table = model_.tables[id];
-    if (table.on_common || table.is_only_in_postgres) return;
-    const auto rows = noted_->find(BucketOf(table, key));
-    if (rows != noted_->end()) rows->second.emplace(id, key);
-  };
-  for (const Change& change : entry.changes) {
-    if (!change.before) note(change.table, change.key);
-  }
-  for (const Family& family : entry.loaded) {
-    note(family.table, family.key);
-    for (const Change& row : family.rows) note(row.table, row.key);
-  }
-}
-
-Task<Status> Intake::PlanMove(const ColdAnswer& cold) {
-  Entry gathered;
-  for (const auto& [table, key] : noted_->at(move_->bucket))
-    gathered.moved_rows.push_back({.table = table, .key = key});
-  BeginEntry();
-  for (;;) {
-    if (!GatherRows(model_, cold, planner_.Known(), gathered)) {
-      planner_.Abandon();
-      --entries_begun_;
-      co_return OkStatus();
-    }
-    std::vector<Read> reads = planner_.Known().TakeReads();
-    if (reads.empty()) break;
-    CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
-  }
-  if (!stores_.out.empty()) {
-    planner_.Abandon();
-    --entries_begun_;
-    co_return OkStatus();
-  }
-  rows_moved_ = gathered.moved_rows.size();
-  Entry entry = planner_.Finish().value_or(Entry());
-  entry.move = move_;
-  entry.moved_rows = std::move(gathered.moved_rows);
-  entry.moved_tombstones = std::move(gathered.moved_tombstones);
-  CO_RETURN_IF_ERROR(co_await Submit(std::move(entry)));
-  committer_.Append();
-  // Until every server has it, a read could look for a row in the wrong cell.
-  while (committer_.Applied() != committer_.Head())
-    CO_RETURN_IF_ERROR(co_await stores_.scope.Wait(progress_));
-  move_.reset();
-  progress_.Notify();
   co_return OkStatus();
 }
 

@@ -71,6 +71,9 @@ class Intake : public Pinned {
   Task<Status> Pause(Signal& signal);
   Task<Status> Learn(std::vector<Read> reads);
   void BeginEntry();
+  // None if nothing has gone into it.
+  std::optional<Entry> FinishEntry();
+  void AbandonEntry();
   Task<Status> CheckDoubtedSchema();
   Task<Status> PlanEntry();
   Task<Status> DecideWaiting();

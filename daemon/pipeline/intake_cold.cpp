@@ -59,11 +59,9 @@ Task<Status> Intake::PlanLoad(ColdAnswer& answer) {
     if (reads.empty()) break;
     CO_RETURN_IF_ERROR(co_await Learn(std::move(reads)));
   }
-  if (std::optional<Entry> entry = planner_.Finish()) {
+  if (std::optional<Entry> entry = FinishEntry()) {
     CO_RETURN_IF_ERROR(co_await GiveWay());
     CO_RETURN_IF_ERROR(co_await Submit(*std::move(entry)));
-  } else {
-    --entries_begun_;
   }
   for (const auto& [source, cursor] : planner_.ResumeAfterLoad())
     feed_.Rewind(source.first, source.second, cursor);

@@ -24,7 +24,7 @@ Task<Status> SchemaWatch::Check(Database& database) {
 }
 
 Task<Status> SchemaWatch::Explain(Database& database, Status error) {
-  if (!IsUnsafe(error) && !absl::IsOutOfRange(error)) co_return error;
+  if (!IsUnsafe(error) && !IsRefusal(error)) co_return error;
   const Status change = co_await Check(database);
   co_return change.ok() ? error : change;
 }

@@ -3,7 +3,7 @@
 
 #include "core/model/following.h"
 #include "core/routines/routine.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

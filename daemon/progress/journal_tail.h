@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

@@ -65,7 +65,7 @@ Task<Status> AwaitOffsets(Stores& stores, const Cursors& goal, absl::Duration ti
   const absl::Duration deadline = stores.scope.Clock().Elapsed() + timeout;
   for (std::optional<Position> flushed;;) {
     const Status status = co_await CheckProgress(stores, goal, turn, flushed);
-    if (!absl::IsNotFound(status) && !absl::IsUnavailable(status)) co_return status;
+    if (!IsAnswerNo(status) && !absl::IsUnavailable(status)) co_return status;
     if (stores.scope.Clock().Elapsed() >= deadline)
       co_return Within(fmt::format("timed out after {}", absl::FormatDuration(timeout)), status);
     CO_RETURN_IF_ERROR(co_await stores.scope.Sleep(kPoll));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

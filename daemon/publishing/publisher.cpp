@@ -67,7 +67,7 @@ void Publisher::Identify(std::string& event, Sent& sent) {
     const bool empty = json.ok() && (*json)->children == 0;
     std::string with_id = event;
     with_id.insert(event.find('{') + 1,
-                   fmt::format(R"("id":"{}{}"{})", id_start_, ++ids_given_, empty ? "" : ","));
+                   fmt::format(R"("id":"{}"{})", new_ids_.Next(), empty ? "" : ","));
     sent.id = Preview(parser, with_id).id;
     sent.has_own_id = true;
     if (sent.id) event = std::move(with_id);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/context/context.h"
+#include "daemon/publishing/new_ids.h"
 
 namespace cellsync {
 
@@ -38,17 +39,14 @@ class Publisher {
 
  private:
   Publisher(Context& context, std::unique_ptr<Producer> producer)
-      : context_(context),
-        producer_(std::move(producer)),
-        id_start_(fmt::format("{:016x}{:016x}-", context.loop.Random(), context.loop.Random())) {}
+      : context_(context), producer_(std::move(producer)), new_ids_(context.loop) {}
 
   void Identify(std::string& event, Sent& sent);
   void AskAgainForExpired(std::span<Sent> events);
 
   Context& context_;
   std::unique_ptr<Producer> producer_;
-  const std::string id_start_;
-  uint64_t ids_given_ = 0;
+  NewIds new_ids_;
   std::vector<std::pair<Sent, Future<StatusOr<int64_t>>>> pending_;
 };
 

@@ -81,7 +81,7 @@ Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands
 Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
                               const Standing& standing) {
   // A server that is ready under a token is one that `migrate` is adding to.
-  if ((marks.at(0).IsNil() && marks.at(3).IsNil()) ||
+  if ((marks.at(kReadyMark).IsNil() && marks.at(kPartlyReadyMark).IsNil()) ||
       (!standing.position && !standing.rebuilding)) {
     return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
                        follower.Name());
@@ -89,8 +89,8 @@ Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
   last_epoch_ = standing.position ? standing.position->epoch : 0;
   if (checks_epoch_ && (last_epoch_ == 0 || last_epoch_ != description_->epoch))
     return Surprise("the tables are being migrated");
-  NoteBuckets(marks.at(1).text);
-  flushed_ = std::max(flushed_, ToNumber(marks.at(2).text).value_or(0));
+  NoteBuckets(marks.at(kBucketsMark).text);
+  flushed_ = std::max(flushed_, ToNumber(marks.at(kFlushedMark).text).value_or(0));
   return OkStatus();
 }
 
@@ -209,7 +209,9 @@ Task<StatusOr<std::vector<PackedRow>>> CacheReader::TryRows(
     CO_ASSIGN_OR_RETURN(const auto now, co_await Locate(table, missed_keys));
     wanted.clear();
     for (size_t j = 0; j < missed.size(); ++j) {
-      if (std::exchange(hints[missed[j]], now[j]) != now[j]) wanted.push_back(missed[j]);
+      if (hints[missed[j]] == now[j]) continue;
+      hints[missed[j]] = now[j];
+      wanted.push_back(missed[j]);
     }
   }
   rows.resize(fitting);

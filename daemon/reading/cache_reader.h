@@ -69,7 +69,8 @@ class CacheReader {
 
   // The buckets on whose cell the servers have disagreed, or changed their minds, since the last
   // call. A listing may have missed their rows.
-  std::bitset<kBuckets> TakeMovedBuckets();
+  [[nodiscard]] std::bitset<kBuckets> TakeMovedBuckets();
+  void ForgetMovedBuckets() { (void)TakeMovedBuckets(); }
 
   // Unavailable unless the server is ready both before and after.
   Task<StatusOr<Replies>> Ask(size_t server, const Commands& commands);
@@ -83,6 +84,10 @@ class CacheReader {
   // has none. `hints` says where to look first, if it is not empty.
   Task<StatusOr<std::vector<PackedRow>>> Rows(const Table& table, std::span<const std::string> keys,
                                               std::span<const std::optional<size_t>> hints);
+  Task<StatusOr<std::vector<PackedRow>>> Rows(const Table& table,
+                                              std::span<const std::string> keys) {
+    return Rows(table, keys, {});
+  }
   // The row key that has each unique value.
   Task<StatusOr<std::vector<Value>>> Owners(const Table& table, const Unique& unique,
                                             const std::vector<std::string>& values);
@@ -112,8 +117,12 @@ class CacheReader {
                                                       const std::string& condition);
   // Asks the daemon to load these families. Returns how many wishes it has yet to take.
   Task<StatusOr<int64_t>> Wish(const Table& head, const std::vector<std::string>& keys);
+  Task<StatusOr<int64_t>> CountOpenWishes();
 
  private:
+  // In the order in which AskForMarks asks.
+  enum Mark : uint8_t { kReadyMark, kBucketsMark, kFlushedMark, kPartlyReadyMark };
+
   Task<Status> AskInto(size_t server, const Commands& commands, Replies& replies);
 
   // None if the first did not fit beside the others.

@@ -78,7 +78,7 @@ Task<StatusOr<Standing>> CacheReader::LookOn(size_t server, const Table& table,
   const Replies& marks = replies[0].elements;
   CO_RETURN_IF_ERROR(NoteMarks(follower, marks, standing));
   CO_RETURN_IF_ERROR(CheckReplies(follower, replies));
-  CO_RETURN_IF_ERROR(NotePlacement(marks[1].text));
+  CO_RETURN_IF_ERROR(NotePlacement(marks[kBucketsMark].text));
   for (size_t i = 0; i < places.size(); ++i) {
     const auto own = std::span(replies).subspan(1 + (i * kCommandsInLook), kCommandsInLook);
     sights[places[i]].is_resident = own[0].integer == 1 || own[1].integer == 1;
@@ -233,10 +233,15 @@ Task<StatusOr<int64_t>> CacheReader::Wish(const Table& head, const std::vector<s
   co_return replies.back().integer;
 }
 
+Task<StatusOr<int64_t>> CacheReader::CountOpenWishes() {
+  const Commands count{"SCARD", Keys(model_).Wanted()};
+  CO_ASSIGN_OR_RETURN(const Replies replies, co_await Ask(Servers().common, count));
+  co_return replies[0].integer;
+}
+
 Task<Status> CacheReader::WishIfFewAreOpen(const Table& head,
                                            const std::vector<std::string>& keys) {
-  const std::vector<std::string> none;
-  CO_ASSIGN_OR_RETURN(const int64_t open, co_await Wish(head, none));
+  CO_ASSIGN_OR_RETURN(const int64_t open, co_await CountOpenWishes());
   if (open > kMostOpenWishes) co_return OkStatus();
   const auto wished = co_await Wish(head, keys);
   co_return wished.status();

@@ -144,7 +144,7 @@ Task<StatusOr<Candidates>> Listing::Next() {
 }
 
 void Listing::Take(Cursor cursor, Reply page, Candidates& found) {
-  Replies& items = page.elements.at(1).elements;
+  auto [place, items] = ScanPage(std::move(page));
   const size_t stride = cursor.holds == Holds::kFields && table_.layout == Layout::kMap ? 2 : 1;
   for (size_t i = 0; i < items.size(); i += stride) {
     std::string& item = items[i].text;
@@ -159,7 +159,7 @@ void Listing::Take(Cursor cursor, Reply page, Candidates& found) {
                 cursor.server);
     }
   }
-  cursor.place = page.elements[0].text;
+  cursor.place = place;
   if (cursor.place == "0") return;
   if (cursor.holds == Holds::kFields) {
     open_.push_front(std::move(cursor));

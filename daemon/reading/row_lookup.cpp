@@ -25,8 +25,7 @@ Task<StatusOr<PackedRow>> FindRow(CacheReader& reader, const Table& table, const
     if (!owner) co_return PackedRow();
     keys = {*owner};
   }
-  const std::vector<std::optional<size_t>> no_hints;
-  CO_ASSIGN_OR_RETURN(const auto rows, co_await reader.Rows(table, keys, no_hints));
+  CO_ASSIGN_OR_RETURN(const auto rows, co_await reader.Rows(table, keys));
   // The row may have given the value up between the two reads.
   const bool stale = rows[0] && address.unique &&
                      UniqueValue(table, table.uniques[*address.unique], rows[0]) != address.text;
@@ -44,7 +43,7 @@ Task<StatusOr<std::vector<PackedRow>>> OwnedRows(CacheReader& reader, const Tabl
       *std::ranges::find_if(table.foreign_keys, [&](size_t id) { return keys[id].is_ownership; });
   const std::vector<std::string> owners = {std::move(owner_key)};
   Candidates found;
-  reader.TakeMovedBuckets();
+  reader.ForgetMovedBuckets();
   for (bool has_moved = true; has_moved;) {
     Listing listing(reader, table);
     CO_RETURN_IF_ERROR(co_await listing.AddReferrers(keys[ownership], owners));
@@ -52,11 +51,9 @@ Task<StatusOr<std::vector<PackedRow>>> OwnedRows(CacheReader& reader, const Tabl
     has_moved = reader.TakeMovedBuckets().test(BucketOf(table, owners[0]));
   }
   std::vector<PackedRow> rows;
-  const std::vector<std::optional<size_t>> no_hints;
   while (rows.size() < found.keys.size()) {
-    CO_ASSIGN_OR_RETURN(
-        auto more,
-        co_await reader.Rows(table, std::span(found.keys).subspan(rows.size()), no_hints));
+    CO_ASSIGN_OR_RETURN(auto more,
+                        co_await reader.Rows(table, std::span(found.keys).subspan(rows.size())));
     std::ranges::move(more, std::back_inserter(rows));
   }
   std::erase_if(rows, [](const PackedRow& row) { return !row; });

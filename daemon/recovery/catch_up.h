@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

@@ -13,7 +13,11 @@ namespace {
 
 bool HasSameColumns(const schema::Table& old, const schema::Table& now) {
   const auto are_alike = [](const schema::Column& one, const schema::Column& other) {
-    return one.name() == other.name() && one.declared_type() == other.declared_type();
+    const bool keeps_labels = std::ranges::all_of(one.labels(), [&](const std::string& label) {
+      return std::ranges::count(other.labels(), label) > 0;
+    });
+    return one.name() == other.name() && one.declared_type() == other.declared_type() &&
+           keeps_labels;
   };
   return std::ranges::equal(old.columns(), now.columns(), are_alike) &&
          std::ranges::equal(old.settings().exclude(), now.settings().exclude());
@@ -30,8 +34,8 @@ Status CheckLeftovers(const schema::Schema& before, const schema::Schema& next,
     if (old != nullptr && leftovers.parked.contains(table.name()) && !HasSameColumns(*old, table) &&
         !OnlyExcludesMore(before, next, table.name()))
       return TableProblem(table.name(),
-                          "its columns have changed while it has parked rows, which `cellsync "
-                          "parked retry` has to get in");
+                          "its columns have changed while it has parked rows, which need `cellsync "
+                          "parked retry` or `discard`");
   }
   return OkStatus();
 }
@@ -124,9 +128,7 @@ Task<Status> ChangeModel(Stores& stores, Installation& installation, schema::Sch
     const Status problem = CheckLeftovers(before, next, leftovers);
     if (problem.ok()) break;
     schema::Schema rest = WantedAsStored(before, stores.config.wanted);
-    TableProblems earlier;
-    for (const schema::Table& table : next.held_up()) earlier.Add(table.name(), table.problem());
-    HoldUp(before, earlier.ToStatus(), rest);
+    KeepHeldUp(before, next, rest);
     if (options.is_by_owner || !HoldUp(before, problem, rest))
       co_return Unsafe("{}", Message(problem));
     CO_ASSIGN_OR_RETURN(next, co_await Persist(stores.scope, [&] {

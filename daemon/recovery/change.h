@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/keyspace/amendment.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

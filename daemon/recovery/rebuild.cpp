@@ -175,20 +175,23 @@ class Rebuilder {
     Redis& redis = target.follower->Reader();
     const Commands ask_size{"DBSIZE"};
     CO_ASSIGN_OR_RETURN(const Replies size, co_await redis.Send(ask_size));
+    // The one key is the rebuild's token.
+    if (size[0].integer <= 1) co_return OkStatus();
     // A cursor means nothing to another server, so a lost connection is not retried here.
-    for (std::string cursor = size[0].integer > 1 ? "0" : ""; !cursor.empty();) {
+    for (std::string cursor = "0";;) {
       const Commands scan{"SCAN", cursor, "COUNT", "2000"};
-      CO_ASSIGN_OR_RETURN(Replies page, co_await redis.Continue(scan));
-      cursor = page[0].elements.at(0).text == "0" ? "" : page[0].elements.at(0).text;
+      CO_ASSIGN_OR_RETURN(Replies replies, co_await redis.Continue(scan));
+      ScanPage page(std::move(replies[0]));
       std::vector<std::string> ours;
-      for (Reply& key : page[0].elements.at(1).elements) {
+      for (Reply& key : page.items) {
         if (MustGo(key.text)) ours.push_back(std::move(key.text));
       }
       Commands unlink;
       if (!ours.empty()) unlink.Add({"UNLINK"}, ours);
       CO_RETURN_IF_ERROR(co_await Write(target, unlink));
+      if (page.IsLast()) co_return OkStatus();
+      cursor = page.cursor;
     }
-    co_return OkStatus();
   }
 
   // Each server takes its chunks in order and at its own pace, while the next are read and made.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/keyspace/amendment.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

@@ -3,7 +3,7 @@
 
 #include "core/redis/outcome_writer.h"
 #include "daemon/recovery/rebuild.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

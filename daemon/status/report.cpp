@@ -85,8 +85,7 @@ class Gatherer {
       if (table.has_unbuilt()) report_.building.push_back(table.name());
     }
     if (!HasSameSettings(schema, config_.wanted)) Note(AnswerIsNo("{}", OlderFileText(config_)));
-    const auto current =
-        co_await (schema.held_up().empty() ? ReadInstallation : FindInstallation)(stores_);
+    const auto current = co_await ReadInstallation(stores_);
     co_return current.status();
   }
 

@@ -13,9 +13,10 @@ Task<Status> RefuseTakenKeys(Stores& stores, const Model& model, const std::vect
     std::string cursor = "0";
     do {
       const Commands scan{"SCAN", cursor, "COUNT", "5000"};
-      CO_ASSIGN_OR_RETURN(const Replies page, co_await follower->Reader().Send(scan));
-      cursor = page[0].elements.at(0).text;
-      for (const Reply& key : page[0].elements.at(1).elements) {
+      CO_ASSIGN_OR_RETURN(Replies replies, co_await follower->Reader().Send(scan));
+      const ScanPage page(std::move(replies[0]));
+      cursor = page.cursor;
+      for (const Reply& key : page.items) {
         if (!keys.IsNear(key.text) || std::ranges::any_of(ours, [&](const Model& known) {
               return Keys(known).IsNear(key.text);
             }))

@@ -169,7 +169,7 @@ Task<Status> Term::Recover() {
   const auto stamp = co_await Persist(scope_, [&] { return database->ReadCatalogStamp(wanted); });
   Status status = co_await RecoverStores();
   if (status.ok()) status = co_await OpenPipeline();
-  if (!IsUnsafe(status) && !absl::IsOutOfRange(status)) co_return status;
+  if (!IsUnsafe(status) && !IsRefusal(status)) co_return status;
   const auto now = co_await Persist(scope_, [&] { return database->ReadCatalogStamp(wanted); });
   co_return now.value_or("") == stamp.value_or("") ? status : Surprise("{}", Message(status));
 }

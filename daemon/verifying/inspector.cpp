@@ -111,10 +111,11 @@ Task<Status> Inspector::FindStrays() {
   std::string cursor = "0";
   do {
     const Commands scan{"SCAN", cursor, "COUNT", "1000"};
-    CO_ASSIGN_OR_RETURN(Replies page, co_await Read(scan));
-    cursor = page[0].elements.at(0).text;
+    CO_ASSIGN_OR_RETURN(Replies replies, co_await Read(scan));
+    ScanPage page(std::move(replies[0]));
+    cursor = page.cursor;
     std::vector<std::string> names;
-    for (Reply& name : page[0].elements.at(1).elements) {
+    for (Reply& name : page.items) {
       const Atom text{.key = name.text};
       if (WasExpected(text) || WasExpected(WholeRow(name.text)) || keys_.IsOwn(name.text) ||
           !keys_.Owns(name.text))
@@ -157,14 +158,14 @@ Task<Status> Inspector::InspectKeys(std::vector<std::string> names) {
         Suspect({.key = key.key}, std::nullopt, ValueOf(Shape::kString, std::move(page)));
         continue;
       }
-      Replies& items = page.elements.at(1).elements;
+      auto [cursor, items] = ScanPage(std::move(page));
       for (size_t i = 0; i < items.size(); ++i) {
         const Atom atom{.key = key.key, .shape = key.shape, .member = items[i].text};
         const Value found =
             key.shape == Shape::kSet ? "" : ValueOf(key.shape, std::move(items.at(++i)));
         if (!WasExpected(atom)) Suspect(atom, std::nullopt, found);
       }
-      key.member = page.elements[0].text;
+      key.member = cursor;
       if (key.member != "0") open.push_back(std::move(key));
     }
     if (suspects_.Many()) CO_RETURN_IF_ERROR(co_await suspects_.Judge());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/resp/effects.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 
 namespace cellsync {
 

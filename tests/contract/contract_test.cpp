@@ -7,7 +7,7 @@
 
 #include "core/redis/id_writer.h"
 #include "daemon/stores/fetching.h"
-#include "daemon/stores/stores.h"
+#include "daemon/stores/installation.h"
 #include "tests/contract/rig.h"
 #include "tests/unit/planning.h"
 

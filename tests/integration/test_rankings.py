@@ -219,6 +219,16 @@ def test_a_partial_index_serves_only_those_that_ask_for_its_rows(deploy):
     d.verify_and_replay()
 
 
+def test_a_partial_index_does_not_serve_a_cast_of_another_scale(deploy):
+    schema = """CREATE TABLE lot (id int PRIMARY KEY, item int, price numeric); INSERT INTO lot VALUES (1, 1, 0.3);
+        CREATE FUNCTION priced() RETURNS bigint LANGUAGE sql AS
+        'SELECT count(*) FROM lot WHERE item = 1 AND price::numeric(9, 2) > 0'"""
+    index = 'indexes.i = { by = "item", where = "price::numeric(9, 0) > 0" }'
+    d = deploy(schema, f"[tables.lot]\n{index}\n[functions.priced]")
+    d.start()
+    assert d.apply(call("priced"))[0]["results"] == [1]
+
+
 def test_arguments_stay_as_they_are(deploy):
     texts = ["[clan]", "[a,b]", "", "-5", "' OR true --"]
     d = deploy("CREATE TABLE word (text text PRIMARY KEY)", "[tables.word]")

@@ -252,6 +252,7 @@ def test_the_turn_command_lets_its_own_sessions_write(deploy):
     )
     assert d.cli("turn", "--", *several).stdout == "777\n"
     d.cli("turn", "--", "sh", "-c", "exit 7", code=7)
+    assert d.cli("turn", "--", "echo", "[a, b]", "[]").stdout == "[a, b] []\n"
     assert "cannot run" in d.cli("turn", "--", str(d.directory / "absent"), code=2).stderr
     assert "--limit" in d.cli("turn", "--limit", "50ms", "--", "sleep", "0.3", code=1).stderr
     with subprocess.Popen(

@@ -150,9 +150,9 @@ class Deployment:
         }
         self.configure()
 
-    def create_database(self, name: str, schema: str) -> str:
+    def create_database(self, name: str, schema: str, template: str = "template1") -> str:
         with psycopg.connect(self.stack.postgres, autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {name}".encode())
+            admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}".encode())
         self.databases.append(name)
         url = f"{self.stack.postgres.rpartition('/')[0]}/{name}"
         with psycopg.connect(url, autocommit=True) as connection:
@@ -292,8 +292,8 @@ class Deployment:
         """The parked rows or the rejected events."""
         return [loads(line) for line in self.cli(command, "list", "--json").stdout.splitlines()]
 
-    def connect(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(self.url, autocommit=True, options="-c timezone=UTC")
+    def connect(self, url: str | None = None) -> psycopg.Connection[Any]:
+        return psycopg.connect(url or self.url, autocommit=True, options="-c timezone=UTC")
 
     def sql(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         try:

@@ -100,7 +100,9 @@ class RedisCluster:
         source.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
         port = urlsplit(self.stack.url(new)).port
         # Some names are not text.
-        raw = redis.Redis.from_url(self.stack.url(old), protocol=2, client_name=self.CLIENT_NAME)
+        raw: Any = redis.Redis.from_url(
+            self.stack.url(old), protocol=2, client_name=self.CLIENT_NAME
+        )
         while keys := raw.execute_command("CLUSTER", "GETKEYSINSLOT", slot, keys_at_once):
             raw.execute_command("MIGRATE", "127.0.0.1", port, "", 0, 60_000, "KEYS", *keys)
         for node in (target, source):
