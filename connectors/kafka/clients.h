@@ -52,7 +52,8 @@ StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& sco
 StatusOr<std::unique_ptr<TopicProducer>> NewRequestProducer(Loop& loop, Scope& scope,
                                                             const KafkaSettings& settings,
                                                             const std::string& topic,
-                                                            absl::Duration patience);
+                                                            absl::Duration patience,
+                                                            absl::Duration linger);
 StatusOr<std::unique_ptr<Consumer>> NewKafkaConsumer(Loop& loop, const KafkaSettings& settings,
                                                      std::vector<std::string> topics);
 StatusOr<std::unique_ptr<KafkaAdmin>> NewKafkaAdmin(Loop& loop, Scope& scope,

@@ -125,11 +125,16 @@ StatusOr<std::unique_ptr<TopicProducer>> NewKafkaProducer(Loop& loop, Scope& sco
 StatusOr<std::unique_ptr<TopicProducer>> NewRequestProducer(Loop& loop, Scope& scope,
                                                             const KafkaSettings& settings,
                                                             const std::string& topic,
-                                                            absl::Duration patience) {
+                                                            absl::Duration patience,
+                                                            absl::Duration linger) {
   KafkaHandle::Recipe recipe = ProducerRecipe();
   recipe.defaults["message.timeout.ms"] = std::to_string(absl::ToInt64Milliseconds(patience));
-  // A lone event goes at once, and those that come meanwhile share the next request.
+  recipe.defaults["linger.ms"] = std::to_string(absl::ToInt64Milliseconds(linger));
+  // Those that come meanwhile share the next request.
   recipe.defaults["max.in.flight"] = "1";
+  // Each partition takes a request of its own. Without linger, the default spreads every batch over
+  // all.
+  recipe.defaults["sticky.partitioning.linger.ms"] = "10";
   // A batch that is too large would fail all its events.
   recipe.defaults["batch.size"] = "900000";
   ASSIGN_OR_RETURN(auto handle, KafkaHandle::Open(loop, settings, recipe));

@@ -1,5 +1,6 @@
 #include "daemon/api/event_routes.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
 
 #include "core/events/parse.h"
@@ -11,6 +12,7 @@ namespace {
 // An outcome that was published while the subscription had a gap is found by its key.
 constexpr absl::Duration kPauseBetweenLooks = absl::Milliseconds(500);
 constexpr size_t kDigestBytes = 12;
+constexpr size_t kEventsInCrowd = 16;
 
 std::string DigestOf(std::string_view members) {
   const Sha256 hash = Sha256Of(members);
@@ -39,7 +41,10 @@ EventRoutes::EventRoutes(Context& context, Channels& channels)
       new_ids_(context.loop) {}
 
 Status EventRoutes::Open() {
-  ASSIGN_OR_RETURN(producer_, context_.connectors.NewApiProducer(context_.scope));
+  ASSIGN_OR_RETURN(prompt_producer_,
+                   context_.connectors.NewApiProducer(context_.scope, absl::ZeroDuration()));
+  ASSIGN_OR_RETURN(lingering_producer_,
+                   context_.connectors.NewApiProducer(context_.scope, absl::Milliseconds(1)));
   return OkStatus();
 }
 
@@ -117,6 +122,8 @@ Task<StatusOr<HttpAnswer>> EventRoutes::Submit(Draft draft) {
 
   Outgoing outgoing{
       .id = id, .digest = digest, .record = event, .kafka_key = std::move(draft.kafka_key)};
+  ++under_way_;
+  const absl::Cleanup answered = [this] { --under_way_; };
   Task<StatusOr<HttpAnswer>> sending = draft.is_async ? Deliver(outgoing) : Decide(outgoing);
   auto answer = co_await sending;
   co_return answer;
@@ -124,7 +131,8 @@ Task<StatusOr<HttpAnswer>> EventRoutes::Submit(Draft draft) {
 
 // The producer gives up on a record after api.timeout.
 Task<StatusOr<HttpAnswer>> EventRoutes::Deliver(const Outgoing& event) {
-  const auto sent = producer_->SendKeyed(event.kafka_key, event.record);
+  TopicProducer& producer = under_way_ < kEventsInCrowd ? *prompt_producer_ : *lingering_producer_;
+  const auto sent = producer.SendKeyed(event.kafka_key, event.record);
   const auto offset = co_await sent;
   if (IsInvalid(offset.status())) co_return Problem(413, Message(offset.status()));
   if (!offset.ok()) co_return Undecided(event.id, Message(offset.status()));

@@ -45,7 +45,11 @@ class EventRoutes : public Pinned {
   const OwnKeys keys_;
   NewIds new_ids_;
   JsonParser parser_;
-  std::unique_ptr<TopicProducer> producer_;
+  // Kafka spends more on a request than on dozens of records in it, so a crowd is better off
+  // waiting to share one. A lone event is not.
+  std::unique_ptr<TopicProducer> prompt_producer_;
+  std::unique_ptr<TopicProducer> lingering_producer_;
+  size_t under_way_ = 0;
 };
 
 }  // namespace cellsync

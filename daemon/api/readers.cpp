@@ -27,6 +27,7 @@ Task<StatusOr<HttpAnswer>> Readers::Run(const Work& work) {
   };
   if (description_) {
     CacheReader reader(context_, description_);
+    reader.Share(rounds_);
     reader.SetMeter(meter);
     auto answer = co_await work(reader);
     // A refusal may come of a table or an index that is new, and needs no read to show that.

@@ -10,7 +10,8 @@ class Readers : public Pinned {
  public:
   using Work = std::function<Task<StatusOr<HttpAnswer>>(CacheReader& reader)>;
 
-  explicit Readers(Context& context) : context_(context) {}
+  explicit Readers(Context& context)
+      : context_(context), rounds_(context.scope, OwnKeys(context.config.wanted.prefix())) {}
 
   // Runs `work` again, on a new description, if a migration has outdated the one that it had.
   Task<StatusOr<HttpAnswer>> Run(const Work& work);
@@ -31,6 +32,7 @@ class Readers : public Pinned {
   static Task<Status> ReadAll(CacheReader& reader, const Table& table, const Batch& batch);
 
   Context& context_;
+  SharedRounds rounds_;
   std::shared_ptr<CacheReader::Description> description_;
   size_t bytes_read_ = 0;  // By the readers that are at work.
   std::map<std::pair<const Table*, Lane>, Batch> batches_;

@@ -44,9 +44,10 @@ StatusOr<std::unique_ptr<TopicProducer>> LiveConnectors::NewProducer(
   return NewKafkaProducer(loop_, scope, settings, topic, std::move(key));
 }
 
-StatusOr<std::unique_ptr<TopicProducer>> LiveConnectors::NewApiProducer(Scope& scope) {
+StatusOr<std::unique_ptr<TopicProducer>> LiveConnectors::NewApiProducer(Scope& scope,
+                                                                        absl::Duration linger) {
   ASSIGN_OR_RETURN(const KafkaSettings settings, Kafka());
-  return NewRequestProducer(loop_, scope, settings, config_.api.topic, config_.api.timeout);
+  return NewRequestProducer(loop_, scope, settings, config_.api.topic, config_.api.timeout, linger);
 }
 
 StatusOr<std::unique_ptr<Producer>> LiveConnectors::NewJournalProducer(Scope& scope) {

@@ -29,7 +29,7 @@ class LiveConnectors final : public Connectors {
   StatusOr<std::unique_ptr<KafkaAdmin>> NewAdmin(Scope& scope);
   StatusOr<std::unique_ptr<TopicProducer>> NewProducer(Scope& scope, const std::string& topic,
                                                        std::optional<std::string> key);
-  StatusOr<std::unique_ptr<TopicProducer>> NewApiProducer(Scope& scope);
+  StatusOr<std::unique_ptr<TopicProducer>> NewApiProducer(Scope& scope, absl::Duration linger);
 
  private:
   StatusOr<KafkaSettings> Kafka() const;

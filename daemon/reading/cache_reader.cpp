@@ -51,37 +51,24 @@ Task<Status> CacheReader::AwaitServer(size_t server, size_t leader) {
                         servers_[server]->Name());
 }
 
-Commands CacheReader::AskForMarks() const {
-  const OwnKeys keys(config_.wanted.prefix());
-  return {"MGET",         keys.Ready(),       keys.Buckets(),
-          keys.Flushed(), keys.PartlyReady(), keys.Position()};
-}
-
 Task<StatusOr<Replies>> CacheReader::Ask(size_t server, const Commands& commands) {
   if (explain_) explain_(Servers().RolesOf(server), commands);
   Follower& follower = *servers_[server];
-  const Commands marks_after = AskForMarks();
-  Commands bracketed = marks_after;
-  bracketed.Append(commands);
-  bracketed.Append(marks_after);
-  CO_ASSIGN_OR_RETURN(Replies replies, co_await follower.Reader().Send(bracketed));
-  if (!replies.back().IsWhole()) {
-    CO_ASSIGN_OR_RETURN(Replies whole, co_await follower.Reader().Continue(marks_after));
-    replies.back() = std::move(whole[0]);
-  }
-  CO_ASSIGN_OR_RETURN(const Standing standing, follower.Interpret(replies.back().elements.back()));
-  CO_RETURN_IF_ERROR(NoteMarks(follower, replies.front().elements, standing));
-  CO_RETURN_IF_ERROR(NoteMarks(follower, replies.back().elements, standing));
-  replies.pop_back();
-  replies.erase(replies.begin());
-  CO_RETURN_IF_ERROR(CheckReplies(follower, replies));
-  co_return replies;
+  const OwnKeys keys(config_.wanted.prefix());
+  auto asking = rounds_ != nullptr ? rounds_->Ask(follower, commands)
+                                   : AskBetweenMarks(follower, keys, commands);
+  CO_ASSIGN_OR_RETURN(MarkedReplies marked, co_await asking);
+  const Marks& marks = *marked.marks;
+  CO_RETURN_IF_ERROR(NoteMarks(follower, marks.before, marks.standing));
+  CO_RETURN_IF_ERROR(NoteMarks(follower, marks.after, marks.standing));
+  CO_RETURN_IF_ERROR(CheckReplies(follower, marked.replies));
+  co_return std::move(marked.replies);
 }
 
 Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
                               const Standing& standing) {
   // A server that is ready under a token is one that `migrate` is adding to.
-  if ((marks.at(kReadyMark).IsNil() && marks.at(kPartlyReadyMark).IsNil()) ||
+  if ((marks.at(Marks::kReady).IsNil() && marks.at(Marks::kPartlyReady).IsNil()) ||
       (!standing.position && !standing.rebuilding)) {
     return Unavailable("{} is not ready: it is empty, being rebuilt, or in another role",
                        follower.Name());
@@ -89,8 +76,8 @@ Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
   last_epoch_ = standing.position ? standing.position->epoch : 0;
   if (checks_epoch_ && (last_epoch_ == 0 || last_epoch_ != description_->epoch))
     return Surprise("the tables are being migrated");
-  NoteBuckets(marks.at(kBucketsMark).text);
-  flushed_ = std::max(flushed_, ToNumber(marks.at(kFlushedMark).text).value_or(0));
+  NoteBuckets(marks.at(Marks::kBuckets).text);
+  flushed_ = std::max(flushed_, ToNumber(marks.at(Marks::kFlushed).text).value_or(0));
   return OkStatus();
 }
 

@@ -12,6 +12,7 @@
 #include "core/base/read_pace.h"
 #include "core/events/event.h"
 #include "daemon/context/context.h"
+#include "daemon/reading/shared_rounds.h"
 
 namespace cellsync {
 
@@ -62,6 +63,7 @@ class CacheReader {
   // Told of the memory that each reply takes. Its error ends the read.
   using Meter = std::function<Status(size_t bytes)>;
   void SetMeter(const Meter& meter) { meter_ = &meter; }
+  void Share(SharedRounds& rounds) { rounds_ = &rounds; }
   // For other memory that the read needs.
   Status Spend(size_t bytes) const { return meter_ != nullptr ? (*meter_)(bytes) : OkStatus(); }
   // Otherwise the daemon is asked to load the first cold rows that are read.
@@ -120,9 +122,6 @@ class CacheReader {
   Task<StatusOr<int64_t>> CountOpenWishes();
 
  private:
-  // In the order in which AskForMarks asks.
-  enum Mark : uint8_t { kReadyMark, kBucketsMark, kFlushedMark, kPartlyReadyMark };
-
   Task<Status> AskInto(size_t server, const Commands& commands, Replies& replies);
 
   // None if the first did not fit beside the others.
@@ -138,7 +137,6 @@ class CacheReader {
   // Returns once PostgreSQL has every entry that common has now.
   Task<Status> AwaitPostgres();
 
-  Commands AskForMarks() const;
   Status NoteMarks(const Follower& follower, const Replies& marks, const Standing& standing);
   void NoteBuckets(const std::string& text);
   Status NotePlacement(const std::string& buckets);
@@ -167,6 +165,7 @@ class CacheReader {
   const std::shared_ptr<Description> description_;
   const Model& model_;
   const Meter* meter_ = nullptr;
+  SharedRounds* rounds_ = nullptr;
   uint64_t last_epoch_ = 0;
   std::optional<std::string> buckets_;
   std::bitset<kBuckets> moved_;

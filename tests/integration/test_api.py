@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -90,6 +91,29 @@ def test_many_readers_at_once_each_get_their_own_row(deploy):
         answers = list(pool.map(lambda key: api.request(f"/v1/rows/account/{key}"), keys))
     for key, (status, row, _) in zip(keys, answers, strict=True):
         assert status == 404 if key > 100 else (row["id"], row["gold"]) == (key, key * (key % 2))
+
+
+def test_queries_that_share_a_round_each_get_their_own_rows(deploy):
+    d = deploy(migrate=False)
+    # The first rows are too large to fit one round together.
+    size = {key: 3_000_000 if key <= 8 else key for key in range(1, 41)}
+    for key, length in size.items():
+        d.sql("UPDATE account SET note = repeat('x', %s) WHERE id = %s", length, key)
+    d.cli("migrate")
+    api = Api(d)
+    connections = [api.ready().connect() for _ in size]
+    for connection in connections:
+        connection.connect()
+    # So that it finds them all waiting.
+    api.process.process.send_signal(signal.SIGSTOP)
+    for key, connection in zip(size, connections, strict=True):
+        body = json.dumps({"sql": "SELECT id, note FROM account WHERE id = $1", "args": [key]})
+        connection.request("POST", "/v1/query", body, {"Authorization": f"Bearer {SECRET}"})
+    api.process.process.send_signal(signal.SIGCONT)
+    for key, connection in zip(size, connections, strict=True):
+        (row,) = json.load(connection.getresponse())["rows"]
+        assert (row["id"], len(row["note"])) == (key, size[key])
+        connection.close()
 
 
 @pytest.mark.parametrize("note", ["plain", "handed over"])
