@@ -36,6 +36,13 @@ std::string TableText(const schema::Table& table, const Proposal::Remarks& remar
   for (const auto& index : settings.indexes()) {
     const std::vector<std::string> order(index.column().empty() ? 0 : 1, index.column());
     text += IndexSetting(index.name(), Names(index.by()), order) + "\n";
+    if (index.by().empty() || order.empty()) continue;
+    std::vector<std::string> ranking = Names(index.by());
+    ranking.push_back(index.column());
+    text +=
+        "# That sorts the rows within each group. For one ranking of all rows, where a column may "
+        "take desc:\n# " +
+        IndexSetting(index.name(), {}, ranking) + "\n";
   }
   return text;
 }

@@ -105,10 +105,11 @@ void CompareTables(const schema::Table& stored, const schema::Table& current, Se
   CompareItems(name, "trigger or constraint", stored.obstacles(), current.obstacles(), out);
   CompareItems(name, "index", stored.settings().indexes(), current.settings().indexes(), out);
   CompareItems(name, "counter", stored.settings().counters(), current.settings().counters(), out);
-  if (out.size() == before && !MessageDifferencer::Equals(stored, current)) {
-    out.push_back(fmt::format(
-        "table {} has other settings, other partitions or another order of columns", name));
-  }
+  if (out.size() > before || MessageDifferencer::Equals(stored, current)) return;
+  const bool has_same_settings = MessageDifferencer::Equals(stored.settings(), current.settings());
+  out.push_back(fmt::format(
+      "table {} has {}", name,
+      has_same_settings ? "other partitions, or its columns in another order" : "other settings"));
 }
 
 }  // namespace

@@ -103,8 +103,9 @@ const Callable* Model::FindFunction(std::string_view name) const {
 }
 
 std::string Model::NoSuchFunction(std::string_view name) const {
+  const std::string suggestion = Suggestion(name, NamesOf(functions));
   return fmt::format("function {} is not in the configuration{}", Quoted(name),
-                     Suggestion(name, NamesOf(functions)));
+                     suggestion.empty() ? "; list it, and restart the daemons" : suggestion);
 }
 
 bool Touches(RowView before, RowView after, const Columns& columns) {

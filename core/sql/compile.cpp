@@ -113,7 +113,9 @@ class Compiler {
       expression.is_collated = true;
     }
     if ((expression.op == Op::kNow || expression.op == Op::kRandomUuid) && !vocabulary_.may_vary) {
-      return Invalid("its result changes with the clock or by chance");
+      return Invalid(
+          "its result changes with the clock or by chance; in a query, pass the value as a "
+          "parameter");
     }
     return Folded(std::move(expression));
   }
@@ -393,7 +395,8 @@ class Compiler {
     if (node.over != nullptr || node.agg_filter != nullptr || node.func_variadic != 0)
       return Invalid("OVER, FILTER and VARIADIC are not supported");
     if (node.agg_star != 0 || node.agg_distinct != 0 || node.n_agg_order > 0)
-      return Invalid("the aggregate {}() is not supported", name.back());
+      return Invalid("the aggregate {}() is not supported inside an expression or in this form",
+                     name.back());
     ASSIGN_OR_RETURN(auto arguments, name.back() == "make_interval"
                                          ? PartsOfInterval(node)
                                          : CompileAll(node.args, node.n_args));

@@ -161,6 +161,10 @@ StatusOr<Type> Unify(std::span<Expression* const> expressions) {
     if (expression->untyped) continue;
     const Type so_far = common.value_or(expression->type);
     common = CommonType(so_far, expression->type);
+    if (!common && (so_far.IsOpaque() || expression->type.IsOpaque()))
+      return Invalid(
+          "only PostgreSQL can compare values of a type that cellsync does not know, such as "
+          "citext");
     if (!common)
       return Invalid("cannot compare {} with {}", so_far.Name(), expression->type.Name());
   }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "connectors/postgres/own_tables.h"
 #include "core/events/parse.h"
@@ -15,7 +16,10 @@ namespace cellsync {
 namespace {
 
 constexpr std::string_view kName = R"(topic || ':' || partition || ':' || "offset")";
-constexpr size_t kPageRows = 1000;
+constexpr std::string_view kAsJson = R"(
+  jsonb_build_object('topic', topic, 'partition', partition, 'offset', "offset", 'code', code, 'message', message,
+                     'seq', seq, 'rejected_at', rejected_at))";
+constexpr size_t kPageRows = 5000;
 
 enum Field : uint8_t { kSeq, kEvent, kTopic, kCode, kMessage, kTime, kPayload, kJson };
 
@@ -40,11 +44,10 @@ class Chosen {
 
   Task<StatusOr<std::vector<Row>>> NextPage() {
     CO_ASSIGN_OR_RETURN(auto rows, co_await context_.WithSql([&](Sql& sql) {
-      const std::string columns = fmt::format(R"(
-        seq, {0}, topic, code, message, to_char(rejected_at, 'YYYY-MM-DD HH24:MI:SS'), encode(substr(payload, 1, {1}), 'base64'),
-        jsonb_build_object('topic', topic, 'partition', partition, 'offset', "offset", 'code', code, 'message', message,
-                           'seq', seq, 'rejected_at', rejected_at))",
-                                              kName, kMaxRecordBytes + 1);
+      const std::string columns =
+          fmt::format(R"(
+        seq, {0}, topic, code, message, to_char(rejected_at, 'YYYY-MM-DD HH24:MI:SS'), encode(substr(payload, 1, {1}), 'base64'), {2})",
+                      kName, kMaxRecordBytes + 1, context_.json ? kAsJson : "NULL");
       const Page page{
           .columns = columns,
           .from = fmt::format("{} AND seq > {} AND seq <= {}", From(sql), after_, last_),
@@ -117,22 +120,20 @@ std::optional<std::string> WithRetryId(const Row& row) {
 }
 
 // Returns how many were applied.
-Task<StatusOr<int64_t>> Resend(Context& context, std::string topic, const std::vector<Row>& rows,
-                               absl::Duration timeout) {
-  CO_ASSIGN_OR_RETURN(const auto publisher,
-                      co_await Publisher::Open(context, topic, kDefaultKafkaKey));
+Task<StatusOr<int64_t>> Resend(Context& context, Publisher& publisher, std::string topic,
+                               const std::vector<Row>& rows, absl::Duration timeout) {
   std::vector<Value> resent;
   for (const Row& row : rows) {
     if (row[kTopic] != topic) continue;
     if (const auto event = WithRetryId(row)) {
-      publisher->Send(row[kEvent].value_or(""), *event, true);
+      publisher.Send(row[kEvent].value_or(""), *event, true);
       resent.push_back(row[kSeq]);
     } else {
       PrintNote(fmt::format("{} can never be applied as it is: {}", row[kEvent].value_or(""),
                             Printable(row[kMessage].value_or(""))));
     }
   }
-  CO_ASSIGN_OR_RETURN(std::vector<Sent> sent, co_await publisher->Flush());
+  CO_ASSIGN_OR_RETURN(std::vector<Sent> sent, co_await publisher.Flush());
   for (size_t i = 0; i < sent.size(); ++i) {
     if (sent[i].refused) resent[i].reset();
   }
@@ -141,7 +142,7 @@ Task<StatusOr<int64_t>> Resend(Context& context, std::string topic, const std::v
     return sql.Do(fmt::format("DELETE FROM {} WHERE seq = ANY ($1::bigint[])", sql.Own("rejected")),
                   {ArrayLiteral(resent)});
   }));
-  CO_RETURN_IF_ERROR(co_await publisher->AwaitOutcomes(sent, timeout));
+  CO_RETURN_IF_ERROR(co_await publisher.AwaitOutcomes(sent, timeout));
   for (const Sent& one : sent) PrintLine(one.outcome.value_or(""));
   co_return std::ranges::count_if(
       sent, [](const Sent& one) { return IsApplied(one.outcome.value_or("")); });
@@ -149,13 +150,19 @@ Task<StatusOr<int64_t>> Resend(Context& context, std::string topic, const std::v
 
 Task<Status> RetryAll(Context& context, Chosen& chosen, absl::Duration timeout) {
   int64_t left = chosen.Count();
+  std::map<std::string, std::unique_ptr<Publisher>> publishers;
   for (;;) {
     CO_ASSIGN_OR_RETURN(const auto rows, co_await chosen.NextPage());
     if (rows.empty()) break;
     for (const std::string& topic : context.config.topics) {
       if (std::ranges::none_of(rows, [&](const Row& row) { return row[kTopic] == topic; }))
         continue;
-      CO_ASSIGN_OR_RETURN(const int64_t applied, co_await Resend(context, topic, rows, timeout));
+      std::unique_ptr<Publisher>& publisher = publishers[topic];
+      if (!publisher) {
+        CO_ASSIGN_OR_RETURN(publisher, co_await Publisher::Open(context, topic, kDefaultKafkaKey));
+      }
+      CO_ASSIGN_OR_RETURN(const int64_t applied,
+                          co_await Resend(context, *publisher, topic, rows, timeout));
       left -= applied;
     }
   }

@@ -40,6 +40,11 @@ class Gatherer {
       line.address = config_.servers[server].Text();
       Note(co_await AskRedis(*follower, line));
     }
+    // That explains all the others.
+    if (installation_ && installation_->model.tables.empty() &&
+        installation_->model.held_up.empty())
+      report_.problems = {
+          AnswerIsNo("the tables have been released; `cellsync migrate` caches them again")};
     co_return std::move(report_);
   }
 

@@ -177,6 +177,7 @@ def test_calls_that_cannot_be_made(listing):
         "bad_value",
         *["malformed"] * 2,
     ]
+    assert "restart the daemons" in d.outcomes(call("hidden"))[0]["message"]
     assert (
         "unknown_function"
         in d.cli("publish", "--dry-run", stdin=json.dumps(call("hidden")), code=1).stderr

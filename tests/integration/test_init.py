@@ -102,6 +102,7 @@ def test_init_chooses_from_keys_sizes_and_indexes(deploy):
     }
     text = d.config.read_text()
     assert "visit: it has no primary key" in text
+    assert '# indexes."by_vip_joined at" = { order = ["vip", "joined at"] }' in text
     assert d.cli("init").stdout == text
 
 

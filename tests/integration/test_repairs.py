@@ -181,6 +181,8 @@ def test_release_hands_the_tables_back_and_migrate_takes_them_again(deploy):
     assert d.sql("INSERT INTO account (gold) VALUES (7) RETURNING id") == [(102,)]
     d.cli("get", "account", "1", code=3)
     assert "migrate" in d.cli("run", code=3).stderr
+    (problem,) = json.loads(d.cli("status", "--json", code=1).stdout)["problems"]
+    assert "have been released" in problem
     d.cli("migrate")
     d.start().stop()
     d.configure(postgres={"flush_interval": "0s"})
