@@ -76,7 +76,7 @@ Status CacheReader::NoteMarks(const Follower& follower, const Replies& marks,
   last_epoch_ = standing.position ? standing.position->epoch : 0;
   if (checks_epoch_ && (last_epoch_ == 0 || last_epoch_ != description_->epoch))
     return Surprise("the tables are being migrated");
-  NoteBuckets(marks.at(Marks::kBuckets).text);
+  NoteBuckets(marks.at(Marks::kPlacement).text);
   flushed_ = std::max(flushed_, ToNumber(marks.at(Marks::kFlushed).text).value_or(0));
   return OkStatus();
 }

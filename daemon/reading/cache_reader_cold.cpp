@@ -78,7 +78,7 @@ Task<StatusOr<Standing>> CacheReader::LookOn(size_t server, const Table& table,
   const Replies& marks = replies[0].elements;
   CO_RETURN_IF_ERROR(NoteMarks(follower, marks, standing));
   CO_RETURN_IF_ERROR(CheckReplies(follower, replies));
-  CO_RETURN_IF_ERROR(NotePlacement(marks[Marks::kBuckets].text));
+  CO_RETURN_IF_ERROR(NotePlacement(marks[Marks::kPlacement].text));
   for (size_t i = 0; i < places.size(); ++i) {
     const auto own = std::span(replies).subspan(1 + (i * kCommandsInLook), kCommandsInLook);
     sights[places[i]].is_resident = own[0].integer == 1 || own[1].integer == 1;

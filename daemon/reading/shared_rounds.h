@@ -11,7 +11,7 @@ namespace cellsync {
 
 struct Marks {
   // In the order in which AskForMarks asks. The position is last.
-  enum Place : uint8_t { kReady, kBuckets, kFlushed, kPartlyReady };
+  enum Place : uint8_t { kReady, kPlacement, kFlushed, kPartlyReady };
 
   Replies before;
   Replies after;
