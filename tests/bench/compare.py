@@ -21,7 +21,7 @@ PARTS = {
     "large": replay.measure_large,
 }
 WORKLOADS = [UNIFORM, ZIPF, tpcb.NAME, game.NAME, replay.NAME]
-PEERS = ["Python consumer", "Redisson"]
+PEERS = ["Python consumer", "Redisson", "Hazelcast"]
 CONTESTANTS = ["cellsync", "PostgreSQL alone", tpcb.BATCHED, *PEERS, "Floor"]
 COSTS = ["daemon CPU", "Redis CPU", "PostgreSQL CPU", "Kafka CPU", "EXEC p99", "daemon MB"]
 
@@ -57,6 +57,8 @@ def print_targets(results: Results) -> None:
     for workload, peer, least in (
         (UNIFORM, "Redisson", 2),
         (ZIPF, "Redisson", 2),
+        (UNIFORM, "Hazelcast", 2),
+        (ZIPF, "Hazelcast", 2),
         (tpcb.NAME, "PostgreSQL alone", 15),
         (tpcb.NAME, tpcb.BATCHED, 3),
         (game.NAME, "PostgreSQL alone", 8),

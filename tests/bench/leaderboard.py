@@ -27,8 +27,16 @@ INSERT INTO player SELECT n, n * 7919::bigint % 1000003 FROM generate_series(1, 
 TABLES = '[tables.player]\nindexes.by_score = { order = "score" }'
 UNIFORM, ZIPF = "Leaderboard, uniform", "Leaderboard, Zipf 0.99"
 PEERS = Path(__file__).parent / "peers"
+# A heap that never resizes, and the access to the JDK that Hazelcast asks for to run at its best.
+JVM_OPTIONS = [
+    *("-XX:+UseParallelGC", "-Xms3g", "-Xmx3g", "--add-modules=java.se"),
+    "--add-exports=java.base/jdk.internal.ref=ALL-UNNAMED",
+    *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.lang", "sun.nio.ch")),
+]
 
 Increments = list[tuple[int, int]]
+# Whether a cache has this player with this score, in the row and in the ranking.
+Holds = Callable[[int, int], bool]
 
 
 def first_scores() -> list[int]:
@@ -55,8 +63,8 @@ def as_events(amounts: Increments) -> list[Record]:
 class Board:
     """One contestant's copy of the leaderboard, and what it ought to hold."""
 
-    def __init__(self, d: Deployment, ranking: str, score_in: Callable[[int], str]) -> None:
-        self.d, self.ranking, self.score_in = d, ranking, score_in
+    def __init__(self, d: Deployment, holds: Holds) -> None:
+        self.d, self.holds = d, holds
         self.scores = first_scores()
 
     def check(self, amounts: Increments) -> None:
@@ -65,19 +73,35 @@ class Board:
         checksum = sum(player * score for player, score in enumerate(self.scores))
         require(self.d.one("SELECT sum(id * score) FROM player") == checksum, "PostgreSQL's scores")
         for player, _ in amounts[:: len(amounts) // 300]:
-            ranks = [self.d.cells[name].zscore(self.ranking, player) for name in "12"]
-            require(self.scores[player] in ranks, f"the rank of player {player}")
-            require(
-                self.score_in(player) == str(self.scores[player]), f"the score of player {player}"
-            )
+            require(self.holds(player, self.scores[player]), f"player {player} in the cache")
+
+
+def in_cells(d: Deployment, prefix: str) -> Holds:
+    def holds(player: int, score: int) -> bool:
+        return any(
+            cell.hget(f"{prefix}player:{player}", "score") == str(score)
+            and cell.zscore(f"{prefix}player::index:by_score", player) == score
+            for cell in d.cells.values()
+        )
+
+    return holds
 
 
 class Peer:
-    """A consumer in peers/."""
+    """A consumer in peers/. Without a board, it is asked itself what its cache holds."""
 
-    def __init__(self, exits: ExitStack, board: Board, command: list[str], postgres: str) -> None:
-        d = self.d = board.d
-        self.board = board
+    def __init__(
+        self,
+        exits: ExitStack,
+        d: Deployment,
+        command: list[str],
+        postgres: str,
+        board: Board | None = None,
+    ) -> None:
+        self.d = d
+        self.board = board or Board(
+            d, lambda player, score: self._ask("holds", player, score) == "true"
+        )
         admin = d.kafka_admin()
         admin.create_topics([NewTopic(d.topic, 4)])[d.topic].result()
         arguments = [d.stack.kafka, d.topic, postgres, *map(d.stack.url, floor.CELLS)]
@@ -87,11 +111,16 @@ class Peer:
             )
         )
         self.batch = PEER_BATCHES[0]
-        self._hear("ready")
+        self._hear()
 
-    def _hear(self, word: str) -> None:
-        if not self.process.stdout or self.process.stdout.readline().strip() != word:
+    def _hear(self) -> str:
+        if not self.process.stdout or not (line := self.process.stdout.readline()):
             raise AssertionError(f"{self.process.args!r} failed")
+        return line.strip()
+
+    def _ask(self, *words: object) -> str:
+        print(*words, file=self.process.stdin, flush=True)
+        return self._hear()
 
     def choose_batch(self, amounts: Increments) -> None:
         rates = {}
@@ -109,82 +138,65 @@ class Peer:
         results.add(workload, f"{name}: batch", self.batch)
         results.add(workload, f"{name}: ms a batch", 1000 * self.batch / rate)
         # Nobody can read a cell while it runs one of these.
-        ranking = (cell.info("latencystats")["latency_percentiles_usec_zadd"] for cell in cells)
-        results.add(workload, f"{name}: ZADD p99", max(float(z["p99"]) for z in ranking) / 1000)
+        ranking = [cell.info("latencystats").get("latency_percentiles_usec_zadd") for cell in cells]
+        if all(ranking):
+            results.add(workload, f"{name}: ZADD p99", max(float(z["p99"]) for z in ranking) / 1000)
 
     def rate(self, amounts: Increments) -> float:
         send(self.d, as_events(amounts))
         settle(self.d)
         began = time.monotonic()
-        print(len(amounts), self.batch, file=self.process.stdin, flush=True)
-        self._hear("done")
+        self._ask("apply", len(amounts), self.batch)
         seconds = time.monotonic() - began
         self.board.check(amounts)
         return len(amounts) / seconds
 
 
+def java_peer(exits: ExitStack, d: Deployment, name: str) -> Peer:
+    classes = f"{os.environ['PEER_JARS']}/*:{d.directory}"
+    sources = [PEERS / "Leaderboard.java", PEERS / f"{name}.java"]
+    subprocess.run(["javac", "-proc:none", "-cp", classes, "-d", d.directory, *sources], check=True)
+    postgres = f"jdbc:{d.url.replace('postgres@', '')}?user=postgres"
+    peer = Peer(exits, d, ["java", *JVM_OPTIONS, "-cp", classes, name], postgres)
+    # The JVM takes about this many events to reach its speed.
+    peer.rate(increments(UNIFORM, -1)[: EVENTS // 2])
+    return peer
+
+
 def by_hand(d: Deployment) -> Board:
     floor.loading(d, "byhand:", first_scores()).seconds()
-    return Board(
-        d,
-        "byhand:player::index:by_score",
-        lambda player: d.cells["12"[player % 2]].hget(f"byhand:player:{player}", "score"),
-    )
+    return Board(d, in_cells(d, "byhand:"))
 
 
-def on_redisson(d: Deployment) -> Board:
-    board = Board(
-        d,
-        "redisson:ranking",
-        lambda player: d.cells["12"[player % 2]].hget("redisson:scores", player),
-    )
-    script = floor.Script(d)
+def loaded_for_redisson(d: Deployment) -> Deployment:
+    scores, script = first_scores(), floor.Script(d)
     for number, cell in enumerate(floor.CELLS):
         for ids in floor.pieces(range(2 - number, ROWS + 1, 2), floor.CHUNK):
+            fields = floor.flat((player, scores[player]) for player in ids)
+            members = floor.flat((scores[player], player) for player in ids)
             script.transaction(
-                cell,
-                [
-                    (
-                        "HSET",
-                        "redisson:scores",
-                        *floor.flat((player, board.scores[player]) for player in ids),
-                    ),
-                    (
-                        "ZADD",
-                        board.ranking,
-                        *floor.flat((board.scores[player], player) for player in ids),
-                    ),
-                ],
+                cell, [("HSET", "redisson:scores", *fields), ("ZADD", "redisson:ranking", *members)]
             )
     script.seconds()
-    return board
+    return d
 
 
 def measure(results: Results, with_peers: bool) -> None:
     with servers() as deploy, ExitStack() as exits:
         d = deploy(SCHEMA.format(ROWS), TABLES)
         d.cli("migrate")
-        ours = Board(d, "player::index:by_score", lambda player: d.row("player", player)["score"])
+        ours = Board(d, in_cells(d, ""))
         # The floor and the Python consumer take turns on one copy.
         plain = by_hand(deploy(SCHEMA.format(ROWS), ""))
         peers = {}
         if with_peers:
-            peers["Python consumer"] = Peer(
-                exits, plain, [sys.executable, str(PEERS / "consumer.py")], plain.d.url
+            python = [sys.executable, str(PEERS / "consumer.py")]
+            peers["Python consumer"] = Peer(exits, plain.d, python, plain.d.url, plain)
+            mapped = loaded_for_redisson(deploy(SCHEMA.format(ROWS), ""))
+            peers["Redisson"] = java_peer(exits, mapped, "RedissonConsumer")
+            peers["Hazelcast"] = java_peer(
+                exits, deploy(SCHEMA.format(ROWS), ""), "HazelcastConsumer"
             )
-            mapped = on_redisson(deploy(SCHEMA.format(ROWS), ""))
-            java = [
-                "java",
-                "-XX:+UseParallelGC",
-                "-cp",
-                os.environ["REDISSON_JARS"] + "/*",
-                str(PEERS / "RedissonConsumer.java"),
-            ]
-            peers["Redisson"] = Peer(
-                exits, mapped, java, f"jdbc:{mapped.d.url.replace('postgres@', '')}?user=postgres"
-            )
-            # The JVM takes about this many events to reach its speed.
-            peers["Redisson"].rate(increments(UNIFORM, -1)[: EVENTS // 2])
         for workload in (UNIFORM, ZIPF):
             alone = alone_on(deploy, workload) if with_peers else None
             for peer in peers.values():

@@ -1,26 +1,14 @@
 // The leaderboard on Redisson's write-behind map.
-// Arguments: BROKERS TOPIC JDBC_URL CELL_URL... For each line "EVENTS BATCH" on standard input it
-// applies that many events, merging each batch, waits until PostgreSQL has them, and prints "done".
 
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.sql.Connection;
-import java.sql.DriverManager;
-import java.sql.PreparedStatement;
 import java.sql.SQLException;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Scanner;
-import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import org.apache.kafka.clients.consumer.KafkaConsumer;
-import org.apache.kafka.common.TopicPartition;
-import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.redisson.Redisson;
 import org.redisson.api.RMap;
 import org.redisson.api.RScoredSortedSet;
@@ -31,26 +19,16 @@ import org.redisson.api.options.MapOptions;
 import org.redisson.client.codec.LongCodec;
 import org.redisson.config.Config;
 
-public class RedissonConsumer {
+public class RedissonConsumer extends Leaderboard {
   // The scores that PostgreSQL does not have yet, by which the end of a run is known.
   static final Map<Long, Long> unwritten = new ConcurrentHashMap<>();
 
+  private final List<Cell> cells = new ArrayList<>();
+
   record JdbcWriter(Connection database) implements MapWriter<Long, Long> {
-    public synchronized void write(Map<Long, Long> scores) {
-      var sorted = new TreeMap<>(scores);
-      // Scores only rise, so a write that arrives late does no harm.
-      String sql =
-          "UPDATE player t SET score = greatest(t.score, v.score)"
-              + " FROM unnest(?::int[], ?::bigint[]) v(id, score) WHERE t.id = v.id";
-      try (PreparedStatement update = database.prepareStatement(sql)) {
-        update.setArray(1, database.createArrayOf("bigint", sorted.keySet().toArray(Long[]::new)));
-        update.setArray(2, database.createArrayOf("bigint", sorted.values().toArray(Long[]::new)));
-        update.executeUpdate();
-      } catch (SQLException error) {
-        error.printStackTrace();
-        System.exit(1);
-      }
-      sorted.forEach(unwritten::remove);
+    public void write(Map<Long, Long> scores) {
+      store(database, scores);
+      scores.forEach(unwritten::remove);
     }
 
     public void delete(Collection<Long> ids) {
@@ -63,12 +41,10 @@ public class RedissonConsumer {
       Config config = new Config();
       config.useSingleServer().setAddress(url).setTimeout(60_000);
       RedissonClient client = Redisson.create(config);
-      Connection database = DriverManager.getConnection(jdbcUrl);
-      database.createStatement().execute("SET enable_hashjoin = off; SET enable_mergejoin = off");
       var options =
           MapOptions.<Long, Long>name("redisson:scores")
               .codec(LongCodec.INSTANCE)
-              .writer(new JdbcWriter(database))
+              .writer(new JdbcWriter(connect(jdbcUrl)))
               .writeMode(WriteMode.WRITE_BEHIND)
               .writeBehindBatchSize(20_000)
               .writeBehindDelay(250);
@@ -97,49 +73,31 @@ public class RedissonConsumer {
     }
   }
 
+  private int cellOf(long player) {
+    return (int) (player % cells.size());
+  }
+
+  CompletableFuture<?> add(Map<Long, Long> amounts) {
+    List<Map<Long, Long>> shares = new ArrayList<>();
+    cells.forEach(cell -> shares.add(new HashMap<>()));
+    amounts.forEach((player, amount) -> shares.get(cellOf(player)).put(player, amount));
+    var calls = new CompletableFuture<?>[cells.size()];
+    for (int i = 0; i < calls.length; i++) calls[i] = cells.get(i).add(shares.get(i));
+    return CompletableFuture.allOf(calls);
+  }
+
+  void awaitPostgres() throws InterruptedException {
+    while (!unwritten.isEmpty()) Thread.sleep(5);
+  }
+
+  boolean holds(long player, long score) {
+    Cell cell = cells.get(cellOf(player));
+    return cell.scores.get(player) == score && cell.ranking.getScore(player) == score;
+  }
+
   public static void main(String[] arguments) throws Exception {
-    List<Cell> cells = new ArrayList<>();
-    for (int i = 3; i < arguments.length; i++) cells.add(Cell.open(arguments[i], arguments[2]));
-    var consumer =
-        new KafkaConsumer<>(
-            Map.<String, Object>of(
-                "bootstrap.servers", arguments[0],
-                "auto.offset.reset", "earliest",
-                "max.poll.records", 2000),
-            new ByteArrayDeserializer(),
-            new ByteArrayDeserializer());
-    consumer.assign(
-        consumer.partitionsFor(arguments[1]).stream()
-            .map(partition -> new TopicPartition(arguments[1], partition.partition()))
-            .toList());
-    ObjectMapper json = new ObjectMapper();
-    System.out.println("ready");
-    for (Scanner input = new Scanner(System.in); input.hasNextLong(); ) {
-      CompletableFuture<?> applying = CompletableFuture.completedFuture(null);
-      long left = input.nextLong();
-      long batch = input.nextLong();
-      while (left > 0) {
-        List<Map<Long, Long>> amounts = new ArrayList<>();
-        cells.forEach(cell -> amounts.add(new HashMap<>()));
-        long leftAfterBatch = Math.max(left - batch, 0);
-        while (left > leftAfterBatch) {
-          for (var record : consumer.poll(Duration.ofMillis(100))) {
-            JsonNode event = json.readTree(record.value());
-            long id = event.get("key").asLong();
-            long amount = event.get("incr").get("score").asLong();
-            amounts.get((int) (id % cells.size())).merge(id, amount, Long::sum);
-            left--;
-          }
-        }
-        applying.join();
-        var calls = new CompletableFuture<?>[cells.size()];
-        for (int i = 0; i < calls.length; i++) calls[i] = cells.get(i).add(amounts.get(i));
-        applying = CompletableFuture.allOf(calls);
-      }
-      applying.join();
-      while (!unwritten.isEmpty()) Thread.sleep(5);
-      System.out.println("done");
-    }
-    System.exit(0);
+    var board = new RedissonConsumer();
+    for (int i = 3; i < arguments.length; i++) board.cells.add(Cell.open(arguments[i], arguments[2]));
+    board.serve(arguments[0], arguments[1]);
   }
 }

@@ -1,6 +1,6 @@
 """The leaderboard as a good team would write it by hand: batched, merged, and flushed on a thread.
 
-Arguments: BROKERS TOPIC POSTGRES_URL CELL_URL... For each line "EVENTS BATCH" on standard input it
+Arguments: BROKERS TOPIC POSTGRES_URL CELL_URL... For each line "apply EVENTS BATCH" on standard input it
 applies that many events, merging each batch, waits until PostgreSQL has them, and prints "done".
 """
 
@@ -58,7 +58,7 @@ def main() -> None:
     flusher = ThreadPoolExecutor(1)
     print("ready", flush=True)
     for line in sys.stdin:
-        left, batch = map(int, line.split())
+        left, batch = map(int, line.split()[1:])
         dirty: dict[int, int] = {}
         flushing, due = flusher.submit(flush, database, {}), time.monotonic() + 1
         while left > 0:

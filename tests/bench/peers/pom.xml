@@ -1,14 +1,19 @@
-<!-- What RedissonConsumer.java needs. -->
+<!-- What the Java peers need. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>cellsync</groupId>
-  <artifactId>redisson-peer</artifactId>
+  <artifactId>peers</artifactId>
   <version>1</version>
   <dependencies>
     <dependency>
       <groupId>org.redisson</groupId>
       <artifactId>redisson</artifactId>
       <version>3.52.0</version>
+    </dependency>
+    <dependency>
+      <groupId>com.hazelcast</groupId>
+      <artifactId>hazelcast</artifactId>
+      <version>5.7.0</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
