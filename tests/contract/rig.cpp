@@ -40,6 +40,7 @@ class RealRig final : public Rig {
                         name_));
     if (const Status status = loop_.Run(MigrateCommand(context_, kAsUsual)); !status.ok())
       throw std::runtime_error(status.ToString());
+    Require(loop_.Run(context_.tenure.GiveUp()).ok());
   }
 
   ~RealRig() override {
