@@ -39,11 +39,22 @@ set(COMMON_HEADERS
     <vector> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
     <absl/status/statusor.h> <absl/time/time.h> <fmt/format.h>)
 
+# With CMAKE_UNITY_BUILD, each folder is one unit, so that its files share their templates' code.
+function(unite_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # A library of the C++ files under the current folder.
 function(add_folder_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/(main|postgres/session)\\.cpp$")
   add_library(${name} STATIC ${sources})
+  unite_by_folder(${name} ${sources})
   target_precompile_headers(${name} PRIVATE ${COMMON_HEADERS})
 endfunction()
 

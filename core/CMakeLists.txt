@@ -9,6 +9,7 @@ foreach(proto model/schema journal/journal)
   target_sources(cellsync_formats PRIVATE ${generated})
 endforeach()
 target_compile_options(cellsync_formats PRIVATE -w)
+set_target_properties(cellsync_formats PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(cellsync_formats PUBLIC protobuf::libprotobuf)
 
 add_folder_library(cellsync_core)

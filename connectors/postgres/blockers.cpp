@@ -24,7 +24,7 @@ SELECT pid, usename, nullif(application_name, ''),
        CASE state WHEN 'active' THEN 'running ' || upper(substring(query FROM '^\s*([A-Za-z]+)')) ELSE state END
 FROM chain LEFT JOIN pg_stat_activity USING (pid) ORDER BY cardinality(pg_blocking_pids(pid)) > 0, pid LIMIT 5)sql";
 
-enum Field : uint8_t { kPid, kRole, kApplication, kState };
+enum BlockerField : uint8_t { kPid, kRole, kApplication, kState };
 
 std::string Described(const Row& session) {
   if (session[kPid] == "0") return "a prepared transaction";

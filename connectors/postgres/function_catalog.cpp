@@ -102,9 +102,9 @@ SELECT p.oid, rolname FROM pg_proc p, pg_roles r
 WHERE p.oid = ANY ($1::oid[]) AND (rolname = current_user OR rolname::text = ANY ($2::text[]))
   AND has_function_privilege(r.oid, p.oid, 'EXECUTE') AND has_schema_privilege(r.oid, pronamespace, 'USAGE') ORDER BY 1, 2)sql";
 
-using Names = std::set<std::string>;
+using NameSet = std::set<std::string>;
 
-std::string AsArray(const Names& names) { return ArrayLiteral({names.begin(), names.end()}); }
+std::string AsArray(const NameSet& names) { return ArrayLiteral({names.begin(), names.end()}); }
 
 StatusOr<schema::Functions> Ask(Sql& sql, const std::string& query,
                                 const Sql::Parameters& parameters) {
@@ -136,15 +136,15 @@ Status Find(Sql& sql, schema::Functions::Listed& listed) {
 }
 
 // Reads the listed functions, and all that any word in one of them could call. Returns those words.
-StatusOr<Names> ReadDefinitions(Sql& sql, schema::Functions& functions) {
+StatusOr<NameSet> ReadDefinitions(Sql& sql, schema::Functions& functions) {
   static const std::string kQuery = fmt::format(
       kDefinitions, fmt::arg("fields", FieldsSql("r.typrelid")),
       fmt::arg("result", ColumnSql("''", "prorettype", "-1")), fmt::arg("path", PathSql("path")),
       fmt::arg("parameter", ColumnSql("name", "type", "-1")));
-  Names oids;
+  NameSet oids;
   for (const auto& listed : functions.listed()) oids.insert(std::to_string(listed.oid()));
-  Names all_words;
-  Names new_words;
+  NameSet all_words;
+  NameSet new_words;
   std::set<uint32_t> known;
   while (!(oids.empty() && new_words.empty()) && functions.definitions_size() < kMostDefinitions) {
     ASSIGN_OR_RETURN(const schema::Functions found,
@@ -164,15 +164,15 @@ StatusOr<Names> ReadDefinitions(Sql& sql, schema::Functions& functions) {
   return all_words;
 }
 
-Status ReadSurroundings(Sql& sql, const Names& words, const std::string& path,
+Status ReadSurroundings(Sql& sql, const NameSet& words, const std::string& path,
                         schema::Schema& described) {
   static const std::string kQuery = fmt::format(kSurroundings, fmt::arg("path", PathSql("$4")),
                                                 fmt::arg("fields", FieldsSql("c.oid")),
                                                 fmt::arg("type", ColumnSql("''", "t.oid", "-1")));
   schema::Functions& functions = *described.mutable_functions();
-  Names definers;
-  Names oids;
-  Names tables;
+  NameSet definers;
+  NameSet oids;
+  NameSet tables;
   for (const schema::Function& function : functions.definitions()) {
     definers.insert(function.definer());
     oids.insert(std::to_string(function.oid()));
@@ -200,7 +200,7 @@ Status DescribeFunctions(Sql& sql, schema::Schema& described) {
     RETURN_IF_ERROR(Find(sql, listed));
   ASSIGN_OR_RETURN(const Value path, sql.One("SHOW search_path"));
   RETURN_IF_ERROR(sql.Do("SET LOCAL search_path = pg_catalog"));
-  ASSIGN_OR_RETURN(const Names words, ReadDefinitions(sql, functions));
+  ASSIGN_OR_RETURN(const NameSet words, ReadDefinitions(sql, functions));
   RETURN_IF_ERROR(ReadSurroundings(sql, words, path.value_or(""), described));
   return sql.Do("SELECT set_config('search_path', $1, true)", {path.value_or("")});
 }

@@ -11,7 +11,7 @@ namespace {
 // One page is one EXEC on each Redis server. The first is larger, so that most turns fit it.
 constexpr size_t kFirstPageRows = 10'000;
 constexpr size_t kPageRows = 4000;
-constexpr size_t kPageBytes = size_t{8} << 20U;
+constexpr size_t kInboxPageBytes = size_t{8} << 20U;
 
 // $1 is the turn, and $2 the place to go on from. The first row says where the page ends, or has
 // NULL if it takes all that is left. The others are versions of rows, each with how much more often
@@ -28,7 +28,7 @@ SELECT table_name, version, sum(sign) FROM {inbox}, LATERAL (VALUES (before, -1)
 WHERE turn = $1 AND place > $2 AND place <= coalesce((SELECT through FROM bound), 9223372036854775807) {filter} AND version IS NOT NULL
 GROUP BY table_name, version HAVING sum(sign) <> 0)sql";
 
-enum Field : uint8_t { kTable, kVersion, kNumber };
+enum InboxField : uint8_t { kChangedTable, kVersion, kNumber };
 
 }  // namespace
 
@@ -45,22 +45,22 @@ StatusOr<InboxPage> ReadInboxPage(Sql& sql, const Model& model, uint64_t turn, i
       sql.Rows(fmt::format(kPage, fmt::arg("inbox", sql.Own("inbox")),
                            fmt::arg("filter", only != nullptr ? "AND table_name = $3" : ""),
                            fmt::arg("rows", after == kBeforeAllPlaces ? kFirstPageRows : kPageRows),
-                           fmt::arg("bytes", kPageBytes)),
+                           fmt::arg("bytes", kInboxPageBytes)),
                parameters));
   RETURN_IF_ERROR(
       sql.Do("SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT"));
   InboxPage page;
   NetChanges net(model);
   for (const Row& row : rows) {
-    if (!row[kTable]) {
+    if (!row[kChangedTable]) {
       page.is_last = !row[kNumber];
       page.through = IntegerOf(row[kNumber]);
       continue;
     }
-    const Table* table = model.FindTable(*row[kTable]);
-    if (model.held_up.contains(*row[kTable])) continue;
+    const Table* table = model.FindTable(*row[kChangedTable]);
+    if (model.held_up.contains(*row[kChangedTable])) continue;
     if (table == nullptr)
-      return Unsafe("the inbox has rows of {}, which is not cached", *row[kTable]);
+      return Unsafe("the inbox has rows of {}, which is not cached", *row[kChangedTable]);
     ASSIGN_OR_RETURN(PackedRow version, ReadCaptured(*table, row[kVersion].value_or("")));
     net.Add(*table, std::move(version), IntegerOf(row[kNumber]));
   }

@@ -10,14 +10,14 @@
 namespace cellsync {
 namespace {
 
-constexpr std::string_view kColumns = "id, table_name, row_key, stored, wanted, message";
+constexpr std::string_view kParkedColumns = "id, table_name, row_key, stored, wanted, message";
 constexpr std::string_view kMatches = "$1 IN ('', table_name) AND $2 IN ('', row_key)";
-constexpr size_t kPageRows = 1000;
-constexpr size_t kKeysAtOnce = 5000;
+constexpr size_t kParkedPageRows = 1000;
+constexpr size_t kParkedKeysAtOnce = 5000;
 // Up to this many, listing the parked keys is cheaper than looking up those of a flush.
 constexpr size_t kFewParked = 50;
 
-enum Field : uint8_t { kId, kTable, kKey, kStored, kWanted, kMessage };
+enum ParkedField : uint8_t { kParkedId, kTable, kKey, kStored, kWanted, kMessage };
 
 Status ReadInto(Sql& sql, const Model& model, const std::string& query,
                 const Sql::Parameters& parameters, ParkedRows& parked) {
@@ -28,7 +28,7 @@ Status ReadInto(Sql& sql, const Model& model, const std::string& query,
     if (table == nullptr)
       return Unsafe("a row is parked for {}, which is not cached", row[kTable].value_or(""));
     ParkedRow& added = parked[{table->id, row[kKey].value_or("")}];
-    added = {.id = IntegerOf(row[kId]), .message = row[kMessage].value_or("")};
+    added = {.id = IntegerOf(row[kParkedId]), .message = row[kMessage].value_or("")};
     ASSIGN_OR_RETURN(added.stored, ParkedState(*table, row[kStored]));
     ASSIGN_OR_RETURN(added.wanted, ParkedState(*table, row[kWanted]));
   }
@@ -37,11 +37,11 @@ Status ReadInto(Sql& sql, const Model& model, const std::string& query,
 
 StatusOr<ParkedRows> ReadFirst(Sql& sql, const Model& model, std::string_view condition,
                                std::string_view order, const Sql::Parameters& parameters = {}) {
-  const Page page{.columns = kColumns,
+  const Page page{.columns = kParkedColumns,
                   .from = fmt::format("{} WHERE {}", sql.Own("parked"), condition),
                   .order = order,
                   .bytes = "octet_length(concat(stored, wanted))",
-                  .most_rows = kPageRows};
+                  .most_rows = kParkedPageRows};
   ParkedRows parked;
   RETURN_IF_ERROR(ReadInto(sql, model, page.Query(), parameters, parked));
   return parked;
@@ -125,11 +125,11 @@ StatusOr<ParkedRows> ReadParkedAmong(Sql& sql, const Model& model,
   const std::string query = fmt::format(
       "SELECT {} FROM unnest($1::text[], $2::text[]) wanted_keys(table_name, row_key) JOIN {} "
       "USING (table_name, row_key)",
-      kColumns, sql.Own("parked"));
+      kParkedColumns, sql.Own("parked"));
   for (auto next = writes.begin(); next != writes.end();) {
     std::vector<Value> tables;
     std::vector<Value> keys;
-    for (; next != writes.end() && keys.size() < kKeysAtOnce; ++next) {
+    for (; next != writes.end() && keys.size() < kParkedKeysAtOnce; ++next) {
       if (next->previous || (some.size() <= kFewParked && !few.contains(next->key))) continue;
       tables.emplace_back(model.tables[next->table].name);
       keys.emplace_back(next->key);
@@ -151,10 +151,10 @@ StatusOr<ParkedRows> ReadParkedReferrers(Sql& sql, const Model& model,
   RETURN_IF_ERROR(FillInParents(sql, model));
   const std::string query =
       fmt::format("SELECT {} FROM unnest($1::bigint[]) parent JOIN {} ON parents @> ARRAY[parent]",
-                  kColumns, sql.Own("parked"));
-  for (size_t first = 0; first < parents.size(); first += kKeysAtOnce) {
+                  kParkedColumns, sql.Own("parked"));
+  for (size_t first = 0; first < parents.size(); first += kParkedKeysAtOnce) {
     const auto some =
-        std::span(parents).subspan(first, std::min(kKeysAtOnce, parents.size() - first));
+        std::span(parents).subspan(first, std::min(kParkedKeysAtOnce, parents.size() - first));
     RETURN_IF_ERROR(ReadInto(sql, model, query, {Checksums(model, some)}, parked));
   }
   return parked;

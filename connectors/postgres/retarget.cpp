@@ -7,7 +7,7 @@
 namespace cellsync {
 namespace {
 
-enum Field : uint8_t { kNumber, kName, kType, kRoundingType, kOlderRowsValue };
+enum ColumnField : uint8_t { kColumnNumber, kColumnName, kType, kRoundingType, kOlderRowsValue };
 
 // The guard goes with a table through a rename. A restored dump has the names, with other numbers.
 StatusOr<std::vector<Row>> FindTable(Sql& sql, const Table& table) {
@@ -36,7 +36,7 @@ bool IsRestored(const Table& table, const std::vector<Row>& live) {
   ColumnNumbers now;
   for (const Column& column : table.columns) before[column.name] = column.number;
   for (const Row& column : live)
-    now[column[kName].value_or("")] = static_cast<int>(IntegerOf(column[kNumber]));
+    now[column[kColumnName].value_or("")] = static_cast<int>(IntegerOf(column[kColumnNumber]));
   return HasClosedGaps(before, now);
 }
 
@@ -60,7 +60,7 @@ Status FollowType(Sql& sql, const Row& now, Column& column) {
 // before that is an older row too.
 void NoteLaterColumns(const std::vector<Row>& live, Table& table) {
   for (const Row& column : live) {
-    const std::string name = column[kName].value_or("");
+    const std::string name = column[kColumnName].value_or("");
     const bool is_known = std::ranges::count(table.columns, name, &Column::stored_name) > 0 ||
                           std::ranges::count(table.excluded, name) > 0;
     if (column[kOlderRowsValue] && !is_known) table.later_columns[name] = *column[kOlderRowsValue];
@@ -75,15 +75,16 @@ Status RetargetTable(Sql& sql, Table& table) {
   ASSIGN_OR_RETURN(const auto live, sql.Rows(kLiveColumns, {found[0][0].value_or("")}));
   const bool same_table = IntegerOf(found[0][0]) == table.oid && !IsRestored(table, live);
   const bool has_strangers = std::ranges::any_of(live, [&](const Row& column) {
-    return !table.FindColumn(column[kName].value_or("")) &&
-           std::ranges::count(table.excluded, column[kName]) == 0;
+    return !table.FindColumn(column[kColumnName].value_or("")) &&
+           std::ranges::count(table.excluded, column[kColumnName]) == 0;
   });
   for (Column& column : table.columns) {
     const auto now = std::ranges::find_if(live, [&](const Row& other) {
-      return same_table ? IntegerOf(other[kNumber]) == column.number : other[kName] == column.name;
+      return same_table ? IntegerOf(other[kColumnNumber]) == column.number
+                        : other[kColumnName] == column.name;
     });
     if (now != live.end()) {
-      column.stored_name = (*now)[kName].value_or("");
+      column.stored_name = (*now)[kColumnName].value_or("");
       RETURN_IF_ERROR(FollowType(sql, *now, column));
     } else if (same_table || !has_strangers) {
       column.stored_name.clear();

@@ -17,7 +17,7 @@ constexpr absl::Duration kEventLimit = absl::Seconds(30);
 // What a flush sets for its own statements would be in the way of users' triggers. The lock that
 // an event meets may belong to a session that is waiting for its turn, so it is not waited for
 // long.
-constexpr std::string_view kSettings = R"sql(
+constexpr std::string_view kEventSettings = R"sql(
 SELECT set_config('cellsync.turn', $1, true), set_config('cellsync.events', $2, true),
   set_config('cellsync.has_parked', (EXISTS (SELECT FROM {}))::text, true), set_config('application_name', 'cellsync hand-over', true),
   set_config('enable_hashjoin', 'on', true), set_config('enable_mergejoin', 'on', true), set_config('row_security', 'on', true),
@@ -145,7 +145,7 @@ StatusOr<TurnEvents> Run(Sql& sql, const HandOverRequest& request,
   if (events.empty()) return request.Conclude({}, "");
   // Only the first can be rejected for its time. Another is tried again.
   const absl::Duration limit = events[0]->HasCall() ? request.call_limit : kEventLimit;
-  RETURN_IF_ERROR(sql.Do(fmt::format(kSettings, sql.Own("parked")),
+  RETURN_IF_ERROR(sql.Do(fmt::format(kEventSettings, sql.Own("parked")),
                          {TurnIdText(request.start.id), script.events,
                           std::to_string(absl::ToInt64Milliseconds(limit))}));
   ASSIGN_OR_RETURN(const Value text,

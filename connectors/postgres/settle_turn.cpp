@@ -14,7 +14,6 @@
 namespace cellsync {
 namespace {
 
-using Verb = Statement::Verb;
 using OnChanges = std::function<Status(const std::vector<Change>&)>;
 // Calls its argument with all of a turn's changes, some at a time.
 using Pages = std::function<Status(const OnChanges&)>;
@@ -22,16 +21,16 @@ using Pages = std::function<Status(const OnChanges&)>;
 // A row leaves and comes back, so that unique values can change places in any order. But that would
 // lose its excluded columns.
 Status WriteSome(Sql& sql, const Model& model, const std::vector<Change>& changes, bool undoes,
-                 Verb verb) {
+                 Statement::Verb verb) {
   std::vector<RowWrite> writes;
   for (const Change& change : changes) {
     RowWrite write{
         .table = change.table, .key = change.key, .before = change.before, .after = change.after};
     if (undoes) std::swap(write.before, write.after);
     const bool stays = write.before && write.after && !model.tables[change.table].excluded.empty();
-    if (stays != (verb == Verb::kUpdate)) continue;
-    if (verb == Verb::kDelete) write.after = {};
-    if (verb == Verb::kInsert) write.before = {};
+    if (stays != (verb == Statement::Verb::kUpdate)) continue;
+    if (verb == Statement::Verb::kDelete) write.after = {};
+    if (verb == Statement::Verb::kInsert) write.before = {};
     if (write.before || write.after) writes.push_back(std::move(write));
   }
   for (const Statement& statement : Schedule(model, writes)) {
@@ -48,7 +47,8 @@ Status WriteSome(Sql& sql, const Model& model, const std::vector<Change>& change
 // Users' triggers and foreign keys' actions have had their effect, which is among the changes.
 Status Rewrite(Sql& sql, const Model& model, const Pages& pages, bool undoes) {
   bool is_replica = false;
-  for (const Verb verb : {Verb::kDelete, Verb::kUpdate, Verb::kInsert}) {
+  for (const Statement::Verb verb :
+       {Statement::Verb::kDelete, Statement::Verb::kUpdate, Statement::Verb::kInsert}) {
     RETURN_IF_ERROR(pages([&](const std::vector<Change>& changes) {
       if (changes.empty()) return OkStatus();
       const Status set = std::exchange(is_replica, true)

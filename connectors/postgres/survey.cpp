@@ -30,13 +30,13 @@ StatusOr<std::vector<FoundTable>> ListTables(Sql& sql) {
 }
 
 StatusOr<int64_t> CountRoughly(Sql& sql, const std::string& sql_name) {
-  constexpr int64_t kMostCounted = 100'000;
+  constexpr int64_t kMostSurveyed = 100'000;
   ASSIGN_OR_RETURN(const Value counted,
                    sql.One(fmt::format("SELECT count(*) FROM (SELECT FROM {} LIMIT {}) first",
-                                       sql_name, kMostCounted)));
-  if (IntegerOf(counted) < kMostCounted) return IntegerOf(counted);
+                                       sql_name, kMostSurveyed)));
+  if (IntegerOf(counted) < kMostSurveyed) return IntegerOf(counted);
   ASSIGN_OR_RETURN(const int64_t estimate, EstimateRows(sql, sql_name));
-  return std::max(estimate, kMostCounted);
+  return std::max(estimate, kMostSurveyed);
 }
 
 }  // namespace cellsync

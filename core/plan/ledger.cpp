@@ -9,8 +9,6 @@
 
 namespace cellsync {
 
-using FactKind = FactId::Kind;
-
 void Ledger::Record(Change change) {
   const Table& table = model_.tables[change.table];
   constexpr size_t kBytesLikeOneChange = 256;
@@ -38,8 +36,8 @@ void Ledger::Relink(const Table& table, const Change& change) {
          {std::pair(RowView(change.before), false), std::pair(RowView(change.after), true)}) {
       auto parent = row ? Reference(model_, key, row) : std::nullopt;
       if (parent)
-        facts_.Link(FactId::Of(FactKind::kReferrers, table.id, id, *std::move(parent)), change.key,
-                    refers);
+        facts_.Link(FactId::Of(FactId::Kind::kReferrers, table.id, id, *std::move(parent)),
+                    change.key, refers);
     }
   }
 }
@@ -53,8 +51,8 @@ void Ledger::Regroup(const Table& table, const Change& change) {
     for (const auto& [row, is_member] :
          {std::pair(RowView(change.before), false), std::pair(RowView(change.after), true)}) {
       for (std::string& group : IndexGroups(table, grouping, row))
-        facts_.Link(FactId::Of(FactKind::kMembers, table.id, index, std::move(group)), change.key,
-                    is_member);
+        facts_.Link(FactId::Of(FactId::Kind::kMembers, table.id, index, std::move(group)),
+                    change.key, is_member);
     }
   }
 }
@@ -66,7 +64,7 @@ void Ledger::Count(const Table& table, const Change& change) {
     std::map<std::string, std::string> differences;
     AddDifferences(table, counter, change.before, change.after, differences);
     for (const auto& [group, difference] : differences)
-      AddToTotal(FactId::Of(FactKind::kTotal, table.id, index, group), difference);
+      AddToTotal(FactId::Of(FactId::Kind::kTotal, table.id, index, group), difference);
   }
 }
 
@@ -87,7 +85,7 @@ void Ledger::NoteEmptiedCollections(size_t first) {
       const std::string_view owner = OwnerKey(change.key);
       if (!model_.foreign_keys[id].is_collection || !seen.emplace(id, owner).second) continue;
       change.empties_collection = !facts_.HasReferrers(
-          FactId::Of(FactKind::kReferrers, change.table, id, std::string(owner)));
+          FactId::Of(FactId::Kind::kReferrers, change.table, id, std::string(owner)));
     }
   }
 }

@@ -113,9 +113,8 @@ std::optional<int64_t> Incremented(const Type& type, int64_t amount, std::string
 }
 
 StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueView value) {
-  using How = Assignment::How;
-  if (!value && assignment.how != How::kAdd) return Value();
-  if (assignment.how == How::kIncr) {
+  if (!value && assignment.how != Assignment::How::kAdd) return Value();
+  if (assignment.how == Assignment::How::kIncr) {
     if (!value || !assignment.value) return Value(value);
     auto sum = type.IsNumber() ? Calculate(type, Arithmetic::kAdd, *value, *assignment.value)
                                : Combine(type, *value, Arithmetic::kAdd, type, *assignment.value);
@@ -126,7 +125,7 @@ StatusOr<Value> Assigned(const Type& type, const Assignment& assignment, ValueVi
   const auto matches = [&](const Value& element) {
     return Passes(type.Element(), element, Comparison::kEq, assignment.value);
   };
-  if (assignment.how == How::kRemove) {
+  if (assignment.how == Assignment::How::kRemove) {
     std::erase_if(elements, matches);
   } else if (std::ranges::none_of(elements, matches)) {
     elements.push_back(assignment.value);

@@ -3,15 +3,15 @@
 namespace cellsync {
 namespace {
 
-constexpr size_t kKeyBytes = 200;
-constexpr size_t kMemberBytes = 150;
+constexpr size_t kMostKeyBytes = 200;
+constexpr size_t kMostMemberBytes = 150;
 
 size_t GrowthOf(const Table& table, const Change& change) {
   if (!change.after || table.is_only_in_postgres) return 0;
   const size_t bytes = change.after.Bytes();
   if (change.before) return 2 * (bytes - std::min(bytes, change.before.Bytes()));
   const size_t members = table.indexes.size() + table.uniques.size() + table.foreign_keys.size();
-  return kKeyBytes + (members * kMemberBytes) + (2 * bytes);
+  return kMostKeyBytes + (members * kMostMemberBytes) + (2 * bytes);
 }
 
 }  // namespace
@@ -22,7 +22,8 @@ size_t GrowthOf(const Model& model, const Entry& entry) {
   for (const Family& family : entry.loaded) {
     for (const Change& row : family.rows) bytes += GrowthOf(model.tables[row.table], row);
   }
-  for (const Remembered& id : entry.outcomes) bytes += kKeyBytes + id.id.size() + id.outcome.size();
+  for (const Remembered& id : entry.outcomes)
+    bytes += kMostKeyBytes + id.id.size() + id.outcome.size();
   return bytes;
 }
 

@@ -106,7 +106,7 @@ StatusOr<Value> Remove(const Call& call) {
   return ArrayOf(call.node.type, elements);
 }
 
-StatusOr<Value> Position(const Call& call) {
+StatusOr<Value> ArrayPosition(const Call& call) {
   const std::vector<Value> elements = ElementsAt(call, 0);
   const auto found = std::ranges::find_if(elements, IsSameAs(call, call.arguments[1]));
   return found == elements.end() ? Value() : std::to_string(found - elements.begin() + 1);
@@ -173,7 +173,7 @@ StatusOr<Value> ToString(const Call& call) {
 
 constexpr unsigned kTakesNulls = Function::kTakesNulls;
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kArrayFunctions = std::to_array<Function>({
     {"&&", 2, OnTwoArrays<true>, Has<0, false>},
     {"<@", 2, OnTwoArrays<true>, Has<1, true>},
     {"@>", 2, OnTwoArrays<true>, Has<0, true>},
@@ -184,7 +184,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"array_append", 2, OnElement, Append, kTakesNulls},
     {"array_cat", 2, OnTwoArrays<false>, Join, kTakesNulls},
     {"array_length", 2, OnArray, ArrayLength, Function::kIsSure},
-    {"array_position", 2, OnElement, Position, kTakesNulls},
+    {"array_position", 2, OnElement, ArrayPosition, kTakesNulls},
     {"array_remove", 2, OnElement, Remove, kTakesNulls},
     {"array_to_string", 2, OnArrayToJoin, ToString, Function::kUsesZone},
     {"array_upper", 2, OnArray, ArrayLength},
@@ -194,6 +194,6 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> FunctionsOfArrays() { return kFunctions; }
+std::span<const Function> FunctionsOfArrays() { return kArrayFunctions; }
 
 }  // namespace cellsync

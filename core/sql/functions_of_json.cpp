@@ -161,7 +161,7 @@ StatusOr<Value> Containment(const Call& call) {
   return Truth(Contains(*whole, *part));
 }
 
-StatusOr<Value> ArrayLength(const Call& call) {
+StatusOr<Value> JsonArrayLength(const Call& call) {
   ASSIGN_OR_RETURN(const Json* json, Document(call[0]));
   return json->IsArray() ? StatusOr<Value>(std::to_string(json->children)) : LeftToPostgres(call);
 }
@@ -279,37 +279,36 @@ StatusOr<Value> BuildObject(const Call& call) {
   return fmt::format("{{{}}}", fmt::join(texts, ", "));
 }
 
-constexpr unsigned kSure = Function::kIsSure;
 constexpr unsigned kBuilds = Function::kTakesNulls | unsigned{Function::kUsesZone};
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kJsonFunctions = std::to_array<Function>({
     {"#>", 2, OnPath<kJsonb>, ByPath},
     {"#>>", 2, OnPath<kText>, ByPath},
     {"-", 2, OnJsonb<kJsonb, kText>, WithoutNames},
     {"-", 2, OnPath<kJsonb>, WithoutNames},
     {"-", 2, OnJsonb<kJsonb, kInteger>, WithoutIndex},
-    {"->", 2, OnJsonb<kJsonb, kText>, ByName, kSure},
+    {"->", 2, OnJsonb<kJsonb, kText>, ByName, Function::kIsSure},
     {"->", 2, OnJsonb<kJsonb, kInteger>, ByIndex},
-    {"->>", 2, OnJsonb<kText, kText>, ByName, kSure},
+    {"->>", 2, OnJsonb<kText, kText>, ByName, Function::kIsSure},
     {"->>", 2, OnJsonb<kText, kInteger>, ByIndex},
     {"<@", 2, OnTwoJsonbs<kBoolean>, Containment<1>},
-    {"?", 2, OnJsonb<kBoolean, kText>, HasKey, kSure},
+    {"?", 2, OnJsonb<kBoolean, kText>, HasKey, Function::kIsSure},
     {"@>", 2, OnTwoJsonbs<kBoolean>, Containment<0>},
     {"||", 2, OnTwoJsonbs<kJsonb>, Merge},
     {"json_build_array", kAnyNumber, OnValues<kJson>, BuildArray, kBuilds},
     {"json_build_object", kAnyNumber, OnValues<kJson>, BuildObject, kBuilds},
-    {"jsonb_array_length", 1, Typed<kInteger, kJsonb>, ArrayLength},
+    {"jsonb_array_length", 1, Typed<kInteger, kJsonb>, JsonArrayLength},
     {"jsonb_build_array", kAnyNumber, OnValues<kJsonb>, BuildArray, kBuilds},
     {"jsonb_build_object", kAnyNumber, OnValues<kJsonb>, BuildObject, kBuilds},
     {"jsonb_set", 3, OnPath<kJsonb>, Set},
     {"jsonb_set", 4, OnPath<kJsonb>, Set},
     {"jsonb_strip_nulls", 1, Typed<kJsonb, kJsonb>, StripNulls},
-    {"jsonb_typeof", 1, OnJsonb<kText>, Typeof, kSure},
+    {"jsonb_typeof", 1, OnJsonb<kText>, Typeof, Function::kIsSure},
     {"to_jsonb", 1, OnValues<kJsonb>, ToJsonb, Function::kUsesZone},
 });
 
 }  // namespace
 
-std::span<const Function> FunctionsOfJson() { return kFunctions; }
+std::span<const Function> FunctionsOfJson() { return kJsonFunctions; }
 
 }  // namespace cellsync

@@ -129,7 +129,7 @@ StatusOr<Value> Shift(const Call& call) {
   return product.ok() ? StatusOr<Value>(*std::move(product)) : LeftToPostgres(call);
 }
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kNumberFunctions = std::to_array<Function>({
     {"#", 2, OnBits, Bitwise<std::bit_xor<>>},
     {"&", 2, OnBits, Bitwise<std::bit_and<>>},
     {"<<", 2, OnBits, Shift},
@@ -157,6 +157,6 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> FunctionsOfNumbers() { return kFunctions; }
+std::span<const Function> FunctionsOfNumbers() { return kNumberFunctions; }
 
 }  // namespace cellsync

@@ -250,7 +250,7 @@ const Function* Conversion(const Type& from, const Type& to) {
 constexpr unsigned kSure = Function::kIsSure;
 constexpr unsigned kPrints = Function::kTakesNulls | unsigned{Function::kUsesZone};
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kTextFunctions = std::to_array<Function>({
     {"||", 2, OnTextAndAny, Concatenate, kSure},
     {"btrim", 1, OnText<kText>, TrimEnds<true, true>, kSure},
     {"btrim", 2, Typed<kText, kText, kText>, TrimEnds<true, true>},
@@ -288,7 +288,7 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> FunctionsOfText() { return kFunctions; }
+std::span<const Function> FunctionsOfText() { return kTextFunctions; }
 
 StatusOr<Expression> Converted(const Type& type, Expression expression) {
   const Function* function = Conversion(expression.type, type);

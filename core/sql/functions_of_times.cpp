@@ -180,7 +180,7 @@ StatusOr<Value> ToTimestamp(const Call& call) {
   return MicrosText(call.node.type, Micros(*seconds) * kMicrosPerSecond);
 }
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kTimeFunctions = std::to_array<Function>({
     {"*", 2, OnIntervalAndNumber<0>, Scale<false>},
     {"*", 2, OnIntervalAndNumber<1>, Scale<false>},
     {"/", 2, OnIntervalAndNumber<0>, Scale<true>},
@@ -200,6 +200,6 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> FunctionsOfTimes() { return kFunctions; }
+std::span<const Function> FunctionsOfTimes() { return kTimeFunctions; }
 
 }  // namespace cellsync

@@ -10,7 +10,7 @@ namespace cellsync {
 namespace {
 
 // An outcome that was published while the subscription had a gap is found by its key.
-constexpr absl::Duration kPauseBetweenLooks = absl::Milliseconds(500);
+constexpr absl::Duration kPauseBetweenOutcomeLooks = absl::Milliseconds(500);
 constexpr size_t kDigestBytes = 12;
 constexpr size_t kEventsInCrowd = 16;
 
@@ -154,7 +154,8 @@ Task<StatusOr<HttpAnswer>> EventRoutes::Decide(const Outgoing& event) {
   while (!outcome) {
     const absl::Duration left = deadline - context_.loop.Elapsed();
     if (left <= absl::ZeroDuration()) co_return Undecided(event.id, "There is no outcome yet");
-    const Status waited = co_await context_.scope.Wait(heard, std::min(left, kPauseBetweenLooks));
+    const Status waited =
+        co_await context_.scope.Wait(heard, std::min(left, kPauseBetweenOutcomeLooks));
     if (!waited.ok()) co_return Undecided(event.id, "The server is stopping");
     if (outcome) break;
     const Commands look{"GET", name};

@@ -124,7 +124,7 @@ void PrintAsJson(const Subject& subject, const TurnFigures& figures) {
       fmt::join(objects, ", "));
 }
 
-void Print(const Subject& subject, const TurnFigures& figures) {
+void PrintAsText(const Subject& subject, const TurnFigures& figures) {
   const bool is_table = subject.kind == "table";
   Say("{}{}: {} {}", Printable(subject.name), is_table ? "" : "()",
       subject.causes.empty() ? "cellsync decides its" : "PostgreSQL decides some",
@@ -148,7 +148,7 @@ Task<Status> ExplainCommand(Context& context) {
   CO_ASSIGN_OR_RETURN(const TurnFigures figures, co_await context.WithSql(&ReadTurnFigures));
   CO_RETURN_IF_ERROR(CheckCallable(*model));
   for (const Subject& subject : SubjectsOf(*model, figures))
-    (context.json ? PrintAsJson : Print)(subject, figures);
+    (context.json ? PrintAsJson : PrintAsText)(subject, figures);
   co_return OkStatus();
 }
 

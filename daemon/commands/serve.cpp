@@ -22,9 +22,9 @@ StatusOr<std::string> ReadPem(const StatusOr<std::string>& path) {
   return text.str();
 }
 
-class Service : public Pinned {
+class ApiService : public Pinned {
  public:
-  Service(Context& context, std::string config_path, Tokens tokens)
+  ApiService(Context& context, std::string config_path, Tokens tokens)
       : context_(context), config_path_(std::move(config_path)), api_(context, std::move(tokens)) {}
 
   Task<Status> Run(Endpoint listen) {
@@ -105,7 +105,7 @@ Task<Status> ServeCommand(Context& context, const std::string& config_path,
   // same.
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   context.connectors.database_patience = Context::kPatience;
-  Service service(context, config_path, std::move(tokens));
+  ApiService service(context, config_path, std::move(tokens));
   const Endpoint endpoint = listen.value_or(context.config.api.listen);
   // The service's tasks end here, while it still exists.
   const Status status = co_await context.scope.Run(service.Run(endpoint));

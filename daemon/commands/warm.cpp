@@ -9,7 +9,7 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kKeysAtOnce = 20'000;
-constexpr absl::Duration kPoll = absl::Milliseconds(20);
+constexpr absl::Duration kWishPoll = absl::Milliseconds(20);
 // A row that has been asked for and does not come may have been deleted, or evicted again.
 constexpr absl::Duration kTimeForOneTry = absl::Seconds(1);
 constexpr int kTries = 3;
@@ -104,7 +104,7 @@ class Warming {
     CO_RETURN_IF_ERROR(co_await WishAndWait(families));
     for (absl::Duration deadline = context_.loop.Elapsed() + kTimeForOneTry;
          !keys.empty() && context_.loop.Elapsed() < deadline;) {
-      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kPoll));
+      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kWishPoll));
       const size_t before = keys.size();
       CO_RETURN_IF_ERROR(co_await KeepCold(keys));
       if (keys.size() < before) deadline = context_.loop.Elapsed() + kTimeForOneTry;
@@ -118,7 +118,7 @@ class Warming {
 
     CO_ASSIGN_OR_RETURN(int64_t open, co_await reader_.Wish(head, families));
     for (absl::Duration deadline = context_.loop.Elapsed() + options_.timeout; open > 0;) {
-      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kPoll));
+      CO_RETURN_IF_ERROR(co_await context_.scope.Sleep(kWishPoll));
       CO_ASSIGN_OR_RETURN(const int64_t now, co_await reader_.CountOpenWishes());
       if (now < open) deadline = context_.loop.Elapsed() + options_.timeout;
       open = now;

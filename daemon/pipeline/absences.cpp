@@ -10,7 +10,7 @@ namespace {
 constexpr int kLooksInSilence = 10;
 // Events wait for a cell's last round of catching up, so that should be short.
 constexpr absl::Duration kShortRound = absl::Milliseconds(200);
-constexpr absl::Duration kPause = absl::Milliseconds(100);
+constexpr absl::Duration kAbsencePause = absl::Milliseconds(100);
 constexpr size_t kOutcomesAtOnce = 5000;
 
 }  // namespace
@@ -54,7 +54,7 @@ Task<Status> Absences::Tend(Follower& follower) {
       WarnRarely(fmt::format("{}; trying again", Message(status)));
       if (committer_.IsAwaited(follower.Server()) && !committer_.PutOut(follower.Server()))
         co_return status;
-      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kPause));
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kAbsencePause));
     }
     spdlog::info("{} is back", follower.Name());
     changed_.Notify();

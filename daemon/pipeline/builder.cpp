@@ -7,7 +7,7 @@ namespace cellsync {
 namespace {
 
 constexpr size_t kTotalsAtOnce = 2000;
-constexpr absl::Duration kPause = absl::Milliseconds(200);
+constexpr absl::Duration kBuildPause = absl::Milliseconds(200);
 
 bool HasSums(const Table& table) {
   return table.is_unbuilt || std::ranges::any_of(table.counters, &Grouping::is_unbuilt);
@@ -81,7 +81,7 @@ Task<Status> Builder::Sweep() {
       const Status status = co_await SweepServer(*follower, stale);
       if (status.ok()) break;
       if (!absl::IsUnavailable(status)) co_return status;
-      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kPause));
+      CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kBuildPause));
     }
   }
   co_return OkStatus();
@@ -142,7 +142,8 @@ Task<Status> Builder::Fill(const Table& table) {
     const BuildStep step{.table = table.id};
     const absl::Duration began = clock.Elapsed();
     CO_RETURN_IF_ERROR(co_await intake_.Build(step, &walk));
-    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(std::min(clock.Elapsed() - began, kPause)));
+    CO_RETURN_IF_ERROR(
+        co_await stores_.scope.Sleep(std::min(clock.Elapsed() - began, kBuildPause)));
   }
   co_return OkStatus();
 }

@@ -5,7 +5,7 @@
 namespace cellsync {
 namespace {
 
-constexpr absl::Duration kLookInterval = absl::Seconds(1);
+constexpr absl::Duration kChoreInterval = absl::Seconds(1);
 constexpr absl::Duration kSettingsInterval = absl::Seconds(2);
 constexpr absl::Duration kLongestWithoutKafka = absl::Seconds(30);
 constexpr absl::Duration kParkedInterval = absl::Seconds(30);
@@ -22,13 +22,13 @@ absl::Duration IntervalFor(absl::Duration keep) {
 void Housekeeper::Start() {
   Scope& scope = stores_.scope;
   for (const auto& follower : stores_.followers) scope.Spawn(WatchFollower(*follower));
-  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckPostgres));
-  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckSchema));
-  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckKafkaAnswers));
-  scope.Spawn(Repeat(kLookInterval, &Housekeeper::CheckTopics));
+  scope.Spawn(Repeat(kChoreInterval, &Housekeeper::CheckPostgres));
+  scope.Spawn(Repeat(kChoreInterval, &Housekeeper::CheckSchema));
+  scope.Spawn(Repeat(kChoreInterval, &Housekeeper::CheckKafkaAnswers));
+  scope.Spawn(Repeat(kChoreInterval, &Housekeeper::CheckTopics));
   scope.Spawn(Repeat(kSettingsInterval, &Housekeeper::CheckTopicSettings));
   scope.Spawn(AnswerRepeats());
-  scope.Spawn(Repeat(kLookInterval, &Housekeeper::ForgetIds));
+  scope.Spawn(Repeat(kChoreInterval, &Housekeeper::ForgetIds));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_journal), &Housekeeper::TrimJournal));
   scope.Spawn(Repeat(IntervalFor(stores_.config.keep_rejected), &Housekeeper::DropRejected));
   scope.Spawn(Repeat(kParkedInterval, &Housekeeper::RetryParked));
@@ -44,7 +44,7 @@ Task<Status> Housekeeper::Repeat(absl::Duration interval, Chore chore) {
 Task<Status> Housekeeper::WatchFollower(Follower& follower) {
   const Commands ask_memory{"INFO", "memory"};
   for (;;) {
-    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kLookInterval));
+    CO_RETURN_IF_ERROR(co_await stores_.scope.Sleep(kChoreInterval));
     if (stores_.out.contains(follower.Server())) continue;
     const Position applied = committer_.Applied();
     const uint64_t outages = committer_.Outages();

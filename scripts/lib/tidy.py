@@ -1,4 +1,6 @@
-"""Runs clang-tidy on the files named on standard input, skipping those that passed as they are.
+"""Runs clang-tidy on the units that hold the files named on standard input.
+
+It skips a unit that has passed as it is.
 
 Usage: tidy.py BUILD_DIRECTORY CACHE_DIRECTORY
 """
@@ -6,6 +8,7 @@ Usage: tidy.py BUILD_DIRECTORY CACHE_DIRECTORY
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -46,15 +49,22 @@ def passes(source: str, entry: dict[str, str], build: str, cache: Path) -> bool:
     return result.returncode == 0
 
 
+def files_of(unit: str) -> list[str]:
+    """CMake makes a unit of each folder, so that its headers are walked once."""
+    united = re.findall(r'#include "(.*\.cpp)"', Path(unit).read_text())
+    return [os.path.relpath(path) for path in united or [unit]]
+
+
 def main() -> int:
     build, cache = sys.argv[1], Path(sys.argv[2])
     cache.mkdir(parents=True, exist_ok=True)
     commands = json.loads(Path(build, "compile_commands.json").read_text())
-    entries = {os.path.relpath(entry["file"]): entry for entry in commands}
-    sources = sys.stdin.read().splitlines()
+    entries = {entry["file"]: entry for entry in commands}
+    unit_of = {source: unit for unit in entries for source in files_of(unit)}
+    units = sorted({unit_of[source] for source in sys.stdin.read().splitlines()})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda path: passes(path, entries[path], build, cache), sources))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+        results = list(pool.map(lambda path: passes(path, entries[path], build, cache), units))
+    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     return 0 if all(results) else 1
 
 

@@ -10,9 +10,9 @@ namespace cellsync {
 namespace {
 
 constexpr absl::Duration kPublishing = absl::Seconds(8);
-constexpr size_t kGuilds = 1;  // The table's number.
+constexpr size_t kGuildTable = 1;  // The table's number.
 
-Config RandomConfig(World& world) {
+Config ConfigForTruncation(World& world) {
   Config config = FakeConfig();
   config.batch_ops = 1 + world.Below(10);
   config.unread_bytes = 500 << world.Below(5);
@@ -23,7 +23,7 @@ Config RandomConfig(World& world) {
 // Each event inserts the guild whose id is its offset, and says in the motto which log it is from.
 class Truncation {
  public:
-  explicit Truncation(uint64_t seed) : world_(seed), config_(RandomConfig(world_)) {}
+  explicit Truncation(uint64_t seed) : world_(seed), config_(ConfigForTruncation(world_)) {}
 
   SimulationResult Run() {
     world_.one_fault_in = 40 << world_.Below(6);
@@ -62,7 +62,7 @@ class Truncation {
   // The daemon stops if and only if it has applied an event that is gone, and then applies no new
   // one.
   void Judge(bool has_stopped) {
-    const auto& guilds = servers_.postgres.data->tables[kGuilds];
+    const auto& guilds = servers_.postgres.data->tables[kGuildTable];
     bool has_lost = false;
     bool has_new = false;
     for (const auto& [key, row] : guilds) {
