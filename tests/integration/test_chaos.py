@@ -21,6 +21,7 @@ from support.cold import EAGER, with_eviction
 from support.events import call, insert
 from support.faults import FaultsOfReplicas, FaultsOfSingleServers
 from support.oracle import Oracle
+from support.stack import eventually
 
 FAULTS = int(os.environ.get("CELLSYNC_CHAOS_FAULTS", "0"))
 SEED = int(os.environ.get("CELLSYNC_SEED", "1"))
@@ -50,12 +51,14 @@ reward = {{}}
 
 
 def watch(faults, trades, done, totals, outcomes):
-    """Reads PostgreSQL's total and the latest outcomes, whenever their servers answer."""
+    """Reads PostgreSQL's total and recent outcomes, whenever their servers answer."""
     d = faults.d
     while not done.wait(0.05):
         with suppress(psycopg.OperationalError), d.connect() as connection:
             totals[connection.execute("SELECT sum(gold) FROM account").fetchone()[0]] += 1
-        ids = [str(n) for n in range(max(0, len(trades.sent) - 100), len(trades.sent))]
+        # Older ones too, since the pipeline may be far behind.
+        sent = range(len(trades.sent))
+        ids = [str(n) for n in (*sent[-100:], *sent[-3000:-100:30])]
         if not ids:
             continue
         with suppress(redis.RedisError):
@@ -147,6 +150,7 @@ def run_and_judge(faults):
         watcher = threading.Thread(target=watch, args=(faults, trades, done, totals, seen))
         watcher.start()
         try:
+            eventually(lambda: seen, "an outcome")
             struck = faults.strike(FAULTS)
         finally:
             done.set()

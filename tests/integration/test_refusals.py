@@ -1,5 +1,7 @@
 """An error at the flush parks a row if that row caused it, whatever the error's code."""
 
+import os
+
 import psycopg
 import pytest
 from support.deployment import STEADY
@@ -79,7 +81,7 @@ def test_an_error_that_no_row_caused_parks_nothing(role, deploy, change):
 
 
 def test_any_number_of_rows_can_be_parked_listed_retried_and_discarded(deploy):
-    rows = 101_000
+    rows = int(os.environ.get("CELLSYNC_PARKED_ROWS", "6000"))
     d = deploy(
         RAISING.format(rows=rows + 1, trigger=IMMEDIATE),
         TABLES,

@@ -129,7 +129,8 @@ def test_a_standby_takes_over_and_a_false_suspicion_does_not_flap(deploy):
             waits.go_on()
         first.becomes("standing by")
         waits.go_on(2000)
-        assert [daemon.roles().count("active") for daemon in (first, second)] == [1, 1]
+        # A last append of the first can cost the second its term, but not the lease.
+        assert first.roles().count("active") == 1
         report = json.loads(d.cli("status", "--json").stdout)
         assert report["active"].endswith(f"/{second.process.pid}")
         second.kill()

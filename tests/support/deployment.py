@@ -282,7 +282,13 @@ class Deployment:
         keys = self.keys()
         self.cli("replay")
         if (rebuilt := self.keys()) != keys:
-            raise AssertionError(f"replay changed the keys:\n{keys}\n{rebuilt}"[:4000])
+            changes = [
+                (server, key, before, after)
+                for server in keys
+                for key in keys[server] | rebuilt[server]
+                if (before := keys[server].get(key)) != (after := rebuilt[server].get(key))
+            ]
+            raise AssertionError(f"replay changed the keys: {changes}"[:4000])
 
     def verdicts(self, *events: Event) -> list[str]:
         """For each event, "applied" or the code of its rejection."""
@@ -323,6 +329,9 @@ class Deployment:
         for keys in servers.values():
             for name in ("position", "flushed", "idle", "wanted", "short"):
                 keys.pop(f"cellsync::{name}", None)
+            # A daemon drops tombstones at any time after the flush.
+            for name in [name for name in keys if name.endswith("::gone")]:
+                del keys[name]
         return servers
 
 
