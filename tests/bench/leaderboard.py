@@ -32,6 +32,8 @@ JVM_OPTIONS = [
     *("-XX:+UseParallelGC", "-Xms3g", "-Xmx3g", "--add-modules=java.se"),
     "--add-exports=java.base/jdk.internal.ref=ALL-UNNAMED",
     *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.lang", "sun.nio.ch")),
+    "--add-opens=java.management/sun.management=ALL-UNNAMED",
+    "--add-opens=jdk.management/com.sun.management.internal=ALL-UNNAMED",
 ]
 
 Increments = list[tuple[int, int]]
