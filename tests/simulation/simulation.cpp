@@ -262,6 +262,19 @@ class Simulation {
     world_.At(world_.UpTo(absl::Seconds(3)), [&up] { up = true; });
   }
 
+  // The server misses some entries, and no daemon catches it up before the replay.
+  void ReplayCommonBesideLateServer(FakeRedisServer& late) {
+    late.up = false;
+    world_.At(world_.UpTo(absl::Seconds(3)), [this, &late] {
+      late.up = true;
+      if (ending_) return;
+      for (Host& host : hosts_) {
+        if (host.stop) host.process.Pause(absl::Seconds(2));
+      }
+      RunReplay(NewHost(), config_.topology.common);
+    });
+  }
+
   void StrikeHost() {
     std::vector<Host*> alive;
     for (Host& host : hosts_) {
@@ -320,7 +333,10 @@ class Simulation {
       case 6: return TakeDown(servers_.kafka.up);
       case 7: return RestorePostgres();
       case 8: servers_.postgres.lease = {}; return;
-      case 9: RunReplay(NewHost(), server); return;
+      case 9:
+        if (world_.Below(2) == 0) return ReplayCommonBesideLateServer(redis);
+        RunReplay(NewHost(), server);
+        return;
       case 10:
       case 11: return servers_.redis[config_.topology.common].Expire();
       default: return StrikeHost();
