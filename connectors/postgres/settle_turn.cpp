@@ -7,6 +7,7 @@
 #include "connectors/postgres/inbox.h"
 #include "connectors/postgres/statements.h"
 #include "connectors/postgres/turn_table.h"
+#include "core/base/hex.h"
 #include "core/flush/schedule.h"
 #include "core/journal/codec.h"
 #include "core/turns/rules.h"
@@ -88,8 +89,7 @@ Status Redo(Sql& sql, const Model& model, const Entry& last) {
                                             sql.Own("lost_entries")),
                                 {after}));
       if (rows.empty()) return visit(last.changes);
-      ASSIGN_OR_RETURN(const Entry entry,
-                       DecodeEntry(model, absl::HexStringToBytes(rows[0][1].value_or(""))));
+      ASSIGN_OR_RETURN(const Entry entry, DecodeEntry(model, BytesOfHex(rows[0][1].value_or(""))));
       RETURN_IF_ERROR(visit(entry.changes));
       after = rows[0][0].value_or("");
     }

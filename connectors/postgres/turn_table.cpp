@@ -5,6 +5,7 @@
 #include "connectors/postgres/own_tables.h"
 #include "connectors/postgres/progress.h"
 #include "connectors/postgres/sequences.h"
+#include "core/base/hex.h"
 #include "core/journal/codec.h"
 #include "core/turns/rules.h"
 #include "core/values/array.h"
@@ -108,8 +109,7 @@ SELECT id, phase, CASE WHEN phase IN ('open', 'draining') THEN (SELECT count(*) 
             .digest = IntegerOf(row[kDigest]),
             .wrote_elsewhere = Names(row[kElsewhere]),
             .absorbed_through = row[kThrough] ? IntegerOf(row[kThrough]) : kBeforeAllPlaces};
-  ASSIGN_OR_RETURN(turn.events,
-                   DecodeTurnEvents(absl::HexStringToBytes(row[kEvents].value_or(""))));
+  ASSIGN_OR_RETURN(turn.events, DecodeTurnEvents(BytesOfHex(row[kEvents].value_or(""))));
   return turn;
 }
 

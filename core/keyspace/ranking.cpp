@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "core/base/hex.h"
 #include "core/model/row_keys.h"
 #include "core/values/kinds.h"
 #include "core/values/value.h"
@@ -77,7 +78,7 @@ bool CanReadField(const Type& type) {
 }
 
 Value ValueIn(const Type& type, const SortKey& key, std::string_view field) {
-  std::string bytes = absl::HexStringToBytes(AbslView(field));
+  std::string bytes = BytesOfHex(field);
   if (bytes.empty() || field == "00" || field == "ff") return std::nullopt;
   if (key.descending) bytes = Inverted(std::move(bytes));
   if (type.IsInteger()) return std::to_string(static_cast<int64_t>(IntegerIn(bytes)));

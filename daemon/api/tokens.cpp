@@ -1,10 +1,10 @@
 #include "daemon/api/tokens.h"
 
-#include <absl/strings/escaping.h>
 #include <openssl/crypto.h>
 
 #include <algorithm>
 
+#include "core/base/hex.h"
 #include "core/base/text.h"
 
 namespace cellsync {
@@ -15,7 +15,7 @@ StatusOr<Token> Token::From(const ApiConfig::Token& settings) {
     ASSIGN_OR_RETURN(const std::string secret, settings.secret);
     token.hash_ = Sha256Of(Trim(secret));
   } else {
-    std::ranges::copy(absl::HexStringToBytes(settings.sha256), token.hash_.begin());
+    std::ranges::copy(BytesOfHex(settings.sha256), token.hash_.begin());
   }
   if (token.hash_ == Sha256Of(""))
     return Invalid("api.tokens.{} has an empty secret", settings.name);
