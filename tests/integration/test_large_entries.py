@@ -89,7 +89,11 @@ def test_a_cell_that_is_left_partway_through_an_entry_goes_on_from_there(deploy)
                     daemon.kill()
     d.cli("verify")
     daemon = d.start()
-    eventually(lambda: all(not d.cells[name].zcount("mark::index:by_score", 0, 0) for name in "12"))
+    # Parts this small take minutes under the sanitizers.
+    eventually(
+        lambda: all(not d.cells[name].zcount("mark::index:by_score", 0, 0) for name in "12"),
+        timeout=600,
+    )
     daemon.stop()
     assert "rebuilding" not in daemon.log()
     d.cli("verify")
